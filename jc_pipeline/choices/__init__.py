@@ -1,0 +1,1 @@
+"""Finding closed-set choices in steps, and the reviewer's file."""

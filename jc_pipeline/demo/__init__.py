@@ -1,0 +1,1 @@
+"""A synthetic travel agent, for trying the product with no key or server."""

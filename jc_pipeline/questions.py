@@ -1,0 +1,84 @@
+"""What every source asks of every model, and what comes back."""
+
+from collections.abc import Mapping
+from typing import Any, Literal
+
+import msgspec
+
+QuestionType = Literal["choice", "score", "noul"]
+
+# Text, or any JSON value. A conversation is a list of {"role", "content"} objects.
+State = Any
+
+NOUL_OPTIONS = ("true", "false")
+
+
+class Question(msgspec.Struct, frozen=True, omit_defaults=True):
+    """A closed-set question. A score's options run from lowest to highest; a noul's are `NOUL_OPTIONS`."""
+
+    type: QuestionType
+    instructions: Any
+    options: tuple[str, ...]
+    descriptions: dict[str, Any] = {}
+
+
+class Request(msgspec.Struct, frozen=True, omit_defaults=True):
+    """Everything that a model is shown. It has no place for a reference or a truth."""
+
+    state: State
+    questions: dict[str, Question]
+    images: tuple[str, ...] = ()  # data: URLs
+
+
+class Answer(msgspec.Struct, frozen=True, omit_defaults=True):
+    """One of the question's options, or else an `error`.
+
+    `held_back` is the reason why a readable answer must not be routed, such as an unfamiliar input.
+    """
+
+    answer: str | None = None
+    probabilities: dict[str, float] | None = None
+    error: str | None = None
+    held_back: str | None = None
+
+    @classmethod
+    def most_probable(cls, probabilities: Mapping[str, float], held_back: str | None = None) -> "Answer":
+        return cls(max(probabilities, key=probabilities.__getitem__), dict(probabilities), held_back=held_back)
+
+    @property
+    def confidence(self) -> float | None:
+        """The chosen option's probability: computed here, because servers mean different things by the word."""
+        if self.answer is None or not self.probabilities:
+            return None
+        return self.probabilities[self.answer]
+
+
+class Usage(msgspec.Struct, frozen=True, omit_defaults=True):
+    """What one call took. Input includes cached tokens and output includes reasoning. Unknown is None."""
+
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    cached_tokens: int | None = None
+    cost_usd: float | None = None
+    latency_ms: float | None = None
+
+
+class Response(msgspec.Struct, frozen=True, omit_defaults=True):
+    """An answer for each question asked. When `cached`, `usage` is that of the original call."""
+
+    answers: dict[str, Answer]
+    version: str | None = None
+    usage: Usage = Usage()
+    cached: bool = False
+    shortened: bool = False
+
+
+def state_to_columns(state: State) -> tuple[str | None, bool]:
+    """The `state` and `structured` columns of a case."""
+    if state is None or isinstance(state, str):
+        return state, False
+    return msgspec.json.encode(state).decode(), True
+
+
+def state_from_columns(state: str | None, structured: bool | None) -> State:
+    return msgspec.json.decode(state) if structured and state is not None else state

@@ -1,0 +1,1 @@
+"""The page and the summaries of a study's results."""

@@ -1,0 +1,1 @@
+"""The exported policy, the router that applies it, and its audit."""

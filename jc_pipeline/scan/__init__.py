@@ -1,0 +1,1 @@
+"""Checking every field of a table, and the review queue."""

@@ -1,0 +1,1 @@
+"""Live decision traffic: the proxy, its records, suites and action agreement."""

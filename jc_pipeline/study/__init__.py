@@ -1,0 +1,1 @@
+"""The study folder: settings, tables and durable writes."""

@@ -1,0 +1,38 @@
+"""results.duckdb: a disposable copy of the tables, swapped in whole so that no reader blocks a run."""
+
+from pathlib import Path
+
+import duckdb
+
+from jc_pipeline.study.atomic import replacing
+from jc_pipeline.study.schemas import TABLES
+from jc_pipeline.study.schemas.table import ColumnType
+
+SQL_TYPES: dict[ColumnType, str] = {
+    "text": "VARCHAR",
+    "texts": "VARCHAR[]",
+    "int": "BIGINT",
+    "float": "DOUBLE",
+    "bool": "BOOLEAN",
+    "time": "TIMESTAMP",
+}
+
+
+def publish(tables: Path, database: Path) -> None:
+    with replacing(database) as draft:
+        draft.unlink()  # DuckDB refuses an empty file
+        with duckdb.connect(draft, config={"memory_limit": "512MB"}) as connection:
+            connection.execute("SET enable_progress_bar = false")
+            for table in TABLES.values():
+                if not table.published:
+                    continue
+                columns = ", ".join(f'"{name}" {SQL_TYPES[kind]}' for name, (kind, _about) in table.columns.items())
+                connection.execute(f'CREATE TABLE "{table.name}" ({columns})')
+                if files := sorted(map(str, (tables / table.name).glob("*.parquet"))):
+                    connection.execute(
+                        f'INSERT INTO "{table.name}" BY NAME '
+                        "FROM read_parquet(?, union_by_name = true, hive_partitioning = false)",
+                        [files],
+                    )
+        # A log left by someone who wrote to the old copy would keep the new one from opening.
+        database.with_name(f"{database.name}.wal").unlink(missing_ok=True)

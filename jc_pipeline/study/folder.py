@@ -1,0 +1,114 @@
+"""A study: one folder that can be moved. Heavy libraries load only when a part of it needs them."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from jc_pipeline.errors import InputError
+from jc_pipeline.progress import note
+from jc_pipeline.study.atomic import private_folder, write_atomically
+
+if TYPE_CHECKING:
+    from jc_pipeline.study.settings.study import Settings
+    from jc_pipeline.study.store import Store
+
+FORMAT_VERSION = 1
+
+_NEW_SETTINGS = """\
+# Keys are named by environment variable (key_env) and never stored here.
+budget: 0.05  # the share of routed cases that may differ from the main model
+level: 0.95  # how sure a swap must be
+"""
+
+
+class Study:
+    def __init__(self, root: Path) -> None:
+        self.root = root.resolve()
+        self.settings_file = self.root / "study.yaml"
+        self.choices_file = self.root / "choices.yaml"
+        self.exports = self.root / "exports"
+        self.database = self.root / "results.duckdb"
+        self.report = self.root / "report.html"
+        self.cache = self.root / "cache"
+        self.students = self.root / "students"
+        self.records = self.root / "records"
+        self.state = self.root / ".state"
+        self._format_file = self.root / "tables" / "FORMAT"
+
+    @classmethod
+    def open(cls, root: Path | str | None = None) -> "Study":
+        """The study in `root`, else in $JCP_STUDY, else in ./study. It is created if need be."""
+        study = cls(Path(root or os.environ.get("JCP_STUDY") or "study"))
+        if study._format_file.exists():
+            study._check_format()
+        else:
+            study._create()
+        return study
+
+    def _check_format(self) -> None:
+        found = self._format_file.read_text(encoding="utf-8").strip()
+        if not found.isdigit() or int(found) > FORMAT_VERSION:
+            raise InputError(
+                f"{self.root} has study format {found!r}, and this release reads up to {FORMAT_VERSION}. "
+                "Upgrade jc-pipeline to open it."
+            )
+
+    def _create(self) -> None:
+        if self.root.exists() and not self.root.is_dir():
+            raise InputError(f"{self.root} is a file. Give --study a folder.")
+        private_folder(self.root)
+        private_folder(self.exports)
+        if not self.settings_file.exists():
+            write_atomically(self.settings_file, _NEW_SETTINGS)
+        write_atomically(self._format_file, f"{FORMAT_VERSION}\n")
+
+    @cached_property
+    def tables(self) -> "Store":
+        from jc_pipeline.study.store import Store
+
+        return Store(self.root / "tables")
+
+    @cached_property
+    def settings(self) -> "Settings":
+        from jc_pipeline.study.settings.study import Settings
+        from jc_pipeline.study.yaml_file import read_validated
+
+        return read_validated(self.settings_file, Settings)
+
+    @contextmanager
+    def editing_settings(self) -> Iterator[dict[str, Any]]:
+        """Yield study.yaml as a mapping. It is saved, comments and all, only if it is still valid."""
+        from jc_pipeline.study.settings.study import Settings
+        from jc_pipeline.study.yaml_file import read_yaml, validated, write_yaml
+
+        with self.locked("settings"):
+            document = read_yaml(self.settings_file)
+            yield document
+            self.settings = validated(self.settings_file, document, Settings)
+            write_yaml(self.settings_file, document)
+
+    @contextmanager
+    def locked(self, name: str = "tables") -> Iterator[None]:
+        """Take turns with other processes. It is re-entrant, and a killed holder releases it."""
+        from filelock import FileLock, Timeout
+
+        lock = FileLock(private_folder(self.state) / f"{name}.lock", mode=0o600, is_singleton=True)
+        try:
+            lock.acquire(timeout=2)
+        except Timeout:
+            note(f"Another process is working on {self.root}. Waiting for it to finish.")
+            lock.acquire()
+        try:
+            yield
+        finally:
+            lock.release()
+
+    def publish(self) -> None:
+        """Rebuild results.duckdb from the tables."""
+        from jc_pipeline.study.database import publish
+
+        with self.locked():
+            publish(self.root / "tables", self.database)

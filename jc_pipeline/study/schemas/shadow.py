@@ -1,0 +1,1 @@
+"""Tables that recorded decision traffic fills."""

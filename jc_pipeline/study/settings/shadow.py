@@ -1,0 +1,7 @@
+"""How recorded decision traffic is judged."""
+
+from jc_pipeline.study.settings.section import Section
+
+
+class ShadowSettings(Section):
+    pass

@@ -1,0 +1,1 @@
+"""Reading exports into steps: containers and, apart from them, message dialects."""

@@ -1,0 +1,1 @@
+"""The one engine that turns stored answers into verdicts."""

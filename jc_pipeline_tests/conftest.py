@@ -1,0 +1,34 @@
+import os
+from pathlib import Path
+
+import pytest
+
+from jc_pipeline.study.folder import Study
+from jc_pipeline_tests.commands import Jcp
+
+
+@pytest.fixture(scope="session")
+def samples():
+    """The folder with traces/, suites/ and labelled/."""
+    if not os.environ.get("JCP_SAMPLES"):
+        pytest.skip("JCP_SAMPLES is not set")
+    return Path(os.environ["JCP_SAMPLES"]).resolve()
+
+
+@pytest.fixture
+def study(tmp_path):
+    return Study.open(tmp_path / "study")
+
+
+@pytest.fixture
+def jcp(tmp_path):
+    """The installed command, run in a scratch folder on the same study as the `study` fixture."""
+    return Jcp(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def browser():
+    from jc_pipeline_tests.chromium import launched
+
+    with launched() as chromium:
+        yield chromium
