@@ -39,3 +39,15 @@ CHECKPOINTS = Table(
         "current": ("bool", "Whether verdicts are about this version."),
     },
 )
+
+ORDER_CHECKS = Table(
+    "order_checks",
+    "A candidate's answer to a sampled case when the options are listed in reverse.",
+    {
+        "case_id": ("text", "The case."),
+        "choice_id": ("text", "Its choice."),
+        "model": ("text", "The candidate."),
+        "model_version": ("text", "The checkpoint that answered."),
+        "answer": ("text", "The option picked. Null on failure."),
+    },
+)
