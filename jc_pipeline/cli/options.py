@@ -1,10 +1,13 @@
 """Options and output that commands share."""
 
 import sys
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Annotated
 
 import typer
+
+from jc_pipeline.progress import printable
 
 StudyOption = Annotated[
     Path,
@@ -28,3 +31,20 @@ def print_json(value: object) -> None:
     import msgspec
 
     sys.stdout.write(msgspec.json.encode(value, enc_hook=str).decode() + "\n")
+
+
+def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Cells are text, never markup. They wrap to fit a terminal, and stay whole in a pipe."""
+    from rich import box
+    from rich.console import Console
+    from rich.table import Column, Table
+    from rich.text import Text
+
+    def cell(value: object) -> Text:
+        return Text("null", style="dim") if value is None else Text(printable(str(value)))
+
+    columns = (Column(cell(heading), overflow="fold") for heading in headings)
+    table = Table(*columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    for row in rows:
+        table.add_row(*map(cell, row))
+    Console(width=None if sys.stdout.isatty() else 10_000).print(table)

@@ -1,9 +1,12 @@
 """results.duckdb: a disposable copy of the tables, swapped in whole so that no reader blocks a run."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import duckdb
 
+from jc_pipeline.errors import InputError
 from jc_pipeline.study.atomic import replacing
 from jc_pipeline.study.schemas import TABLES
 from jc_pipeline.study.schemas.table import ColumnType
@@ -36,3 +39,14 @@ def publish(tables: Path, database: Path) -> None:
                     )
         # A log left by someone who wrote to the old copy would keep the new one from opening.
         database.with_name(f"{database.name}.wal").unlink(missing_ok=True)
+
+
+@contextmanager
+def queried(database: Path, query: str) -> Iterator[duckdb.DuckDBPyRelation | None]:
+    """A query's result, or None for a statement that has none."""
+    try:
+        with duckdb.connect(database, read_only=True, config={"autoinstall_known_extensions": False}) as connection:
+            connection.execute("SET enable_progress_bar = false")
+            yield connection.sql(query)
+    except duckdb.Error as error:
+        raise InputError(str(error)) from None

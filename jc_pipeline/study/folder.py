@@ -64,6 +64,20 @@ class Study:
         if not self.settings_file.exists():
             write_atomically(self.settings_file, _NEW_SETTINGS)
         write_atomically(self._format_file, f"{FORMAT_VERSION}\n")
+        self.trust()
+
+    def trust(self) -> None:
+        """Record that the user made or ran this copy, which lets sensors run its code and call its models."""
+        write_atomically(self.state / "trusted", self._identity())
+
+    @property
+    def trusted(self) -> bool:
+        mark = self.state / "trusted"
+        return mark.exists() and mark.read_bytes() == self._identity().encode()
+
+    def _identity(self) -> str:
+        # File numbers survive a move but not a copy, and whoever sends a folder cannot know them.
+        return f"{self.root.stat().st_ino} {self._format_file.parent.stat().st_ino}"
 
     @cached_property
     def tables(self) -> "Store":

@@ -1,0 +1,34 @@
+"""jcp sql"""
+
+from typing import Annotated
+
+import typer
+
+from jc_pipeline.cli.options import DEFAULT_STUDY, JsonOption, StudyOption, print_json, print_table
+from jc_pipeline.progress import note
+
+_ROWS_SHOWN = 200
+
+
+def command(
+    query: Annotated[str, typer.Argument(help="DuckDB SQL. SHOW TABLES lists the tables.")],
+    study: StudyOption = DEFAULT_STUDY,
+    as_json: JsonOption = False,
+) -> None:
+    """Query the study's tables, read-only."""
+    from jc_pipeline.study.database import queried
+    from jc_pipeline.study.folder import Study
+
+    opened = Study.open(study)
+    if not opened.database.exists():
+        opened.publish()
+    with queried(opened.database, query) as result:
+        if result is None:
+            return
+        if as_json:
+            print_json([dict(zip(result.columns, row, strict=True)) for row in result.fetchall()])
+        else:
+            rows = result.fetchmany(_ROWS_SHOWN + 1)
+            print_table(result.columns, rows[:_ROWS_SHOWN])
+            if len(rows) > _ROWS_SHOWN:
+                note(f"These are the first {_ROWS_SHOWN} rows. --json gives them all.")
