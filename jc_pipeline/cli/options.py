@@ -30,7 +30,7 @@ CandidatesOption = Annotated[
 def print_json(value: object) -> None:
     import msgspec
 
-    sys.stdout.write(msgspec.json.encode(value, enc_hook=str).decode() + "\n")
+    sys.stdout.write(msgspec.json.Encoder(enc_hook=str, decimal_format="number").encode(value).decode() + "\n")
 
 
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

@@ -28,7 +28,7 @@ def command(
         if as_json:
             print_json([dict(zip(result.columns, row, strict=True)) for row in result.fetchall()])
         else:
-            rows = result.fetchmany(_ROWS_SHOWN + 1)
+            rows = result.limit(_ROWS_SHOWN + 1).fetchall()
             print_table(result.columns, rows[:_ROWS_SHOWN])
             if len(rows) > _ROWS_SHOWN:
                 note(f"These are the first {_ROWS_SHOWN} rows. --json gives them all.")
