@@ -1,8 +1,72 @@
 """A harness: the user's agent as code, run once per arm."""
 
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from jc_pipeline.questions import QuestionType
+from jc_pipeline.study.schemas.answers import BASELINE
+from jc_pipeline.study.settings.models import ModelSettings
 from jc_pipeline.study.settings.section import Section
+
+POLICY_ARM = "policy"
+
+
+class ArmSettings(Section):
+    kind: Literal["baseline", "menu", "hybrid"] = "menu"
+    """Who decides: the main model, the decider, or the decider when its confidence reaches tau."""
+    decider: str | None = None
+    """The name of a candidate."""
+    label: str | None = None
+    """What reports call the arm."""
+    tau: float = Field(0.0, ge=0)
+    """The confidence below which a hybrid arm asks the main model. Above 1 it always does."""
+    tau_by_site: dict[str, Annotated[float, Field(ge=0)]] = {}
+    """A tau of their own for some sites."""
+    temperature: float = Field(1.0, gt=0)
+    """Softens (above 1) or sharpens the decider's probabilities before tau applies."""
+    temperatures: dict[QuestionType, Annotated[float, Field(gt=0)]] = {}
+    """A temperature of their own for some question types."""
+
+    @model_validator(mode="after")
+    def _has_a_decider(self) -> Self:
+        if self.kind != "baseline" and not self.decider:
+            raise ValueError(f"a {self.kind} arm needs a `decider`.")
+        return self
 
 
 class HarnessSettings(Section):
     path: str
-    """The Python file with run(task, ctx)."""
+    """The Python file with run(task, ctx). A relative path starts at the study."""
+    tasks: str | None = None
+    """JSON lines, one object a task. The default is tasks.jsonl beside the harness."""
+    llm: ModelSettings | None = None
+    """The main model. The default is the study's baseline."""
+    arms: dict[str, ArmSettings] = {}
+    """What to run besides the baseline, by name. The default is a menu arm for each candidate."""
+    n_tasks: int | None = Field(None, gt=0)
+    """Run a random sample of this many tasks."""
+    holdout: float | None = Field(None, ge=0, le=1)
+    """The share of tasks kept back for jcp run --verify, which sets it if need be."""
+    seed: int = 0
+    """Picks the sample, and seeds Python's random module alike for all arms of a task."""
+    concurrency: int = Field(1, ge=1, le=64)
+    """Tasks run at once, each in a process of its own. Above 1, times are less comparable."""
+    timeout_s: float = Field(600, gt=0)
+    """Seconds after which one arm of one task is stopped and scores 0."""
+    side_effects: list[str] = []
+    """Tools that only the baseline may call live, besides those in the harness's SIDE_EFFECTS."""
+    scorer: Literal["harness", "exact", "contains"] = "harness"
+    """harness uses its score(task, output), or exact if it has none. The others compare with the expected output."""
+    expected_field: str = "expected"
+    """The task's key for the expected output."""
+    capture_text: bool = True
+    """Keep prompts, replies, tool results and outputs. The states of decisions are cases, and are always kept."""
+    experiment: str | None = None
+    """The experiment.yaml that these settings came from. Its keys are read from there at each run."""
+
+    @model_validator(mode="after")
+    def _names_are_free(self) -> Self:
+        if POLICY_ARM in self.arms or (BASELINE in self.arms and self.arms[BASELINE].kind != "baseline"):
+            raise ValueError(f"`{BASELINE}` and `{POLICY_ARM}` are the names of built-in arms. Rename yours.")
+        return self

@@ -1,0 +1,1 @@
+"""The agent as code: each task is run under every arm."""
