@@ -1,0 +1,1 @@
+"""The student: a small classifier fitted on a study's own cases."""

@@ -1,0 +1,102 @@
+"""A fitted student: two plain files, and the arithmetic that answers one case. It needs numpy alone."""
+
+from io import BytesIO
+from pathlib import Path
+from typing import Any
+from zipfile import BadZipFile
+
+import msgspec
+import numpy as np
+import xxhash
+from numpy.typing import NDArray
+
+from jc_pipeline.models.student.encoder import Encoder, encoder_in
+from jc_pipeline.models.student.onnx import ModelUnavailable
+from jc_pipeline.models.student.signals import Exemplars, closeness, probabilities_from, stacked
+from jc_pipeline.models.student.terms import Lexicon, terms_of
+from jc_pipeline.models.student.view import view_of
+from jc_pipeline.questions import Answer, Question, State
+from jc_pipeline.study.atomic import write_atomically
+
+CARD_FILE = "student.json"
+WEIGHTS_FILE = "weights.npz"
+FORMAT = 1
+UNFAMILIAR = "unlike any input that the student was fitted on"
+
+
+class Recipe(msgspec.Struct, frozen=True):
+    """Kernel ridge regression on `lexical` * TF-IDF cosine + a Gaussian of the embeddings, if `sharpness` is set."""
+
+    ridge: float
+    lexical: float = 1.0
+    sharpness: float | None = None
+
+
+class Card(msgspec.Struct, frozen=True):
+    """What a student is, apart from its arrays."""
+
+    format: int
+    features: str
+    options: tuple[str, ...]
+    recipe: Recipe
+    encoder: str | None  # a folder beside the student's
+    least_known: float  # an input is unfamiliar if less than this share of its terms is known,
+    least_cosine: float  # or if no exemplar is as near as this
+
+
+class Student:
+    def __init__(self, card: Card, arrays: dict[str, NDArray[Any]], encoder: Encoder | None) -> None:
+        self.card = card
+        self._arrays = arrays
+        self._encoder = encoder
+        self._lexicon = Lexicon(arrays["buckets"], arrays["rarity"])
+        self._exemplars = Exemplars(arrays["embeddings"], arrays["bounds"]) if encoder else None
+        self._columns = {option: column for column, option in enumerate(card.options)}
+        content = xxhash.xxh3_64(msgspec.json.encode(card))
+        for name in sorted(arrays):
+            content.update(arrays[name].tobytes())
+        self.digest = content.hexdigest()
+        # Computed from the content, so that an altered student cannot pass for the one that was certified.
+        self.version = f"{card.features}-{self.digest}"
+
+    @classmethod
+    def load(cls, folder: Path) -> "Student":
+        try:
+            card = msgspec.json.decode((folder / CARD_FILE).read_bytes(), type=Card)
+            if card.format > FORMAT:
+                raise ModelUnavailable(f"{folder} holds a student from a later release. Upgrade jc-pipeline.")
+            with np.load(folder / WEIGHTS_FILE, allow_pickle=False) as saved:
+                arrays = dict(saved)
+            return cls(card, arrays, encoder_in(folder.parent / card.encoder) if card.encoder else None)
+        except (OSError, ValueError, LookupError, EOFError, BadZipFile) as error:
+            raise ModelUnavailable(
+                f"{folder} holds no readable student ({type(error).__name__}). Run `jcp run` to fit it again."
+            ) from None
+
+    def save(self, folder: Path) -> None:
+        packed = BytesIO()
+        np.savez(packed, allow_pickle=False, **self._arrays)
+        write_atomically(folder / WEIGHTS_FILE, packed.getvalue())
+        write_atomically(folder / CARD_FILE, msgspec.json.format(msgspec.json.encode(self.card)))
+
+    def answer(self, state: State, question: Question) -> Answer:
+        columns = [self._columns.get(option, -1) for option in question.options]
+        offered = np.zeros(len(self._columns) + 1, dtype=np.bool_)  # column -1 takes the options that it never met
+        offered[columns] = True
+        if not offered[:-1].any():
+            return Answer(error="the student knows none of the options on offer")
+
+        view = view_of(state)
+        rows, values = self._lexicon.weigh(terms_of(view))
+        scores = values @ self._arrays["term_weights"][rows]
+        familiar = values @ values >= self.card.least_known
+        likeness = []
+        if self._encoder and self._exemplars and self.card.recipe.sharpness:
+            cosines = self._exemplars.embeddings @ self._encoder.embed(view.gist)
+            scores += closeness(cosines, self.card.recipe.sharpness) @ self._arrays["exemplar_weights"]
+            likeness = self._exemplars.likeness(cosines, self._exemplars.sum_lengths)
+            familiar &= likeness[0].max() >= self.card.least_cosine
+
+        chances = [*probabilities_from(stacked(scores, likeness), self._arrays["blend"], offered[:-1]).tolist(), 0.0]
+        probabilities = {option: chances[column] for option, column in zip(question.options, columns, strict=True)}
+        return Answer.most_probable(probabilities, None if familiar else UNFAMILIAR)
