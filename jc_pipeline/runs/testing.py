@@ -1,0 +1,150 @@
+"""Asking every candidate about every case that it has not yet answered."""
+
+from collections import Counter
+from collections.abc import Collection, Iterator
+from itertools import groupby
+from typing import Any
+
+import msgspec
+import polars as pl
+
+from jc_pipeline.models.evaluator import Evaluator
+from jc_pipeline.progress import note, progress
+from jc_pipeline.questions import Answer, Question, Request, Usage, state_from_columns
+from jc_pipeline.runs.answer_store import (
+    ANSWER_KEY,
+    TEST_PARTS,
+    answer_columns,
+    discard_answers,
+    record_checkpoints,
+    store_answers,
+)
+from jc_pipeline.runs.candidates import Assignment, assignments, in_random_order
+from jc_pipeline.study.digest import digest
+from jc_pipeline.study.folder import Study
+from jc_pipeline.study.schemas.answers import ANSWERS
+from jc_pipeline.study.store import frame_of
+
+_CASES_PER_BATCH = 25_000
+_NO_STATE = Answer(error="the state was not logged")
+
+Case = dict[str, Any]
+
+
+def test_candidates(
+    study: Study, task_ids: Collection[str] | None = None, names: Collection[str] | None = None, redo: bool = False
+) -> Counter[str]:
+    """Tasks are asked in a random order, so a run that stops early has answered a random sample of whole tasks."""
+    counts: Counter[str] = Counter()
+    for assignment in assignments(study, names):
+        with assignment.evaluator(study, refresh=redo) as evaluator:
+            version = evaluator.current_version()
+            pending = _pending(study, assignment, version, task_ids, redo)
+            _announce(assignment, evaluator, pending)
+            record_checkpoints(study, assignment.name, dict.fromkeys(assignment.questions, version))
+            with progress(f"Asking {assignment.name}", pending.height) as advance:
+                for batch in _batches(assignment, pending):
+                    rows: list[Case] = []
+                    try:
+                        for task_rows in _answered_tasks(assignment, evaluator, version, batch):
+                            rows += task_rows
+                            advance(len(task_rows))
+                    finally:
+                        store_answers(study, frame_of(ANSWERS, rows))
+                    counts.update(asked=len(rows), failed=sum(row["error"] is not None for row in rows))
+    return counts
+
+
+def _pending(
+    study: Study, assignment: Assignment, version: str, task_ids: Collection[str] | None, redo: bool
+) -> pl.DataFrame:
+    """The cases to ask. Answers to a question or state that has since changed are discarded, whatever the task."""
+    settings = assignment.settings.model_dump(exclude_defaults=True)
+    wordings = {choice_id: digest(question, settings) for choice_id, question in assignment.questions.items()}
+    parts = (pl.col("choice_id").replace_strict(wordings, default=None), "state", pl.col("options").list.join("\n"))
+    asked = pl.concat_str(*parts, separator="\0", ignore_nulls=True).hash().cast(pl.String).alias("asked")
+    cases = assignment.cases.select("case_id", "task_id", asked, pl.col("state").is_null().alias("stateless")).collect()
+
+    own = (pl.col("model") == assignment.name) & (pl.col("model_version") == version)
+    tested = study.tables.scan(ANSWERS, TEST_PARTS).filter(own).select(*ANSWER_KEY, "asked").collect()
+    discard_answers(
+        study, tested.join(cases, on="case_id").filter(pl.col("asked") != pl.col("asked_right"))[ANSWER_KEY]
+    )
+
+    if task_ids is not None:
+        cases = cases.filter(pl.col("task_id").is_in(list(task_ids)))
+    if redo:
+        return cases
+    answers = study.tables.scan(ANSWERS).filter(own).select("case_id", "error").collect()
+    settled = cases.join(answers, on="case_id").filter(pl.col("error").is_null() | pl.col("stateless"))
+    return cases.join(settled, on="case_id", how="anti")
+
+
+def _batches(assignment: Assignment, pending: pl.DataFrame) -> Iterator[list[list[Case]]]:
+    """Whole tasks, a bounded number of cases at a time. Cases of one call and state go in one request."""
+    order = pl.DataFrame({"task_id": in_random_order(pending["task_id"].unique())}, {"task_id": pl.String})
+    tasks = order.join(pending.group_by("task_id").len(), on="task_id", maintain_order="left")
+    tasks = tasks.with_row_index("turn").with_columns(batch=pl.col("len").cum_sum() // _CASES_PER_BATCH)
+    wanted = pending.join(tasks, on="task_id").select("case_id", "asked", "turn", "batch")
+    for batch in wanted.sort("batch").partition_by("batch"):
+        cases = (
+            assignment.cases.filter(pl.col("case_id").is_in(batch["case_id"].implode()))
+            .select("case_id", "choice_id", "task_id", "step_id", "state", "structured", "options")
+            .collect(engine="streaming")
+            .join(batch, on="case_id")
+            .sort("turn", "step_id", "case_id")
+        )
+        calls = groupby(cases.iter_rows(named=True), lambda case: (case["turn"], case["step_id"], case["state"]))
+        yield [request_cases for _, call in calls for request_cases in _one_per_choice(list(call))]
+
+
+def _one_per_choice(call: list[Case]) -> list[list[Case]]:
+    """A request holds a question once, so repeats of a choice go alone."""
+    return [call] if len({case["choice_id"] for case in call}) == len(call) else [[case] for case in call]
+
+
+def question_for(question: Question, options: list[str] | None) -> Question:
+    """The question with one case's own options, where it has any."""
+    if options is None:
+        return question
+    descriptions = {option: text for option, text in question.descriptions.items() if option in options}
+    return msgspec.structs.replace(question, options=tuple(options), descriptions=descriptions)
+
+
+def _requests(assignment: Assignment, batch: list[list[Case]]) -> Iterator[Request]:
+    for cases in batch:
+        if cases[0]["state"] is not None:
+            yield Request(
+                state_from_columns(cases[0]["state"], cases[0]["structured"]),
+                {
+                    case["choice_id"]: question_for(assignment.questions[case["choice_id"]], case["options"])
+                    for case in cases
+                },
+            )
+
+
+def _answered_tasks(
+    assignment: Assignment, evaluator: Evaluator, version: str, batch: list[list[Case]]
+) -> Iterator[list[Case]]:
+    responses = evaluator.evaluate_all(_requests(assignment, batch))
+    for _, task in groupby(batch, lambda cases: cases[0]["turn"]):
+        rows = []
+        for cases in task:
+            response = None if cases[0]["state"] is None else next(responses)
+            for case in cases:
+                row = {key: case[key] for key in ("case_id", "choice_id", "asked")}
+                row.update(model=assignment.name, model_version=version)
+                if response is None:
+                    row.update(answer_columns(_NO_STATE, Usage()))
+                else:
+                    row.update(answer_columns(response.answers[case["choice_id"]], response.usage, len(cases)))
+                    row.update(model_version=response.version or version, shortened=response.shortened)
+                rows.append(row)
+        yield rows
+
+
+def _announce(assignment: Assignment, evaluator: Evaluator, pending: pl.DataFrame) -> None:
+    if pending.is_empty() or not assignment.settings.url:
+        return
+    requests = (request for batch in _batches(assignment, pending) for request in _requests(assignment, batch))
+    note(f"{assignment.name}: {evaluator.estimate(requests)}")
