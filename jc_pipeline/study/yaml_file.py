@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 from pydantic import BaseModel, ValidationError
 from ruamel.yaml import YAML, YAMLError
 from ruamel.yaml.comments import CommentedMap
+from ruamel.yaml.resolver import VersionedResolver
 
 from jc_pipeline.errors import InputError
 from jc_pipeline.study.atomic import write_atomically
@@ -15,17 +16,25 @@ from jc_pipeline.study.atomic import write_atomically
 Model = TypeVar("Model", bound=BaseModel)
 
 
-def _yaml() -> YAML:
+class _TextResolver(VersionedResolver):
+    """Converts no plain value, so that 007, 1.10 and no stay as they were typed."""
+
+    versioned_resolver: dict[str, Any] = {}
+
+
+def _yaml(as_text: bool) -> YAML:
     yaml = YAML()
+    if as_text:
+        yaml.Resolver = _TextResolver
     yaml.preserve_quotes = True
     yaml.width = 120
     return yaml
 
 
-def read_yaml(path: Path) -> dict[str, Any]:
+def read_yaml(path: Path, *, as_text: bool = False) -> dict[str, Any]:
     """The mapping in a file. An absent or empty file is an empty one."""
     try:
-        document = _yaml().load(path.read_bytes()) if path.exists() else None
+        document = _yaml(as_text).load(path.read_bytes()) if path.exists() else None
     except YAMLError as error:
         mark = getattr(error, "problem_mark", None)
         # Only the parser's own words are shown: the line itself could hold a key.
@@ -38,9 +47,9 @@ def read_yaml(path: Path) -> dict[str, Any]:
     return document
 
 
-def write_yaml(path: Path, document: Any) -> None:
+def write_yaml(path: Path, document: Any, *, as_text: bool = False) -> None:
     text = StringIO()
-    _yaml().dump(document, text)
+    _yaml(as_text).dump(document, text)
     write_atomically(path, text.getvalue())
 
 
