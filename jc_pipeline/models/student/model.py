@@ -3,7 +3,7 @@
 from io import BytesIO
 from pathlib import Path
 from typing import Any
-from zipfile import BadZipFile
+from zipfile import BadZipFile, is_zipfile
 
 import msgspec
 import numpy as np
@@ -43,6 +43,13 @@ class Card(msgspec.Struct, frozen=True):
     least_known: float  # an input is unfamiliar if less than this share of its terms is known,
     least_cosine: float  # or if no exemplar is as near as this
 
+    @classmethod
+    def read(cls, folder: Path) -> "Card | None":
+        try:
+            return msgspec.json.decode((folder / CARD_FILE).read_bytes(), type=cls)
+        except (OSError, msgspec.DecodeError):
+            return None
+
 
 class Student:
     def __init__(self, card: Card, arrays: dict[str, NDArray[Any]], encoder: Encoder | None) -> None:
@@ -55,9 +62,8 @@ class Student:
         content = xxhash.xxh3_64(msgspec.json.encode(card))
         for name in sorted(arrays):
             content.update(arrays[name].tobytes())
-        self.digest = content.hexdigest()
         # Computed from the content, so that an altered student cannot pass for the one that was certified.
-        self.version = f"{card.features}-{self.digest}"
+        self.version = f"{card.features}-{content.hexdigest()}"
 
     @classmethod
     def load(cls, folder: Path) -> "Student":
@@ -72,6 +78,12 @@ class Student:
             raise ModelUnavailable(
                 f"{folder} holds no readable student ({type(error).__name__}). Run `jcp run` to fit it again."
             ) from None
+
+    @staticmethod
+    def is_whole(folder: Path) -> bool:
+        """Whether its files and its encoder are there, without loading them."""
+        card = Card.read(folder)
+        return bool(card and is_zipfile(folder / WEIGHTS_FILE) and (folder.parent / (card.encoder or "")).is_dir())
 
     def save(self, folder: Path) -> None:
         packed = BytesIO()

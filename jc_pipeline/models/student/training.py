@@ -1,7 +1,7 @@
 """Fitting a student. Features and regularisation are chosen by leaving out one task at a time."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
@@ -18,8 +18,7 @@ from jc_pipeline.models.student.terms import Floats, terms_of
 from jc_pipeline.models.student.view import view_of
 from jc_pipeline.questions import Question, State
 
-MAX_EXAMPLES = 8000  # fitting is cubic in time and square in memory
-MIN_TASKS = 4
+_MIN_TASKS = 4
 _TRIAL_EXAMPLES = 1500
 _MAX_OPTIONS = 256
 _SETTLED_LOSS = 0.01  # below this, neither an encoder nor more examples can add anything
@@ -60,10 +59,12 @@ class _Fit:
     loss: float
 
 
-def train(question: Question, examples: Sequence[Example], encoder: Encoder | None, lacking: str = "") -> Training:
-    """`examples` come task by task, the tasks in random order. `lacking` is a word for why there is no encoder."""
-    examples = examples[:MAX_EXAMPLES]
+def train(
+    question: Question, examples: Sequence[Example], get_encoder: Callable[[], Encoder | None], lacking: str
+) -> Training:
+    """`examples` come task by task, the tasks in random order. `lacking` names why there may be no encoder."""
     options = _options_of(question, examples)
+    encoder = get_encoder()
     columns = {option: column for column, option in enumerate(options)}
     names = [_row(Example("", _wording(question, option), option), columns) for option in options]
     rows = [_row(example, columns) for example in examples[:_TRIAL_EXAMPLES]]
@@ -77,12 +78,13 @@ def train(question: Question, examples: Sequence[Example], encoder: Encoder | No
         rows += [_row(example, columns) for example in examples[len(rows) :]]
         design = Design(names, rows, embed)
         fit = _fit(design, gram(design.terms), fit.recipe)
-    return _finish(design, fit, options, encoder if fit.recipe.sharpness else None, lacking)
+    features = "tfidf+encoder" if fit.recipe.sharpness else "tfidf" if encoder else f"tfidf-{lacking}"
+    return _finish(design, fit, options, encoder if fit.recipe.sharpness else None, features)
 
 
 def _options_of(question: Question, examples: Sequence[Example]) -> tuple[str, ...]:
-    if (tasks := len({example.task for example in examples})) < MIN_TASKS:
-        raise Unfittable(f"it needs {MIN_TASKS} different tasks to learn from and has {tasks}")
+    if (tasks := len({example.task for example in examples})) < _MIN_TASKS:
+        raise Unfittable(f"it needs {_MIN_TASKS} different tasks to learn from and has {tasks}")
     picked = Counter(each.reference for each in examples if each.reference in (each.options or question.options))
     if len(picked) < 2:
         said = f"only the answer {next(iter(picked))!r}" if picked else "no answer that is among the options"
@@ -130,7 +132,7 @@ def _fit(design: Design, kernel: Floats, recipe: Recipe) -> _Fit:
     return _Fit(recipe, weights, signals, *fit_blend(signals[scored], design.labels[scored], design.offered[scored]))
 
 
-def _finish(design: Design, fit: _Fit, options: tuple[str, ...], encoder: Encoder | None, lacking: str) -> Training:
+def _finish(design: Design, fit: _Fit, options: tuple[str, ...], encoder: Encoder | None, features: str) -> Training:
     arrays: dict[str, NDArray[Any]] = {
         "buckets": design.lexicon.buckets,
         "rarity": design.lexicon.rarity,
@@ -143,7 +145,6 @@ def _finish(design: Design, fit: _Fit, options: tuple[str, ...], encoder: Encode
         arrays |= {"embeddings": design.embeddings, "bounds": design.bounds, "exemplar_weights": fit.weights}
         nearest = design.likeness[0][design.cases].max(axis=1)
     least_known, least_cosine = (_FAMILIARITY_SLACK * float(np.quantile(x, _UNFAMILIAR_SHARE)) for x in (known, nearest))
-    features = "tfidf+encoder" if encoder else f"tfidf-{lacking}" if lacking else "tfidf"
     card = Card(FORMAT, features, options, fit.recipe, encoder.name if encoder else None, least_known, least_cosine)
 
     chances = probabilities_from(fit.signals[design.cases], fit.blend, design.offered[design.cases])

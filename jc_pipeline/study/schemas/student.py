@@ -9,6 +9,23 @@ SPLITS = Table(
         "choice_id": ("text", "The choice."),
         "task_id": ("text", "The task."),
         "side": ("text", "fit or test."),
+        "draw": ("float", "The task's random number, from 0 to 1. Identical tasks share one."),
+        "test_share": ("float", "A draw below this is on the test side. It is fixed when the choice is first split."),
+    },
+)
+
+STUDENTS = Table(
+    "students",
+    "The student that is fitted for a choice, or the reason why there is none.",
+    {
+        "choice_id": ("text", "The choice."),
+        "model": ("text", "The candidate."),
+        "model_version": ("text", "Its features and a digest of its weights. Null if there is no student."),
+        "path": ("text", "Its folder, from the study's."),
+        "features": ("text", "tfidf, tfidf+encoder, tfidf-encoder-off or tfidf-encoder-unavailable."),
+        "tasks": ("int", "Independent tasks that it learnt from."),
+        "cases": ("int", "Cases that it learnt from."),
+        "reason": ("text", "Why there is no student."),
     },
 )
 

@@ -1,0 +1,64 @@
+"""Which tasks a student may learn from and which judge it."""
+
+import polars as pl
+import xxhash
+
+from jc_pipeline.study.folder import Study
+from jc_pipeline.study.schemas.student import SPLITS
+
+FIT, TEST = "fit", "test"
+MIN_TASKS = 10
+_ENOUGH_TASKS = 3000
+_ENOUGH_CASES = 20_000
+_TASK = ["choice_id", "task_id"]
+_UNIT = ["choice_id", "unit"]
+
+
+def share_to_test(tasks: int, cases: int) -> float:
+    """Proof needs a few hundred tasks before it can begin, and gains little past a few thousand."""
+    enough = max(_ENOUGH_TASKS / tasks, _ENOUGH_CASES / cases)
+    return float(min(0.6, max(0.25, 3.2 * tasks**-0.28), enough))
+
+
+def draw_of(task_id: str) -> float:
+    """The same for a task in every choice, so that the choices of one call are tested on the same calls."""
+    return (xxhash.xxh3_64_intdigest(task_id.encode()) >> 11) / 2**53
+
+
+def assign_sides(study: Study, tasks: pl.DataFrame) -> pl.DataFrame:
+    """Give new tasks their sides, and return `tasks` (choice_id, site, task_id, unit, cases) with side and draw.
+
+    The share is never revised: that would weigh early and late traffic differently on the test side.
+    """
+    stored = study.tables.read(SPLITS)
+    tasks = tasks.join(stored.select(*_TASK, "side", "draw"), on=_TASK, how="left")
+    new = tasks.filter(pl.col("side").is_null()).select(*_TASK, "unit")
+    if new.is_empty():
+        return tasks
+
+    # A copy of a task joins it. Should copies be on both sides, `test` sorts last and wins.
+    units = tasks.group_by(_UNIT).agg(pl.col("task_id").min(), pl.col("side").max(), pl.col("draw").min())
+    units = units.join(new, on=_UNIT, how="semi").join(_shares(tasks, stored), on="choice_id")
+    drawn = pl.Series([draw_of(task_id) for task_id in units["task_id"]], dtype=pl.Float64)
+    by_draw = pl.when(pl.col("draw") < pl.col("test_share")).then(pl.lit(TEST)).otherwise(pl.lit(FIT))
+    units = units.with_columns(pl.col("draw").fill_null(drawn)).with_columns(pl.col("side").fill_null(by_draw))
+    stored = pl.concat([stored, new.join(units.drop("task_id"), on=_UNIT).select(stored.columns)])
+    study.tables.write(SPLITS, stored.sort(_TASK))
+    return tasks.drop("side", "draw").join(stored.select(*_TASK, "side", "draw"), on=_TASK)
+
+
+def _shares(tasks: pl.DataFrame, stored: pl.DataFrame) -> pl.DataFrame:
+    """Each choice's test share: its own, else its site's, else one sized to its site's largest choice."""
+    sizes = tasks.group_by("choice_id", "site").agg(pl.col("unit").n_unique().alias("tasks"), pl.col("cases").sum())
+    sized = pl.Series([share_to_test(*size) for size in sizes.select("tasks", "cases").rows()], dtype=pl.Float64)
+    fixed = pl.col("test_share")
+    return (
+        sizes.with_columns(sized=sized)
+        .join(stored.group_by("choice_id").agg(fixed.first()), on="choice_id", how="left")
+        .select("choice_id", pl.coalesce(fixed, fixed.min().over("site"), pl.col("sized").min().over("site")))
+    )
+
+
+def learnable(tasks: pl.DataFrame) -> pl.DataFrame:
+    """The fitting side, less any task that has since grown into a copy of one on the test side."""
+    return tasks.filter((pl.col("side") == FIT).all().over(_UNIT))
