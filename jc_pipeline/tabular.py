@@ -1,0 +1,151 @@
+"""Rows of a CSV or TSV file as people and spreadsheets save it, with every value as it was written."""
+
+import csv
+import gzip
+import io
+import json
+import re
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import chain, islice
+from pathlib import Path
+from typing import IO, Any
+
+from jc_pipeline.errors import InputError
+
+MAX_CELL_CHARS = 32 * 2**20
+_DELIMITERS = ",\t;|"
+_SAMPLE_ROWS = 50
+_SEPARATOR_HINT = re.compile(r'"?sep=(.)"?\s*', re.IGNORECASE)
+
+Row = tuple[int, list[Any]]  # the line that it starts on, and its cells
+
+
+class BrokenRow(list[Any]):
+    """Stands for a row that could not be split into cells. It has none."""
+
+    def __init__(self, cause: str) -> None:
+        super().__init__()
+        self.cause = cause
+
+
+@dataclass
+class Sheet:
+    header: list[Any]
+    header_line: int
+    rows: Iterator[Row]
+
+    def fault(self, cells: list[Any]) -> str | None:
+        """Why a row does not fit the header, if it does not."""
+        if isinstance(cells, BrokenRow):
+            return cells.cause
+        width = len(self.header)
+        if len(cells) < width or any(map(_is_filled, cells[width:])):
+            return f"the row has {len(cells)} cells and the header has {width}"
+        return None
+
+
+@contextmanager
+def open_sheet(
+    path: Path, *, delimiter: str | None = None, quotechar: str = '"', encoding: str | None = None
+) -> Iterator[Sheet]:
+    """Stream a file, gzipped if its name ends in .gz. Check each row with `Sheet.fault`."""
+    opened: Any = gzip.open if path.suffix.lower() == ".gz" else open
+    with opened(path, "rb") as stream:
+        yield read_sheet(stream, str(path), delimiter=delimiter, quotechar=quotechar, encoding=encoding)
+
+
+def read_sheet(
+    stream: IO[bytes], source: str, *, delimiter: str | None = None, quotechar: str = '"', encoding: str | None = None
+) -> Sheet:
+    """The same for an open stream that can seek or peek."""
+    csv.field_size_limit(MAX_CELL_CHARS)
+    lines = _lines(stream, source, encoding)
+    sample = list(islice(lines, _SAMPLE_ROWS * 4))
+    if sample and (hint := _SEPARATOR_HINT.fullmatch(sample[0])):
+        delimiter, sample[0] = delimiter or hint[1], "\n"
+    delimiter = delimiter or _likeliest_delimiter(sample, quotechar)
+    return find_header(_split(chain(sample, lines), delimiter, quotechar), source)
+
+
+def find_header(rows: Iterator[Row], source: str) -> Sheet:
+    """Pass over titles and notes above the header, and over empty rows anywhere."""
+    filled = (row for row in rows if (row[1] and _is_filled(row[1][0])) or _has_content(row[1]))
+    sample = list(islice(filled, _SAMPLE_ROWS))
+    if not sample:
+        raise InputError.at(source, None, "the table is empty.")
+    at = _header_index([cells for _line, cells in sample])
+    line, header = sample[at]
+    if isinstance(header, BrokenRow):
+        raise InputError.at(source, line, f"{header.cause}.")
+    width = max(_reach(cells) for _line, cells in sample[at:])
+    return Sheet(header[:width], line, chain(sample[at + 1 :], filled))
+
+
+def _lines(stream: Any, source: str, encoding: str | None) -> Iterator[str]:
+    try:
+        text = io.TextIOWrapper(stream, encoding or json.detect_encoding(stream.peek(4)[:4]), newline="")
+        yield from iter(lambda: text.readline(MAX_CELL_CHARS + 2), "")
+    except UnicodeError as error:
+        cause = f"the text is not {encoding or 'UTF-8'}. Save the file as UTF-8 (in Excel, 'CSV UTF-8')."
+        raise InputError.at(source, None, cause) from error
+    except LookupError as error:
+        raise InputError.at(source, None, f"{encoding!r} is not the name of an encoding.") from error
+    except (EOFError, gzip.BadGzipFile) as error:
+        raise InputError.at(source, None, "the compressed data is damaged or cut off.") from error
+
+
+def _split(lines: Iterator[str], delimiter: str, quotechar: str) -> Iterator[Row]:
+    reader = csv.reader(lines, delimiter=delimiter, quotechar=quotechar, strict=True)
+    line = 1
+    while True:
+        try:
+            for cells in reader:
+                yield line, cells
+                line = reader.line_num + 1
+            return
+        except csv.Error as error:
+            span = f" (up to line {reader.line_num})" if reader.line_num > line else ""
+            too_long = "field limit" in str(error)
+            cause = f"a cell is over {MAX_CELL_CHARS:,} characters" if too_long else "the quotes do not pair up"
+            yield line, BrokenRow(cause + span)
+            line = reader.line_num + 1
+
+
+def _likeliest_delimiter(sample: list[str], quotechar: str) -> str:
+    """The one that gives the most rows as many cells as a header. With none, the file has one column."""
+
+    def fit(delimiter: str) -> tuple[int, int]:
+        rows = [cells for _line, cells in _split(iter(sample), delimiter, quotechar) if _has_content(cells)]
+        if not rows:
+            return 0, 0
+        width = len(rows[_header_index(rows)])
+        return (sum(len(cells) == width for cells in rows), width) if width > 1 else (0, 0)
+
+    return max(_DELIMITERS, key=fit)
+
+
+def _header_index(rows: list[list[Any]]) -> int:
+    """A header is the first row that is about as wide as the body. A title fills one cell or so."""
+    widths = Counter(_reach(cells) for cells in rows if cells)
+    usual = max(widths, key=lambda width: (widths[width], width), default=0)
+    for index, cells in enumerate(rows):
+        named = sum(map(_is_filled, cells))
+        unnamed_index = len(cells) == usual == 2 and not _is_filled(cells[0])
+        if named * 2 > usual or unnamed_index:
+            return index
+    return 0
+
+
+def _is_filled(cell: Any) -> bool:
+    return cell is not None and (not isinstance(cell, str) or bool(cell.strip()))
+
+
+def _has_content(cells: list[Any]) -> bool:
+    return isinstance(cells, BrokenRow) or any(map(_is_filled, cells))
+
+
+def _reach(cells: list[Any]) -> int:
+    return max((index + 1 for index, cell in enumerate(cells) if _is_filled(cell)), default=0)
