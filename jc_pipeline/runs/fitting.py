@@ -17,14 +17,14 @@ from jc_pipeline.models.student.onnx import ModelUnavailable
 from jc_pipeline.progress import note, progress
 from jc_pipeline.questions import Question, state_from_columns
 from jc_pipeline.runs.lessons import FittingSide, Lesson, content_of
-from jc_pipeline.runs.splits import MIN_TASKS, TEST, assign_sides, learnable
+from jc_pipeline.runs.splits import MIN_TASKS, assign_sides, learnable
 from jc_pipeline.study.digest import digest
 from jc_pipeline.study.folder import Study
 from jc_pipeline.study.schemas.choices import CASES, CHOICES
-from jc_pipeline.study.schemas.student import PILOTS, SPLITS, STUDENTS
+from jc_pipeline.study.schemas.student import PILOTS, STUDENTS
 from jc_pipeline.study.settings.models import ModelSettings
 from jc_pipeline.study.store import conform, frame_of
-from jc_pipeline.verdicts.tasks import independent_tasks
+from jc_pipeline.verdicts.tasks import merged_tasks
 
 ENCODER_OFF, ENCODER_UNAVAILABLE = "encoder-off", "encoder-unavailable"
 _STUDENT = ["choice_id", "model", "model_version"]
@@ -45,7 +45,7 @@ def fit_students(study: Study) -> FitSummary:
             raise InputError(f"{study.settings_file}: {name} is fitted by the study itself. Remove its `path`.")
     choices = _approved_choices(study) if candidates else frame_of(CHOICES)
     tasks = _tasks_of(study, choices.filter(pl.col("may_fit").fill_null(True)))
-    counts = dict(tasks.group_by("choice_id").agg(pl.col("unit").n_unique()).rows())
+    counts = dict(tasks.group_by("choice_id").agg(pl.col("merged_id").n_unique()).rows())
     enough = [choice_id for choice_id, count in counts.items() if count >= MIN_TASKS]
     sides = learnable(assign_sides(study, tasks.filter(pl.col("choice_id").is_in(enough))))
 
@@ -74,11 +74,6 @@ def fitted_settings(study: Study, name: str, choice_id: str) -> ModelSettings | 
     return model.model_copy(update={"path": paths[0]}) if model and len(paths) else None
 
 
-def tested_tasks(study: Study) -> pl.LazyFrame:
-    """The choice_id and task_id of each task that a student may be asked about."""
-    return study.tables.scan(SPLITS).filter(side=TEST).select("choice_id", "task_id")
-
-
 def forget_students(study: Study, task_ids: Collection[str]) -> int:
     """Delete every student that learnt from one of the tasks, and return how many there were."""
     students, forgotten = study.tables.read(STUDENTS), set(task_ids)
@@ -95,7 +90,9 @@ def _approved_choices(study: Study) -> pl.DataFrame:
 
 def _tasks_of(study: Study, choices: pl.DataFrame) -> pl.DataFrame:
     cases = study.tables.scan(CASES).filter(pl.col("choice_id").is_in(choices["choice_id"].implode()))
-    return independent_tasks(cases).join(choices.select("choice_id", "site"), on="choice_id")
+    counts = cases.group_by("choice_id", "task_id").len("cases").collect(engine="streaming")
+    tasks = merged_tasks(cases).join(counts, on=["choice_id", "task_id"])
+    return tasks.join(choices.select("choice_id", "site"), on="choice_id")
 
 
 def _keep_only(study: Study, students: pl.DataFrame, new_pilots: list[pl.DataFrame]) -> None:
@@ -129,7 +126,11 @@ class _School:
     def teach(self, choice_id: str, name: str, encoder: str, question: Question, side: FittingSide) -> None:
         settings = digest(sorted(question.options), question.descriptions, encoder)
         earlier = self._earlier.get((choice_id, name))
-        if earlier and earlier["path"] and self._still_serves(self.study.root / earlier["path"], settings, encoder, side):
+        if (
+            earlier
+            and earlier["path"]
+            and self._still_serves(self.study.root / earlier["path"], settings, encoder, side)
+        ):
             self.summary.unchanged += 1
             self.students.append(earlier)
             return
@@ -138,9 +139,9 @@ class _School:
 
         rows = side.sample()
         examples = [
-            Example(str(unit), state_from_columns(state, structured), reference, options)
-            for unit, state, structured, reference, options in rows.select(
-                "unit", "state", "structured", "reference", "options"
+            Example(task, state_from_columns(state, structured), reference, options)
+            for task, state, structured, reference, options in rows.select(
+                "merged_id", "state", "structured", "reference", "options"
             ).iter_rows()
         ]
         lacking = ENCODER_OFF if encoder.lower() == "none" else ENCODER_UNAVAILABLE
@@ -152,15 +153,17 @@ class _School:
 
         student, rows = training.student, rows.head(len(training.disagreed))
         folder = self.study.students / digest(choice_id, name, student.version)[:16]
-        tasks = rows["unit"].n_unique()
+        tasks = rows["merged_id"].n_unique()
         case_ids, task_ids = rows["case_id"].to_list(), rows["task_id"].unique().sort().to_list()
         student.save(folder)
         Lesson(settings, content_of(rows), case_ids, task_ids, side.size, sated=tasks < 0.9 * side.size).write(folder)
         key = {"choice_id": choice_id, "model": name, "model_version": student.version}
         path = folder.relative_to(self.study.root).as_posix()
-        self.students.append(key | {"path": path, "features": student.card.features, "tasks": tasks, "cases": len(rows)})
+        self.students.append(
+            key | {"path": path, "features": student.card.features, "tasks": tasks, "cases": len(rows)}
+        )
         pilot = rows.select(
-            pl.col("task_id").first().over("unit"),
+            pl.col("task_id").first().over("merged_id"),
             confidence=pl.Series(training.confidence, nan_to_null=True),
             disagreed=pl.Series(training.disagreed),
             **{column: pl.lit(value) for column, value in key.items()},

@@ -41,21 +41,21 @@ class Lesson(msgspec.Struct, frozen=True):
 @dataclass
 class FittingSide:
     cases: pl.LazyFrame  # one choice's
-    tasks: pl.DataFrame  # task_id, unit, draw, cases
+    tasks: pl.DataFrame  # task_id, merged_id, draw, cases
 
     @property
     def size(self) -> int:
-        return self.tasks["unit"].n_unique()
+        return self.tasks["merged_id"].n_unique()
 
     def sample(self) -> pl.DataFrame:
         """Whole tasks in the order of their draws, up to a bound. Only their states are read."""
-        copies = self.tasks.sort("draw", "task_id").filter(pl.int_range(pl.len()).over("unit") < 3)
-        taken = pl.col("cases").clip(upper_bound=_CASES_PER_TASK) * pl.col("unit").is_first_distinct()
+        copies = self.tasks.sort("draw", "task_id").filter(pl.int_range(pl.len()).over("merged_id") < 3)
+        taken = pl.col("cases").clip(upper_bound=_CASES_PER_TASK) * pl.col("merged_id").is_first_distinct()
         wanted = copies.filter(taken.cum_sum() <= _MAX_CASES)["task_id"]
         ids = self.cases.filter(pl.col("task_id").is_in(wanted.implode())).select("task_id", "case_id").collect()
         spread = ids.sort(pl.Series([digest(case_id) for case_id in ids["case_id"]], dtype=pl.String))
         rows = self._rows(spread.filter(pl.int_range(pl.len()).over("task_id") < _CASES_PER_TASK)["case_id"].to_list())
-        return rows.unique(["unit", "state", "reference"], keep="first", maintain_order=True).head(_MAX_CASES)
+        return rows.unique(["merged_id", "state", "reference"], keep="first", maintain_order=True).head(_MAX_CASES)
 
     def still_taught_by(self, lesson: Lesson) -> bool:
         """Each refit is one more checkpoint to allow for, so it takes a real change or real growth."""
@@ -69,7 +69,7 @@ class FittingSide:
             .select("case_id", "task_id", "state", "structured", "options", "reference")
             .collect(engine="streaming")
             .drop_nulls(["state", "reference"])
-            .join(self.tasks.select("task_id", "unit", "draw"), on="task_id")
+            .join(self.tasks.select("task_id", "merged_id", "draw"), on="task_id")
             .sort("draw", "task_id", "case_id")
         )
 

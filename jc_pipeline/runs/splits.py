@@ -11,7 +11,7 @@ MIN_TASKS = 10
 _ENOUGH_TASKS = 3000
 _ENOUGH_CASES = 20_000
 _TASK = ["choice_id", "task_id"]
-_UNIT = ["choice_id", "unit"]
+_COPIES = ["choice_id", "merged_id"]
 
 
 def share_to_test(tasks: int, cases: int) -> float:
@@ -26,30 +26,32 @@ def draw_of(task_id: str) -> float:
 
 
 def assign_sides(study: Study, tasks: pl.DataFrame) -> pl.DataFrame:
-    """Give new tasks their sides, and return `tasks` (choice_id, site, task_id, unit, cases) with side and draw.
+    """Give new tasks their sides, and return `tasks` (choice_id, site, task_id, merged_id, cases) with side and draw.
 
     The share is never revised: that would weigh early and late traffic differently on the test side.
     """
     stored = study.tables.read(SPLITS)
     tasks = tasks.join(stored.select(*_TASK, "side", "draw"), on=_TASK, how="left")
-    new = tasks.filter(pl.col("side").is_null()).select(*_TASK, "unit")
+    new = tasks.filter(pl.col("side").is_null()).select(*_TASK, "merged_id")
     if new.is_empty():
         return tasks
 
     # A copy of a task joins it. Should copies be on both sides, `test` sorts last and wins.
-    units = tasks.group_by(_UNIT).agg(pl.col("task_id").min(), pl.col("side").max(), pl.col("draw").min())
-    units = units.join(new, on=_UNIT, how="semi").join(_shares(tasks, stored), on="choice_id")
-    drawn = pl.Series([draw_of(task_id) for task_id in units["task_id"]], dtype=pl.Float64)
+    copies = tasks.group_by(_COPIES).agg(pl.col("task_id").min(), pl.col("side").max(), pl.col("draw").min())
+    copies = copies.join(new, on=_COPIES, how="semi").join(_shares(tasks, stored), on="choice_id")
+    drawn = pl.Series([draw_of(task_id) for task_id in copies["task_id"]], dtype=pl.Float64)
     by_draw = pl.when(pl.col("draw") < pl.col("test_share")).then(pl.lit(TEST)).otherwise(pl.lit(FIT))
-    units = units.with_columns(pl.col("draw").fill_null(drawn)).with_columns(pl.col("side").fill_null(by_draw))
-    stored = pl.concat([stored, new.join(units.drop("task_id"), on=_UNIT).select(stored.columns)])
+    copies = copies.with_columns(pl.col("draw").fill_null(drawn)).with_columns(pl.col("side").fill_null(by_draw))
+    stored = pl.concat([stored, new.join(copies.drop("task_id"), on=_COPIES).select(stored.columns)])
     study.tables.write(SPLITS, stored.sort(_TASK))
     return tasks.drop("side", "draw").join(stored.select(*_TASK, "side", "draw"), on=_TASK)
 
 
 def _shares(tasks: pl.DataFrame, stored: pl.DataFrame) -> pl.DataFrame:
     """Each choice's test share: its own, else its site's, else one sized to its site's largest choice."""
-    sizes = tasks.group_by("choice_id", "site").agg(pl.col("unit").n_unique().alias("tasks"), pl.col("cases").sum())
+    sizes = tasks.group_by("choice_id", "site").agg(
+        pl.col("merged_id").n_unique().alias("tasks"), pl.col("cases").sum()
+    )
     sized = pl.Series([share_to_test(*size) for size in sizes.select("tasks", "cases").rows()], dtype=pl.Float64)
     fixed = pl.col("test_share")
     return (
@@ -61,4 +63,4 @@ def _shares(tasks: pl.DataFrame, stored: pl.DataFrame) -> pl.DataFrame:
 
 def learnable(tasks: pl.DataFrame) -> pl.DataFrame:
     """The fitting side, less any task that has since grown into a copy of one on the test side."""
-    return tasks.filter((pl.col("side") == FIT).all().over(_UNIT))
+    return tasks.filter((pl.col("side") == FIT).all().over(_COPIES))

@@ -144,7 +144,9 @@ def _finish(design: Design, fit: _Fit, options: tuple[str, ...], encoder: Encode
     if encoder:
         arrays |= {"embeddings": design.embeddings, "bounds": design.bounds, "exemplar_weights": fit.weights}
         nearest = design.likeness[0][design.cases].max(axis=1)
-    least_known, least_cosine = (_FAMILIARITY_SLACK * float(np.quantile(x, _UNFAMILIAR_SHARE)) for x in (known, nearest))
+    least_known, least_cosine = (
+        _FAMILIARITY_SLACK * float(np.quantile(x, _UNFAMILIAR_SHARE)) for x in (known, nearest)
+    )
     card = Card(FORMAT, features, options, fit.recipe, encoder.name if encoder else None, least_known, least_cosine)
 
     chances = probabilities_from(fit.signals[design.cases], fit.blend, design.offered[design.cases])

@@ -1,6 +1,7 @@
 """The part of a state that the student looks at: a few texts, and marks for its structure."""
 
 import math
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import islice
@@ -16,6 +17,7 @@ _SIDE_CHARACTERS = 1000
 _MAX_LEAVES = 200
 _MAX_DEPTH = 8
 _MAX_MARK = 40
+_WRITTEN_CALL = re.compile(r"^([\w.-]+)\(\{", re.MULTILINE)  # how a logged conversation shows a tool call
 
 
 @dataclass
@@ -74,7 +76,10 @@ def _kind_of(turn: dict[str, Any]) -> str:
 def _tools_in(turn: dict[str, Any]) -> list[str]:
     calls = turn.get("tool_calls")
     named = [turn, *calls] if isinstance(calls, list) else [turn]
-    return [str(item["name"]) for item in named if isinstance(item, dict) and item.get("name")]
+    names = [str(item["name"]) for item in named if isinstance(item, dict) and item.get("name")]
+    if turn["role"] == "assistant" and isinstance(text := turn.get("content"), str) and "({" in text:
+        names += _WRITTEN_CALL.findall(text)
+    return names
 
 
 def _record_view(record: Any) -> View:
