@@ -71,6 +71,7 @@ class Response(msgspec.Struct, frozen=True, omit_defaults=True):
     usage: Usage = Usage()
     cached: bool = False
     shortened: bool = False
+    answered_at: float | None = None  # seconds since 1970
 
 
 def state_to_columns(state: State) -> tuple[str | None, bool]:

@@ -1,0 +1,140 @@
+"""An OpenAI-compatible chat model. What its server does not accept is learnt from the refusals."""
+
+import re
+from string import ascii_uppercase as LABELS
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+
+from jc_pipeline.calls import ChatRequest
+from jc_pipeline.models import readout
+from jc_pipeline.models.endpoint import Endpoint, Reply
+from jc_pipeline.models.failures import Rejected
+from jc_pipeline.models.menu import Menu
+from jc_pipeline.models.window import Window
+from jc_pipeline.models.wire import chat
+from jc_pipeline.models.wire.validation import member
+from jc_pipeline.questions import Answer, Request, Response
+from jc_pipeline.study.settings.models import ModelSettings
+
+LABEL_TOKENS = 4  # enough to tell the label "I" from "I think"
+_TEXT_TOKENS = 1024
+_CAPPED_REPLY_TOKENS = 4096
+_THINKING_OFF = {"reasoning_effort": "none", "chat_template_kwargs": {"enable_thinking": False}}
+_OPTIONAL = (*_THINKING_OFF, "temperature", "logprobs")
+
+
+class Habits(msgspec.Struct, frozen=True):
+    """What this server has shown about itself."""
+
+    top_logprobs: int = 20
+    length_field: str = "max_tokens"
+    refused: frozenset[str] = frozenset()
+    wordy: bool = False  # it thinks or talks before it answers
+
+
+class ChatAdapter:
+    max_questions = 1
+    max_options = len(LABELS)
+
+    def __init__(self, endpoint: Endpoint, settings: ModelSettings) -> None:
+        self.habits = Habits(wordy=not settings.logprobs)
+        self.label_mass: float | None = None  # of the latest menu
+        self._gives_logprobs = False
+        self._endpoint = endpoint
+        self._settings = settings
+        self._menu = Menu(endpoint.name, settings)
+        self._window = Window(self._count_tokens)
+
+    def wire(self, request: Request) -> dict[str, Any]:
+        return self._endpoint.with_extras(_shaped(self._menu_body(request, self.habits.wordy), self.habits))
+
+    async def ask(self, request: Request) -> Response:
+        ((name, question),) = request.questions.items()
+        wordy = self.habits.wordy
+        body = self._menu_body(request, wordy)
+        reply = await self._post(body)
+        await self._window.check(body["messages"], reply.usage.input_tokens)
+        result = chat.decode_reply(reply.body)
+        if result.message is None:
+            return Response({name: Answer(error=result.error)}, result.version, reply.usage)
+        text, choice = result.message.content, member(reply.body, "choices", 0)
+        entries = member(choice, "logprobs", "content")
+        cut = result.finish_reason == "length"
+        answer, self.label_mass = readout.read(question.options, text, entries, cut)
+        self._gives_logprobs |= bool(entries)
+        thought = readout.is_thinking(text) or any(choice["message"].get(k) for k in ("reasoning", "reasoning_content"))
+        if answer.error and cut and not wordy and (thought or not self._gives_logprobs):
+            self.habits = replace(self.habits, wordy=True)
+            return await self.ask(request)
+        return Response({name: answer}, result.version, reply.usage)
+
+    async def chat(self, request: ChatRequest, logprobs: bool) -> chat.ChatResult:
+        body = chat.encode_request(request, self._settings.model)
+        # Under max_cost a reply needs a longest length, or its cost would have none.
+        cap = self._settings.max_tokens or (_CAPPED_REPLY_TOKENS if self._endpoint.meter.limited else None)
+        if cap and request.max_tokens is None:
+            body["max_tokens"] = cap
+        if logprobs and self._settings.logprobs:
+            body |= {"logprobs": True, "top_logprobs": 1}  # some servers send none without it
+        reply = await self._post(body)
+        await self._window.check(body["messages"], reply.usage.input_tokens, body.get("tools"))
+        result = replace(chat.decode_reply(reply.body), usage=reply.usage)
+        if result.finish_reason == "length" and cap and request.max_tokens is None:
+            return replace(result, message=None, error=f"the reply was cut at {cap} tokens: raise max_tokens")
+        return result
+
+    def _menu_body(self, request: Request, wordy: bool) -> dict[str, Any]:
+        length = (self._settings.max_tokens or _TEXT_TOKENS) if wordy else LABEL_TOKENS
+        body = {"model": self._settings.model, "messages": self._menu.messages(request)}
+        body |= {"max_tokens": length, "temperature": 0, **_THINKING_OFF}
+        return body | {"logprobs": True, "top_logprobs": 20} if self._settings.logprobs else body
+
+    async def _count_tokens(self, messages: list[dict[str, Any]], tools: Any) -> int | None:
+        body = {"model": self._settings.model, "messages": messages, "tools": tools, "max_tokens": 1}
+        return (await self._post(body)).usage.input_tokens
+
+    async def _post(self, body: dict[str, Any]) -> Reply:
+        """A change of habit is kept only once it has worked, so one bad case cannot spoil the rest."""
+        habits = first = self.habits
+        extra = self._settings.extra_body
+        length = max(body.get("max_tokens", 0), *(extra.get(f) or 0 for f in ("max_tokens", "max_completion_tokens")))
+        while True:
+            try:
+                reply = await self._endpoint.post(_shaped(body, habits), length)
+            except Rejected as refusal:
+                if refusal.status not in (400, 403, 422) or not (learnt := _learnt(refusal.hint, body, habits)):
+                    raise
+                habits = learnt
+            else:
+                if habits is not first:
+                    self.habits = replace(habits, wordy=self.habits.wordy)
+                return reply
+
+
+def _shaped(body: dict[str, Any], habits: Habits) -> dict[str, Any]:
+    shaped = {name: value for name, value in body.items() if name.removeprefix("top_") not in habits.refused}
+    if "top_logprobs" in shaped:
+        shaped["top_logprobs"] = min(shaped["top_logprobs"], habits.top_logprobs)
+    if "max_tokens" in shaped:
+        shaped[habits.length_field] = shaped.pop("max_tokens")
+    return shaped
+
+
+def _learnt(hint: str, body: dict[str, Any], habits: Habits) -> Habits | None:
+    """The next thing to try: leave out what the refusal names, or else whatever is least needed."""
+    sent = _shaped(body, habits)
+    if "max_tokens" in sent and "max_completion_tokens" in hint:
+        return replace(habits, length_field="max_completion_tokens")
+    optional = [name for name in _OPTIONAL if name in sent]
+    named = [name for name in optional if name in hint]
+    if "logprobs" in named and sent["top_logprobs"] > 2:
+        asked = sent["top_logprobs"]
+        caps = [int(number) for number in re.findall(r"(?<![\w.])\d{1,2}(?!\w)", hint) if 1 < int(number) < asked]
+        if caps or not re.search("support|unknown|unrecogni|not allowed|not permitted|not enabled", hint):
+            return replace(habits, top_logprobs=max(caps, default=asked // 2))
+    if named or optional:
+        unneeded = [name for name in optional if name in _THINKING_OFF]
+        return replace(habits, refused=habits.refused | set(named[:1] or unneeded or optional[:1]))
+    return None

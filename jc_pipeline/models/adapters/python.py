@@ -1,0 +1,120 @@
+"""The user's own `evaluate(request)`, which takes and returns System One's JSON as dicts."""
+
+import asyncio
+import importlib.util
+import inspect
+import sys
+import time
+import traceback
+from collections.abc import Callable
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+
+from jc_pipeline.calls import ChatRequest, Message
+from jc_pipeline.errors import InputError
+from jc_pipeline.models.asking import MAX_OPTIONS
+from jc_pipeline.models.blocking import LoopThread
+from jc_pipeline.models.endpoint import TOO_LARGE
+from jc_pipeline.models.failures import CallFailed, TooLarge
+from jc_pipeline.models.meter import WAIT_S, Meter
+from jc_pipeline.models.wire import chat, systemone
+from jc_pipeline.models.wire.validation import parsed, usage_of
+from jc_pipeline.questions import Request, Response, Usage
+from jc_pipeline.study.digest import digest
+from jc_pipeline.study.settings.models import ModelSettings
+
+_REPLY_TOKENS = 4096
+
+
+class PythonAdapter:
+    max_questions = 400
+    max_options = MAX_OPTIONS
+
+    def __init__(self, name: str, settings: ModelSettings, meter: Meter, source: Path | Any) -> None:
+        """`source` is a file, or an object that has the same functions."""
+        self._name = name
+        self._settings = settings
+        self._meter = meter
+        self._source = source
+        self._loop = LoopThread()
+
+    def wire(self, request: Request) -> dict[str, Any]:
+        return systemone.encode_request(request, self._settings.model or self._name) | self._settings.extra_body
+
+    async def ask(self, request: Request) -> Response:
+        body, usage = self._call("evaluate", self.wire(request))
+        return replace(systemone.decode_reply(body, request), usage=usage)
+
+    async def chat(self, request: ChatRequest, logprobs: bool) -> chat.ChatResult:
+        """`chat(request)` takes a chat completions request, and returns a completion or just its text."""
+        wire = chat.encode_request(request, self._settings.model or self._name)
+        body, usage = self._call("chat", wire | {"logprobs": True} if logprobs else wire)
+        if isinstance(body, str):
+            return chat.ChatResult(Message("assistant", body), usage)
+        return replace(chat.decode_reply(body), usage=usage)
+
+    def close(self) -> None:
+        self._loop.close()
+
+    def _call(self, function_name: str, wire: dict[str, Any]) -> tuple[Any, Usage]:
+        """Both ways go through JSON, so the function sees what a server would, and cannot change the cases."""
+        function = self._function(function_name)
+        data = msgspec.json.encode(wire, enc_hook=str)
+        while (held := self._meter.hold(len(data), wire.get("max_tokens", _REPLY_TOKENS))) is None:
+            time.sleep(WAIT_S)
+        usage, started = Usage(), time.perf_counter()
+        try:
+            reply = function(msgspec.json.decode(data))
+            if inspect.iscoroutine(reply):
+                reply = self._loop.run(reply)
+            milliseconds = round((time.perf_counter() - started) * 1000, 3)
+            body = parsed(msgspec.json.encode(reply, enc_hook=_plain_value))
+            usage = replace(usage_of(body), latency_ms=milliseconds)
+        except (Exception, SystemExit, asyncio.CancelledError) as error:
+            if TOO_LARGE.search(str(error).lower()):
+                raise TooLarge from None
+            raise CallFailed(f"{function_name} raised {self._described(error)}") from None
+        finally:
+            usage = self._meter.settle(held, usage)
+        return body, usage
+
+    def _function(self, name: str) -> Callable[[Any], Any]:
+        function: Callable[[Any], Any] | None = getattr(self._code, name, None)
+        if not callable(function):
+            place = self._source if isinstance(self._source, Path) else "the client"
+            raise InputError(f"{self._name}: {place} has no function {name}(request). Define it.")
+        return function
+
+    @cached_property
+    def _code(self) -> Any:
+        if not isinstance(self._source, Path):
+            return self._source
+        spec = importlib.util.spec_from_file_location(f"jcp_model_{digest(str(self._source))}", self._source)
+        if spec is None or not self._source.is_file():
+            raise InputError(f"{self._name}: {self._source} is not a Python file. Correct its path.")
+        module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+        if str(self._source.parent) not in sys.path:
+            sys.path.append(str(self._source.parent))
+        try:
+            # Compiled afresh: cached bytecode misses an edit of the same length within the same second.
+            exec(compile(self._source.read_bytes(), self._source, "exec"), module.__dict__)
+        except (Exception, SystemExit) as error:
+            cause = f"loading it raised {self._described(error)}. Run it with python to see why."
+            raise InputError(f"{self._source}: {cause}") from None
+        return module
+
+    def _described(self, error: BaseException) -> str:
+        """Its kind and place only: the message may quote a key or a service's reply."""
+        frames = traceback.extract_tb(error.__traceback__)
+        lines = [frame.lineno for frame in frames if frame.filename == str(self._source)]
+        line = lines[-1] if lines else getattr(error, "lineno", None)
+        return type(error).__name__ + (f" at line {line}" if line else "")
+
+
+def _plain_value(value: Any) -> Any:
+    """NumPy's numbers and the SDKs' reply objects."""
+    return value.tolist() if hasattr(value, "tolist") else value.model_dump(mode="json")

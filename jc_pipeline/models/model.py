@@ -1,0 +1,151 @@
+"""What stands behind a name in a study: its adapter and its version."""
+
+import asyncio
+import threading
+import time
+from collections.abc import Callable, Coroutine
+from functools import cached_property
+from pathlib import Path
+from typing import Any, TypeVar
+
+from jc_pipeline.calls import ChatRequest
+from jc_pipeline.errors import InputError
+from jc_pipeline.models.adapters.python import PythonAdapter
+from jc_pipeline.models.asking import Adapter, Asker
+from jc_pipeline.models.blocking import without_waiting
+from jc_pipeline.models.checkpoints import code_version, content_version
+from jc_pipeline.models.endpoint import Endpoint
+from jc_pipeline.models.meter import Meter
+from jc_pipeline.models.remote import Remote, Shared
+from jc_pipeline.models.versions import Versions
+from jc_pipeline.models.wire.chat import ChatResult
+from jc_pipeline.questions import Request, Response
+from jc_pipeline.study.settings.models import ModelSettings
+
+Result = TypeVar("Result")
+
+_LOOK_AGAIN_S = 60
+
+
+class RemoteModel:
+    def __init__(self, endpoint: Endpoint, settings: ModelSettings, root: Path, cache: Path | None) -> None:
+        self._watched = root / Path(settings.watch).expanduser() if settings.watch else None
+        self._versions = Versions(settings.model or endpoint.name, cache and cache / "version.json")
+        self._looked_at: float | None = None
+        self._shared = Shared()
+        self.remote = Remote(endpoint, settings, self._versions)
+        self.asker = Asker(self.remote, settings, at_once=True)
+        self.ask = self.asker.ask
+        self.chat = self.remote.chat
+        self.wire = self.remote.wire
+        self.replied = self._versions.replied
+
+    @property
+    def version(self) -> str | None:
+        """The version whose cached answers hold."""
+        return self._versions.known
+
+    @property
+    def settled(self) -> bool:
+        """Whether `version` can be used without asking the server."""
+        if self._looked_at is None:
+            return self._versions.pinned and self._watched is None
+        return time.monotonic() - self._looked_at < _LOOK_AGAIN_S
+
+    async def settle(self, afresh: bool = False) -> None:
+        await self._shared.once("version", lambda: self._look(may_ask=afresh or self._looked_at is None))
+
+    async def current_version(self) -> str:
+        await self.settle(afresh=True)
+        if self.version is None:
+            await self.remote.ask_version()
+        return self.version or self._versions.named(self._versions.asked_for)
+
+    async def _look(self, may_ask: bool) -> None:
+        if self._watched:
+            self._versions.watched = await asyncio.to_thread(content_version, self._watched)
+        if not self._versions.pinned:
+            await self.remote.look_up_version(may_ask)
+        self._looked_at = time.monotonic()
+
+
+class InProcessModel:
+    """The user's Python or an ONNX model. Its coroutines never suspend."""
+
+    def __init__(
+        self, name: str, settings: ModelSettings, meter: Meter, root: Path, cache: Path | None, client: Any
+    ) -> None:
+        self._name = name
+        self._settings = settings
+        self._meter = meter
+        self._root = root
+        self._client = client
+        # An object in memory has no files, so its replies name its version, as a server's do.
+        self._versions = None if client is None else Versions(name, cache and cache / "version.json")
+        self._places = threading.Semaphore(settings.concurrency or 1)
+        self._loading = threading.Lock()
+        self._adapter: Adapter | None = None
+
+    @property
+    def version(self) -> str | None:
+        return self._versions.known if self._versions else self._loaded_version
+
+    def replied(self, reported: str | None) -> str:
+        return self._versions.replied(reported) if self._versions else self._loaded_version
+
+    def current_version(self) -> str:
+        if self._versions:
+            return self._versions.known or self._name
+        settings = self._settings
+        if settings.api == "local":
+            from jc_pipeline.models.adapters.local import current_version
+
+            return current_version(settings, self._root)
+        watched = [content_version(self._root / Path(settings.watch).expanduser())] if settings.watch else []
+        return "@".join([self._script.name, code_version(self._script), *watched])
+
+    @cached_property
+    def asker(self) -> Asker:
+        return Asker(self.adapter, self._settings, at_once=False)
+
+    @property
+    def adapter(self) -> Adapter:
+        with self._loading:
+            if self._adapter is None and self._settings.api == "local":
+                from jc_pipeline.models.adapters.local import LocalAdapter
+
+                self._adapter = LocalAdapter(self._settings, self._root, self._loaded_version)
+            elif self._adapter is None:
+                source = self._script if self._client is None else self._client
+                self._adapter = PythonAdapter(self._name, self._settings, self._meter, source)
+            return self._adapter
+
+    def wire(self, request: Request) -> dict[str, Any]:
+        return self.adapter.wire(request)
+
+    async def ask(self, request: Request) -> Response:
+        return self._run(lambda: self.asker.ask(request))
+
+    async def chat(self, request: ChatRequest, logprobs: bool) -> ChatResult:
+        adapter = self.adapter
+        if not isinstance(adapter, PythonAdapter):
+            raise InputError(f"{self._name} only answers typed questions. This needs a model with api: chat.")
+        return self._run(lambda: adapter.chat(request, logprobs))
+
+    def close(self) -> None:
+        if isinstance(self._adapter, PythonAdapter):
+            self._adapter.close()
+
+    def _run(self, work: Callable[[], Coroutine[Any, Any, Result]]) -> Result:
+        with self._places:
+            return without_waiting(work())
+
+    @cached_property
+    def _loaded_version(self) -> str:
+        return self.current_version()
+
+    @property
+    def _script(self) -> Path:
+        if not self._settings.path:
+            raise InputError(f"{self._name}: api: python needs a path to a file that defines evaluate(request).")
+        return self._root / Path(self._settings.path).expanduser()

@@ -1,0 +1,116 @@
+"""How many calls are in flight, and how fast they start."""
+
+import asyncio
+import time
+from collections import deque
+from pathlib import Path
+
+from jc_pipeline.study.atomic import private_folder
+
+DEFAULT_CEILING = 128
+_START = 4
+
+
+class Gate:
+    """Lets in as many calls as a server keeps up with.
+
+    The limit doubles while latency holds, since a longer queue at the server would only spoil the timings. It halves
+    when the server pushes back, and from then on grows by one a round.
+    """
+
+    def __init__(self, stated: int | None) -> None:
+        self.limit = stated or _START
+        self._stated = stated
+        self._active = 0
+        self._waiting: deque[asyncio.Future[None]] = deque()
+        self._round: list[float] = []
+        self._best = float("inf")
+        self._cut_at = 0.0
+        self._throttled = False
+
+    async def enter(self, first: bool = False) -> None:
+        if self._active < self.limit and (first or not self._waiting):
+            self._active += 1
+            return
+        turn = asyncio.get_running_loop().create_future()
+        (self._waiting.appendleft if first else self._waiting.append)(turn)
+        try:
+            await turn
+        except asyncio.CancelledError:
+            if not turn.cancelled():
+                self.leave()
+            raise
+
+    def leave(self) -> None:
+        self._active -= 1
+        while self._waiting and self._active < self.limit:
+            if not (turn := self._waiting.popleft()).done():
+                self._active += 1
+                turn.set_result(None)
+
+    async def make_room(self) -> None:
+        """After a cut, a call that holds a place goes back to the head of the queue."""
+        if self._active > self.limit:
+            self.leave()
+            try:
+                await self.enter(first=True)
+            except asyncio.CancelledError:
+                self._active += 1  # the caller will still leave
+                raise
+
+    def answered(self, seconds: float) -> None:
+        self._round.append(seconds)
+        if len(self._round) < max(self.limit, _START):
+            return
+        mean = sum(self._round) / len(self._round)
+        self._round.clear()
+        self._best = min(self._best, mean)
+        if self._stated or mean < 1.5 * self._best + 0.01:
+            if self._waiting:
+                grown = self.limit + 1 if self._throttled else self.limit * 2
+                self.limit = min(grown, self._stated or DEFAULT_CEILING)
+        elif self.limit <= _START:
+            self._best *= 1.05  # the requests may have become longer
+        elif mean > 3 * self._best + 0.05:
+            self.limit = max(_START, self.limit * 3 // 4)
+
+    def pushed_back(self, sent_at: float, throttled: bool) -> None:
+        """Calls that were sent before the last cut say nothing about the new limit."""
+        self._throttled |= throttled
+        if sent_at > self._cut_at:
+            self.limit = max(1 if throttled else min(self.limit, _START), self.limit // 2)
+            self._cut_at = time.perf_counter()
+            self._round.clear()
+
+
+class RateLimit:
+    """Spaces calls evenly. With a file, the next free moment is shared by every process that can see it."""
+
+    def __init__(self, requests_per_minute: float | None, tokens_per_minute: float | None, file: Path | None) -> None:
+        self._per_request = 60 / requests_per_minute if requests_per_minute else 0.0
+        self._per_token = 60 / tokens_per_minute if tokens_per_minute else 0.0
+        self._file = file
+        self._free_at = 0.0
+
+    def wait_for(self, tokens: int) -> float:
+        """Book a turn, and return the seconds until it."""
+        interval = max(self._per_request, self._per_token * tokens)
+        if not interval:
+            return 0.0
+        if self._file is None:
+            return self._book(interval)
+        from filelock import FileLock
+
+        with FileLock(private_folder(self._file.parent) / f"{self._file.name}.lock", mode=0o600):
+            self._file.touch(0o600)
+            self._free_at = int.from_bytes(self._file.read_bytes()[:8]) / 1e6
+            wait = self._book(interval)
+            self._file.write_bytes(round(self._free_at * 1e6).to_bytes(8))
+        return wait
+
+    def _book(self, interval: float) -> float:
+        now = time.time()
+        # A run that was killed leaves its bookings behind, and another machine's clock may be wrong.
+        start = min(max(now, self._free_at), now + interval * DEFAULT_CEILING * 16)
+        self._free_at = start + interval
+        return start - now

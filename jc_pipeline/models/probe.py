@@ -1,0 +1,206 @@
+"""Finding out which API an address speaks and how well, with questions that hold nothing of the user's."""
+
+import os
+import re
+import statistics
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from pydantic import ValidationError
+
+from jc_pipeline.errors import InputError
+from jc_pipeline.models.adapters.chat import ChatAdapter
+from jc_pipeline.models.blocking import run_alone
+from jc_pipeline.models.endpoint import Endpoint, key_variable
+from jc_pipeline.models.failures import CallFailed, ModelStopped
+from jc_pipeline.models.hosted import beside, call_url, completed, hosted_settings, named_route, on_this_machine
+from jc_pipeline.models.meter import Meter
+from jc_pipeline.models.readout import OFF_MENU
+from jc_pipeline.models.remote import CANARY, Remote
+from jc_pipeline.models.transport import Lost
+from jc_pipeline.models.versions import Versions, listed_models
+from jc_pipeline.questions import NOUL_OPTIONS, Question, Request, Response
+from jc_pipeline.study.settings.models import ModelSettings
+
+_API_OF_ROUTE = {"chat/completions": "chat", "decisions": "decisions"}
+_OWN_SERVERS = ("llamacpp", "vllm", "library")  # `owned_by` in llama.cpp, vLLM and Ollama
+_TEAM = Question("choice", "Which team should take this message?", ("billing", "shipping", "passwords"))
+_THANKS = Question("noul", "The writer is saying thank you.", NOUL_OPTIONS)
+_MOOD = Question("score", "How happy is the writer?", ("unhappy", "neutral", "happy"))
+_EASY = (
+    ("My parcel has not arrived.", _TEAM, "shipping"),
+    ("I was charged twice.", _TEAM, "billing"),
+    ("Thanks so much for your help!", _THANKS, "true"),
+    ("Where is the station?", _THANKS, "false"),
+    ("This is wonderful. I love it!", _MOOD, "happy"),
+)
+
+
+class Probe(msgspec.Struct):
+    """`label_mass` and `top_logprobs` are None except for a chat model that gives logprobs."""
+
+    api: str
+    version: str | None
+    logprobs: bool
+    top_logprobs: int | None
+    label_mass: float | None
+    wordy: bool
+    latency_ms: float | None
+    asked: int
+    readable: int
+    right: int
+    price_in: float | None
+    price_out: float | None
+    settings: dict[str, Any]
+
+
+def candidate_from_flag(flag: str, root: Path | None = None) -> tuple[str, ModelSettings]:
+    """NAME=URL[,MODEL]. In place of the URL: a hosted model, a Python file, local:MODEL or student.
+
+    A path inside `root`, the study's folder, is made relative to it.
+    """
+    name, _, target = (part.strip() for part in flag.partition("="))
+    if not re.fullmatch(r"\w[\w.-]*", name) or not target:
+        raise InputError("a model is given as NAME=URL[,MODEL], such as qwen=http://127.0.0.1:8000/v1,qwen3-4b.")
+    if target == "student":
+        return name, ModelSettings(api="student")
+    if target.startswith("local:"):
+        source = target.removeprefix("local:")
+        if Path(source).expanduser().is_dir():
+            return name, ModelSettings(api="local", path=_portable(source, root))
+        return name, ModelSettings(api="local", model=source or "?")
+    if target.endswith(".py") and "://" not in target:
+        return name, ModelSettings(api="python", path=_portable(target, root))
+    if hosted := hosted_settings(target):
+        return name, hosted.model_copy(update=_own_key(name))
+    url, _, model = (part.strip() for part in target.partition(","))
+    return name, discover(name, url, model or None)
+
+
+def discover(
+    name: str,
+    url: str,
+    model: str | None,
+    *,
+    api: str | None = None,
+    key_env: str | None = None,
+    key: str | None = None,
+) -> ModelSettings:
+    """The settings of the first API that answers. Typed APIs come first: their server knows the model's own prompt."""
+    given = {"url": url or "?", "model": model} | ({"key_env": key_env} if key_env else _own_key(name))
+    try:
+        given["url"] = ModelSettings.model_validate({"api": "chat", **given}).url
+    except ValidationError as error:
+        raise InputError(f"{name}: {error.errors()[0]['msg'].removeprefix('Value error, ')}") from None
+    return run_alone(_discover(name, given, api, key))
+
+
+def probe(name: str, settings: ModelSettings) -> Probe:
+    return run_alone(_probe(name, settings))
+
+
+def _own_key(name: str) -> dict[str, Any]:
+    return {"key_env": key_variable(name)} if os.environ.get(key_variable(name)) else {}
+
+
+def _portable(given: str, root: Path | None) -> str:
+    path = Path(given).expanduser().resolve()
+    if not path.exists():
+        raise InputError(f"{path} does not exist. Correct the path.")
+    return (path.relative_to(root) if root and path.is_relative_to(root) else path).as_posix()
+
+
+def _remote(name: str, settings: ModelSettings, key: str | None = None) -> Remote:
+    settings = completed(settings)
+    return Remote(Endpoint(name, settings, Meter(name, settings, None), key, None), settings, Versions(name, None))
+
+
+async def _discover(name: str, given: dict[str, Any], api: str | None, key: str | None) -> ModelSettings:
+    url = given["url"]
+    listed = await _listing(_remote(name, ModelSettings(api="chat", **given), key), url)
+    given["model"] = given["model"] or ("jev-latest" if "jev-latest" in listed else None)
+    if given["model"] is None and len(listed) == 1:
+        given["model"] = next(iter(listed))
+    if on_this_machine(url) and any(entry.get("owned_by") in _OWN_SERVERS for entry in listed.values()):
+        given |= {"price_in": 0, "price_out": 0}
+    outcomes: list[str] = []
+    stop: ModelStopped | None = None
+    for kind, address in _guesses(url, api):
+        settings = ModelSettings(**given | {"api": kind, "url": address})
+        remote = _remote(name, settings.model_copy(update={"retries": 2}), key)
+        try:
+            answer = (await remote.unwatched(CANARY)).answers["colour"]
+            if answer.error in (None, OFF_MENU):
+                return settings
+            outcome = "no answer"
+        except ModelStopped as error:  # some gateways refuse the key on any route that they lack
+            stop = error
+            continue
+        except CallFailed as failure:
+            if isinstance(failure, Lost) and (failure.timed_out or not failure.sent):
+                raise remote.dead(failure) from None
+            outcome = str(failure)
+        finally:
+            await remote.endpoint.close()
+        outcomes.append(f"{named_route(remote.endpoint.url)}: {outcome}")
+    if stop:
+        raise stop
+    advice = "Check the URL and the model's name." if given["model"] else "Check the URL, and name a model."
+    raise ModelStopped(f"{name}: no API answered at {url} ({'; '.join(outcomes)}). {advice}")
+
+
+async def _listing(remote: Remote, url: str) -> dict[str, dict[str, Any]]:
+    try:
+        return listed_models(await remote.endpoint.get(beside(url, "models")))
+    except CallFailed:
+        return {}
+    finally:
+        await remote.endpoint.close()
+
+
+def _guesses(url: str, api: str | None) -> list[tuple[str, str]]:
+    if route := named_route(url):
+        # OpenRouter's /api/alpha/decisions takes System One's shape, despite its name.
+        kinds = [_API_OF_ROUTE.get(route, "systemone"), *(["systemone"] if route == "decisions" else [])]
+        guesses = [(kind, url) for kind in kinds]
+    else:
+        gateways = [("systemone", beside(call_url(url, "systemone"), route)) for route in ("evaluate", "decide")]
+        guesses = [("systemone", url), ("decisions", url), ("chat", url), *gateways]
+    return [guess for guess in guesses if api in (None, guess[0])] or [(str(api), url)]
+
+
+async def _probe(name: str, settings: ModelSettings) -> Probe:
+    remote = _remote(name, settings)
+    chat = remote.adapter if isinstance(remote.adapter, ChatAdapter) else None
+    responses: list[Response] = []
+    masses = []
+    try:
+        for state, question, _ in _EASY:
+            try:
+                responses.append(await remote.ask(Request(state, {"easy": question})))
+            except CallFailed:
+                responses.append(Response({}))
+                continue
+            if chat and chat.label_mass is not None:
+                masses.append(chat.label_mass)
+    finally:
+        await remote.endpoint.close()
+    answers = [response.answers.get("easy") for response in responses]
+    latencies = [response.usage.latency_ms for response in responses if response.usage.latency_ms is not None]
+    price = remote.endpoint.meter.price
+    return Probe(
+        api=settings.api,
+        version=next((response.version for response in responses if response.version), None),
+        logprobs=bool(masses) or any(answer and answer.probabilities for answer in answers),
+        top_logprobs=chat.habits.top_logprobs if chat and masses else None,
+        label_mass=statistics.mean(masses) if masses else None,
+        wordy=bool(chat and chat.habits.wordy),
+        latency_ms=statistics.median(latencies) if latencies else None,
+        asked=len(_EASY),
+        readable=sum(bool(answer and answer.answer) for answer in answers),
+        right=sum(bool(answer and answer.answer == easy[2]) for answer, easy in zip(answers, _EASY, strict=True)),
+        price_in=price.input if price else None,
+        price_out=price.output if price else None,
+        settings=settings.model_dump(exclude_defaults=True),
+    )

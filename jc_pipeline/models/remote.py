@@ -1,0 +1,145 @@
+"""A model behind a URL: its version, and telling a bad case from a dead endpoint."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from typing import Any, TypeVar
+
+from jc_pipeline.calls import ChatRequest
+from jc_pipeline.errors import InputError, JcpError
+from jc_pipeline.models.adapters.chat import ChatAdapter
+from jc_pipeline.models.adapters.typed import TypedAdapter
+from jc_pipeline.models.endpoint import Endpoint
+from jc_pipeline.models.failures import CallFailed, ModelStopped, Rejected, TooLarge, TooManyOptions
+from jc_pipeline.models.hosted import beside, on_this_machine
+from jc_pipeline.models.transport import Lost
+from jc_pipeline.models.versions import Versions
+from jc_pipeline.models.wire.chat import ChatResult
+from jc_pipeline.questions import Question, Request, Response
+from jc_pipeline.study.settings.models import ModelSettings
+
+Result = TypeVar("Result")
+
+# The question that any working model can be asked. It holds nothing of the user's.
+CANARY = Request("The sky is blue.", {"colour": Question("choice", "Which colour is named?", ("red", "blue", "green"))})
+
+_FAILURES_BEFORE_DOUBT = 8
+_ALIAS_TRUSTED_S = 3600
+
+
+class Shared:
+    """Work that is done once for all who ask for it while it is under way."""
+
+    def __init__(self) -> None:
+        self._under_way: dict[Any, asyncio.Future[Any]] = {}
+
+    async def once(self, name: str, work: Callable[[], Awaitable[Result]]) -> tuple[Result, bool]:
+        """The result, and whether someone else did the work."""
+        loop = asyncio.get_running_loop()
+        while (other := self._under_way.get((loop, name))) is not None:
+            result, error = await asyncio.shield(other)
+            if error is None:
+                return result, True
+            if not isinstance(error, asyncio.CancelledError):
+                raise error
+        outcome = self._under_way[loop, name] = loop.create_future()
+        try:
+            result = await work()
+        except BaseException as error:
+            outcome.set_result((None, error))
+            raise
+        else:
+            outcome.set_result((result, None))
+            return result, False
+        finally:
+            del self._under_way[loop, name]
+
+
+class Remote:
+    def __init__(self, endpoint: Endpoint, settings: ModelSettings, versions: Versions) -> None:
+        self.endpoint = endpoint
+        self.adapter = ChatAdapter(endpoint, settings) if settings.api == "chat" else TypedAdapter(endpoint, settings)
+        self.max_questions = self.adapter.max_questions
+        self.max_options = self.adapter.max_options
+        self.wire = self.adapter.wire
+        self._versions = versions
+        self._shared = Shared()
+        self._failures = 0
+
+    async def ask(self, request: Request) -> Response:
+        return await self._watched(lambda: self.adapter.ask(request))
+
+    async def chat(self, request: ChatRequest, logprobs: bool) -> ChatResult:
+        adapter = self.adapter
+        if not isinstance(adapter, ChatAdapter):
+            raise InputError(f"{self.endpoint.name} only answers typed questions. This needs a model with api: chat.")
+        return await self._watched(lambda: adapter.chat(request, logprobs))
+
+    async def look_up_version(self, may_ask: bool) -> None:
+        """Read the server's list of models. An alias that the list does not explain takes one tiny call.
+
+        If the server cannot be reached, what it said last time stands, and cached answers can still be used.
+        """
+        versions = self._versions
+        was_known = versions.seen.reported is not None
+        with suppress(CallFailed, JcpError):
+            explained = versions.listed(await self.endpoint.get(beside(self.endpoint.url, "models")))
+            recent = versions.seen.reported and time.time() - versions.seen.confirmed_at < _ALIAS_TRUSTED_S
+            if may_ask and was_known and not explained and (on_this_machine(self.endpoint.url) or not recent):
+                await self.ask_version()
+
+    async def ask_version(self) -> None:
+        try:
+            response = await self.unwatched(CANARY)
+        except Lost as failure:
+            raise self.dead(failure) from None
+        except CallFailed:
+            return
+        if response.version or not response.answers["colour"].error:
+            self._versions.replied(response.version)
+
+    async def unwatched(self, request: Request) -> Response:
+        """A call that goes ahead of the queue, and whose failure is the caller's to judge."""
+        return await self._inside_gate(lambda: self.adapter.ask(request), first=True)
+
+    async def _inside_gate(self, call: Callable[[], Awaitable[Result]], first: bool = False) -> Result:
+        """The request is built only on entry, so it has the benefit of what earlier calls learnt."""
+        gate = self.endpoint.gate
+        await gate.enter(first)
+        try:
+            return await call()
+        finally:
+            gate.leave()
+
+    async def _watched(self, call: Callable[[], Awaitable[Result]]) -> Result:
+        """After a run of failures the canary decides, for the cases may be at fault, as on a re-run of failed ones."""
+        try:
+            result = await self._inside_gate(call)
+        except (TooLarge, TooManyOptions):
+            raise
+        except CallFailed as failure:
+            if isinstance(failure, Lost) and not failure.sent:
+                raise self.dead(failure) from None
+            self._failures += 1
+            if not self.endpoint.has_answered or self._failures >= _FAILURES_BEFORE_DOUBT:
+                await self._shared.once("alive", self._check_alive)
+            raise
+        self._failures = 0
+        return result
+
+    async def _check_alive(self) -> None:
+        try:
+            await self.unwatched(CANARY)
+        except CallFailed as failure:
+            raise self.dead(failure) from None
+        self._failures = 0
+
+    def dead(self, failure: CallFailed) -> ModelStopped:
+        if isinstance(failure, Rejected):
+            advice = "Check its url, model and api with `jcp probe`."
+        elif isinstance(failure, Lost) and failure.timed_out:
+            advice = "Check the server, or raise timeout_s."
+        else:
+            advice = "Check that the server is up, and run again to resume."
+        return self.endpoint.stop(ModelStopped(f"{self.endpoint.name}: {self.endpoint.url} gave {failure}. {advice}"))

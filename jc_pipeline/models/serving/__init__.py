@@ -1,0 +1,1 @@
+"""Downloading models and serving them on this machine."""

@@ -1,0 +1,120 @@
+"""OpenAI's chat completions, which nearly every provider and local server speaks."""
+
+import re
+from typing import Any
+
+import msgspec
+
+from jc_pipeline.calls import ChatRequest, Message, Tool, ToolCall
+from jc_pipeline.models.wire import validation
+from jc_pipeline.models.wire.validation import as_text, is_number, member
+from jc_pipeline.questions import Usage
+
+
+class TokenLogprob(msgspec.Struct, frozen=True, array_like=True, gc=False):
+    token: str
+    logprob: float
+
+
+class ChatResult(msgspec.Struct, frozen=True, omit_defaults=True):
+    """A reply, or else an `error`. `logprobs` is None unless the server gave a sound one for every token."""
+
+    message: Message | None = None
+    usage: Usage = Usage()
+    version: str | None = None
+    logprobs: list[TokenLogprob] | None = None
+    finish_reason: str | None = None
+    error: str | None = None
+    cached: bool = False
+
+
+def encode_request(request: ChatRequest, model: str | None) -> dict[str, Any]:
+    body: dict[str, Any] = {"model": model, "messages": _encode_messages(request.messages)}
+    if request.tools:
+        body["tools"] = [_encode_tool(tool) for tool in request.tools]
+        if request.tool_choice in ("auto", "required", "none"):
+            body["tool_choice"] = request.tool_choice
+        elif request.tool_choice:
+            body["tool_choice"] = {"type": "function", "function": {"name": request.tool_choice}}
+    if request.response_schema:
+        schema = {"name": "reply", "schema": request.response_schema}
+        body["response_format"] = {"type": "json_schema", "json_schema": schema}
+    elif request.response_schema is not None:
+        body["response_format"] = {"type": "json_object"}
+    sampling = {"temperature": request.temperature, "max_tokens": request.max_tokens}
+    return body | {name: value for name, value in sampling.items() if value is not None}
+
+
+def _encode_tool(tool: Tool) -> dict[str, Any]:
+    parameters = tool.parameters or {"type": "object", "properties": {}}
+    return {
+        "type": "function",
+        "function": {"name": tool.name, "description": tool.description, "parameters": parameters},
+    }
+
+
+def _encode_messages(messages: list[Message]) -> list[dict[str, Any]]:
+    """Some dialects log no call ids. This API needs them, so results are matched to calls by name and order."""
+    encoded = []
+    unanswered: dict[str, ToolCall] = {}
+    for position, message in enumerate(messages):
+        wire: dict[str, Any] = {"role": message.role, "content": message.content}
+        if message.tool_calls:
+            unanswered = {}
+            for number, call in enumerate(message.tool_calls):
+                usable = call.id and call.id not in unanswered
+                unanswered[str(call.id) if usable else f"call{position % 1000:03}{number:02}"] = call
+            wire |= {"content": message.content or None, "tool_calls": [_encode_call(*c) for c in unanswered.items()]}
+        elif message.role == "tool" and unanswered:
+            named = [call_id for call_id, call in unanswered.items() if call.name == message.name]
+            call_id = message.tool_call_id if message.tool_call_id in unanswered else (named or list(unanswered))[0]
+            del unanswered[call_id]
+            wire["tool_call_id"] = call_id
+        elif message.role == "tool":
+            wire = {"role": "user", "content": f"Result of {message.name or 'a tool'}:\n{message.content}"}
+        encoded.append(wire)
+    return encoded
+
+
+def _encode_call(call_id: str, call: ToolCall) -> dict[str, Any]:
+    function = {"name": call.name, "arguments": as_text(call.arguments) or "{}"}
+    return {"id": call_id, "type": "function", "function": function}
+
+
+def decode_reply(body: Any) -> ChatResult:
+    """Never raises: a reply that cannot be read becomes an error."""
+    usage, version = validation.usage_of(body), validation.version_of(body)
+    choice = member(body, "choices", 0)
+    wire = member(choice, "message")
+    calls = member(wire, "tool_calls") or []
+    named = isinstance(calls, list) and all(isinstance(member(call, "function", "name"), str) for call in calls)
+    if not isinstance(wire, dict) or not named:
+        return ChatResult(usage=usage, version=version, error="invalid reply: it holds no message")
+    content = wire.get("content")
+    if isinstance(content, list):
+        content = "".join(as_text(member(part, "text")) for part in content)
+    if not content and not calls and wire.get("refusal"):
+        return ChatResult(usage=usage, version=version, error=validation.REFUSED)
+    message = Message("assistant", as_text(content), [_decode_call(call) for call in calls])
+    reason = as_text(choice.get("finish_reason"))
+    return ChatResult(
+        message, usage, version, _token_logprobs(choice), reason if re.fullmatch(r"\w+", reason) else None
+    )
+
+
+def _decode_call(wire: dict[str, Any]) -> ToolCall:
+    arguments = wire["function"].get("arguments")
+    if isinstance(arguments, str):
+        decoded = validation.parsed(arguments.encode(errors="replace") or b"{}")
+        arguments = arguments if decoded is None else decoded
+    return ToolCall(wire["function"]["name"], arguments, as_text(wire.get("id")) or None)
+
+
+def _token_logprobs(choice: Any) -> list[TokenLogprob] | None:
+    entries = member(choice, "logprobs", "content")
+    if not isinstance(entries, list):
+        return None
+    pairs = [(member(entry, "token"), member(entry, "logprob")) for entry in entries]
+    if not all(isinstance(token, str) and is_number(logprob) and logprob < 1e-3 for token, logprob in pairs):
+        return None
+    return [TokenLogprob(token, min(0.0, float(logprob))) for token, logprob in pairs] or None

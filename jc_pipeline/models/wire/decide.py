@@ -1,0 +1,43 @@
+"""The /v1/decide route of open-spark-Jev gateways."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from jc_pipeline.models.wire import validation
+from jc_pipeline.models.wire.validation import as_text, member
+from jc_pipeline.questions import Answer, Question, Request, Response
+
+_SIDES = {"yes": "true", "no": "false"}
+
+
+def encode_request(request: Request, model: str | None) -> dict[str, Any]:
+    questions = [_encode_question(name, question) for name, question in request.questions.items()]
+    return {"model": model, "state": request.state, "questions": questions}
+
+
+def _encode_question(name: str, question: Question) -> dict[str, Any]:
+    wire: dict[str, Any] = {"id": name, "type": question.type, "instructions": as_text(question.instructions)}
+    defined = {option: as_text(question.descriptions.get(option)) for option in question.options}
+    if question.type == "noul":
+        sides = "".join(f"\n{side.capitalize()} means: {text}" for side, text in defined.items() if text)
+        return wire | {"type": "boolean", "instructions": wire["instructions"] + sides}
+    entries, key = ("options", "id") if question.type == "choice" else ("levels", "value")
+    return wire | {entries: [{key: option, "definition": text or option} for option, text in defined.items()]}
+
+
+def decode_reply(body: Any, request: Request) -> Response:
+    answers = {
+        name: _decode_answer(member(body, "decisions", name), question) for name, question in request.questions.items()
+    }
+    return Response(answers, validation.version_of(body), validation.usage_of(body))
+
+
+def _decode_answer(wire: Any, question: Question) -> Answer:
+    if not isinstance(wire, Mapping):
+        return Answer(error=validation.NO_ANSWER)
+    picked, shares = wire.get("selected"), wire.get("probabilities")
+    if question.type == "noul":
+        picked = _SIDES.get(as_text(picked).lower(), picked)
+        if isinstance(shares, Mapping):
+            shares = {_SIDES.get(side.lower(), side): share for side, share in shares.items()}
+    return validation.option_answer(question.options, picked, shares)

@@ -1,0 +1,153 @@
+"""The checks that every reply passes before it counts as an answer."""
+
+import json
+import math
+import unicodedata
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import msgspec
+
+from jc_pipeline.questions import Answer, Usage
+
+SUM_TOLERANCE = 0.05
+# Hosted models round to two decimals, so the pick can trail the top by a step.
+ROUNDING = 0.005
+
+NO_ANSWER = "no answer to this question"
+REFUSED = "the model refused"
+
+
+class WireError(ValueError):
+    """A request that is not in the shape of its API."""
+
+
+def parsed(body: bytes) -> Any:
+    """The JSON value, or None."""
+    try:
+        return msgspec.json.decode(body)
+    except (ValueError, RecursionError):
+        try:
+            return json.loads(body)  # servers written in Python send NaN and -Infinity
+        except (ValueError, RecursionError):
+            return None
+
+
+def as_text(value: Any) -> str:
+    if value is None:
+        return ""
+    return value if isinstance(value, str) else msgspec.json.encode(value, enc_hook=str).decode()
+
+
+def is_number(value: Any) -> bool:
+    return isinstance(value, int | float) and not isinstance(value, bool) and -1e300 < value < 1e300
+
+
+def member(value: Any, *path: str | int) -> Any:
+    """A value deep in a reply, or None where the reply has another shape."""
+    try:
+        for step in path:
+            value = value[step]
+    except (LookupError, TypeError):
+        return None
+    return value
+
+
+def invalid(cause: str) -> Answer:
+    return Answer(error=f"invalid reply: {cause}")
+
+
+def yes_no_answer(yes: Any) -> Answer:
+    if not is_number(yes) or not 0 <= yes <= 1:
+        return invalid("the probability is not between 0 and 1")
+    return Answer("true" if yes >= 0.5 else "false", {"true": float(yes), "false": round(1.0 - yes, 15)})
+
+
+def option_answer(options: Sequence[str], picked: Any, probabilities: Any) -> Answer:
+    """An answer from a pick, probabilities or both. Probabilities are kept as given, never repaired."""
+    option = None if picked is None else _option_named(picked, options)
+    if picked is not None and option is None:
+        return invalid("the answer is not one of the options")
+    if probabilities is None or probabilities == {}:
+        return Answer(option) if option is not None else invalid("it holds no answer")
+    shares = _distribution(options, probabilities)
+    if isinstance(shares, str):
+        return invalid(shares)
+    top = max(shares, key=shares.__getitem__)
+    if option is not None and shares[option] < shares[top] - 2.2 * ROUNDING:
+        return invalid("the answer is not the most probable option")
+    return Answer(top if option is None else option, shares)
+
+
+def level_answer(levels: Sequence[str], mean: Any, by_position: Any) -> Answer:
+    """The most probable level, or with no probabilities the level nearest to the mean."""
+    if not by_position:
+        if not is_number(mean) or not 0 <= mean <= len(levels) - 1:
+            return invalid("the score is not on the scale")
+        return Answer(levels[math.floor(mean + 0.5)])
+    found = option_answer([str(position) for position in range(len(levels))], None, by_position)
+    if found.probabilities is None:
+        return found
+    return Answer.most_probable(dict(zip(levels, found.probabilities.values(), strict=True)))
+
+
+def _distribution(options: Sequence[str], given: Any) -> dict[str, float] | str:
+    """Each option's probability in the options' order, or what is wrong with them."""
+    if not isinstance(given, Mapping):
+        return "the probabilities are not a map"
+    shares = dict.fromkeys(options, 0.0)
+    for name, share in given.items():
+        option = name if name in shares else _option_named(name, options)
+        if option is None:
+            return "a probability is for something that is not an option"
+        if not is_number(share) or not 0 <= share <= 1:
+            return "a probability is not between 0 and 1"
+        shares[option] += share
+    total = sum(shares.values())
+    if abs(total - 1) > SUM_TOLERANCE and not _lost_in_rounding(list(shares.values())):
+        return "the probabilities do not add up to 1"
+    return shares if max(shares.values()) <= 1 else "an option has two probabilities"
+
+
+def _lost_in_rounding(shares: list[float]) -> bool:
+    total, above_zero = sum(shares), sum(share > 0 for share in shares)
+    rounded = all(abs(share - round(share, 2)) < 1e-9 for share in shares)
+    return rounded and above_zero > 0 and 1 - ROUNDING * len(shares) <= total <= 1 + ROUNDING * above_zero
+
+
+def _option_named(name: Any, options: Sequence[str]) -> str | None:
+    """Servers change the case and Unicode form of names. That is forgiven where only one option fits."""
+    text = as_text(name)
+    if text in options:
+        return text
+    fits = [option for option in options if _folded(option) == _folded(text)]
+    return fits[0] if len(fits) == 1 else None
+
+
+def _folded(text: str) -> str:
+    return unicodedata.normalize("NFC", text).casefold()
+
+
+def usage_of(reply: Any) -> Usage:
+    """Token counts under either family of names, and the cost where the provider states it."""
+    usage = member(reply, "usage")
+    if not isinstance(usage, Mapping):
+        return Usage()
+    details = usage.get("input_tokens_details") or usage.get("prompt_tokens_details")
+    given = _count(usage.get("input_tokens", usage.get("prompt_tokens")))
+    written = _count(usage.get("output_tokens", usage.get("completion_tokens")))
+    total = _count(usage.get("total_tokens"))
+    if given is not None and written is not None and total is not None:
+        written = max(written, total - given)  # some providers count thinking in the total alone
+    cost = usage.get("cost")
+    cached = _count(details.get("cached_tokens")) if isinstance(details, Mapping) else None
+    return Usage(given, written, cached, float(cost) if cost is not None and is_number(cost) and cost >= 0 else None)
+
+
+def _count(value: Any) -> int | None:
+    return int(value) if is_number(value) and 0 <= value < 2**53 else None
+
+
+def version_of(reply: Any) -> str | None:
+    model = member(reply, "model")
+    return model if isinstance(model, str) and 0 < len(model) <= 300 and model.isprintable() else None
