@@ -59,6 +59,10 @@ class Answering:
             response = await self._asked(request, key, None, request)
         return self._priced(response)
 
+    def keep(self, request: Request, key: str | None, response: Response) -> None:
+        if self._answers and key and response.version and (value := stored.packed(request, response)):
+            self._answers.put(response.version, key, value)
+
     def known_reply(self, key: str | None) -> ChatResult | None:
         value = self._read(self._replies, self._model.version, key)
         try:
@@ -108,8 +112,8 @@ class Answering:
             response = merged([kept, response])
         answers = {name: response.answers[name] for name in request.questions if name in response.answers}
         response = replace(response, answers=answers, answered_at=round(time.time(), 3))
-        if self._answers and version and readable and (value := stored.packed(request, response)):
-            self._answers.put(version, key, value)
+        if readable:
+            self.keep(request, key, response)
         return response
 
     def _priced(self, response: Response) -> Response:

@@ -109,10 +109,18 @@ class Evaluator:
         if self._student:
             return self._student.answer_all(requests)
 
-        def known(request: Request) -> Response | None:
-            return self._answering.known(request, key_of(self._identity, request))
+        return self._all(requests, self.recall, self.evaluate, self.evaluate_one)
 
-        return self._all(requests, known, self.evaluate, self.evaluate_one)
+    def recall(self, request: Request) -> Response | None:
+        """The cached response, if it is whole. It blocks for a look at the version when one is due."""
+        if self._student or not self._shares:
+            return None
+        self._settle()
+        return self._answering.known(request, key_of(self._identity, request))
+
+    def remember(self, request: Request, response: Response) -> None:
+        """Cache answers that were given to this request as part of a larger one."""
+        self._answering.keep(request, key_of(self._identity, request), response)
 
     async def chat(self, request: ChatRequest, logprobs: bool = False) -> ChatResult:
         key = key_of(self._identity, (request, logprobs))
@@ -125,6 +133,7 @@ class Evaluator:
 
     def chat_all(self, requests: Iterable[ChatRequest], logprobs: bool = False) -> Iterator[ChatResult]:
         def known(request: ChatRequest) -> ChatResult | None:
+            self._settle()
             return self._answering.known_reply(key_of(self._identity, (request, logprobs)))
 
         later, now = partial(self.chat, logprobs=logprobs), partial(self.chat_one, logprobs=logprobs)
@@ -182,6 +191,10 @@ class Evaluator:
             atexit.register(self.close)
         return self._loop
 
+    def _settle(self) -> None:
+        if isinstance(self._model, RemoteModel) and not self._model.settled:
+            self._started().run(self._model.settle())
+
     async def _once(self, key: str | None, work: Callable[[], Coroutine[Any, Any, Result]]) -> Result:
         """Identical requests in flight are sent once. All but the first count as cache hits."""
         run: Callable[[], Awaitable[Result]] = work
@@ -202,8 +215,5 @@ class Evaluator:
         now: Callable[[Item], Result],
     ) -> Iterator[Result]:
         if self._inline and (self.settings.concurrency or 1) == 1:
-            yield from map(now, items)
-            return
-        if isinstance(self._model, RemoteModel) and not self._model.settled:
-            self._started().run(self._model.settle())
-        yield from self._started().in_order(items, known, later)
+            return map(now, items)
+        return self._started().in_order(items, known, later)

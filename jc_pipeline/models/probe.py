@@ -60,9 +60,7 @@ def candidate_from_flag(flag: str, root: Path | None = None) -> tuple[str, Model
 
     A path inside `root`, the study's folder, is made relative to it.
     """
-    name, _, target = (part.strip() for part in flag.partition("="))
-    if not re.fullmatch(r"\w[\w.-]*", name) or not target:
-        raise InputError("a model is given as NAME=URL[,MODEL], such as qwen=http://127.0.0.1:8000/v1,qwen3-4b.")
+    name, target, model = parsed_flag(flag)
     if target == "student":
         return name, ModelSettings(api="student")
     if target.startswith("local:"):
@@ -74,8 +72,18 @@ def candidate_from_flag(flag: str, root: Path | None = None) -> tuple[str, Model
         return name, ModelSettings(api="python", path=_portable(target, root))
     if hosted := hosted_settings(target):
         return name, hosted.model_copy(update=_own_key(name))
-    url, _, model = (part.strip() for part in target.partition(","))
-    return name, discover(name, url, model or None)
+    return name, discover(name, target, model)
+
+
+def parsed_flag(flag: str) -> tuple[str, str, str | None]:
+    """The three parts of NAME=URL[,MODEL]. No call is made, and a URL that holds a key is refused."""
+    name, _, rest = (part.strip() for part in flag.partition("="))
+    if not re.fullmatch(r"\w[\w.-]*", name) or not rest:
+        raise InputError("a model is given as NAME=URL[,MODEL], such as qwen=http://127.0.0.1:8000/v1,qwen3-4b.")
+    if "://" not in rest:
+        return name, rest, None
+    url, _, model = (part.strip() for part in rest.partition(","))
+    return name, _validated(name, {"url": url})["url"], model or None
 
 
 def discover(
@@ -88,16 +96,19 @@ def discover(
     key: str | None = None,
 ) -> ModelSettings:
     """The settings of the first API that answers. Typed APIs come first: their server knows the model's own prompt."""
-    given = {"url": url or "?", "model": model} | ({"key_env": key_env} if key_env else _own_key(name))
-    try:
-        given["url"] = ModelSettings.model_validate({"api": "chat", **given}).url
-    except ValidationError as error:
-        raise InputError(f"{name}: {error.errors()[0]['msg'].removeprefix('Value error, ')}") from None
-    return run_alone(_discover(name, given, api, key))
+    given = {"url": url, "model": model} | ({"key_env": key_env} if key_env else _own_key(name))
+    return run_alone(_discover(name, _validated(name, given), api, key))
 
 
 def probe(name: str, settings: ModelSettings) -> Probe:
     return run_alone(_probe(name, settings))
+
+
+def _validated(name: str, given: dict[str, Any]) -> dict[str, Any]:
+    try:
+        return given | {"url": ModelSettings(api="chat", **given).url}
+    except ValidationError as error:
+        raise InputError(f"{name}: {error.errors()[0]['msg'].removeprefix('Value error, ')}") from None
 
 
 def _own_key(name: str) -> dict[str, Any]:

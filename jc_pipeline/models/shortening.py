@@ -9,7 +9,7 @@ GAP = "[left out]"
 
 
 def shortened(state: State, characters: int) -> State:
-    """About so many characters of it: the latest turns of a conversation, both ends of a text, every key of a record."""
+    """About so many characters: a conversation's latest turns, both ends of a text, every key of a record."""
     if len(as_text(state)) <= characters:
         return state
     if isinstance(state, str):

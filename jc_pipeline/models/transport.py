@@ -33,7 +33,7 @@ class Transport:
         )
 
     async def send(self, url: str, data: bytes | None, timeout_s: float) -> tuple[int, Mapping[str, str], bytes]:
-        """POST `data`, or GET without it. A redirect is never followed: it could take the key and the trace anywhere."""
+        """POST `data`, or GET without it. A redirect is never followed: it could take key and trace anywhere."""
         errors = self._aiohttp
         try:
             async with (

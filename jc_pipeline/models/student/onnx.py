@@ -19,34 +19,34 @@ class ModelUnavailable(JcpError):
     """A model's files are not here and cannot be downloaded."""
 
 
-def model_file(source: str, root: Path, *names: str) -> Path:
+def model_file(source: str, root: Path, *names: str, revision: str | None = None) -> Path:
     """The first of `names` that a model has. `source` is a folder, relative to `root`, or a Hugging Face name."""
     folder = root / Path(source).expanduser()
     if not folder.is_dir():
-        return _from_hub(source, names)
+        return _from_hub(source, names, revision)
     for name in names:
         if (folder / name).is_file():
             return folder / name
     raise ModelUnavailable(f"{folder} has no {' or '.join(names)}.")
 
 
-def _from_hub(repository: str, names: tuple[str, ...]) -> Path:
+def _from_hub(repository: str, names: tuple[str, ...], revision: str | None) -> Path:
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
     import huggingface_hub as hub
     from huggingface_hub.errors import RemoteEntryNotFoundError
 
     try:
         for name in names:
-            if isinstance(cached := hub.try_to_load_from_cache(repository, name), str):
+            if isinstance(cached := hub.try_to_load_from_cache(repository, name, revision=revision), str):
                 return Path(cached)
         for name in names:
             try:
                 # A download retries for minutes, so one quick request first tells whether it can work.
-                hub.get_hf_file_metadata(hub.hf_hub_url(repository, name), timeout=_HUB_PATIENCE_S)
+                hub.get_hf_file_metadata(hub.hf_hub_url(repository, name, revision=revision), timeout=_HUB_PATIENCE_S)
             except RemoteEntryNotFoundError:
                 continue
             note(f"Downloading {name} of {repository} from Hugging Face.")
-            return Path(hub.hf_hub_download(repository, name))
+            return Path(hub.hf_hub_download(repository, name, revision=revision))
     except Exception as error:  # the hub's client, its transport and the disk each have their own kinds
         raise ModelUnavailable(
             f"{repository} is not a folder and could not be downloaded from Hugging Face ({type(error).__name__})."

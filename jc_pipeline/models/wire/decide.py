@@ -22,7 +22,7 @@ def _encode_question(name: str, question: Question) -> dict[str, Any]:
         sides = "".join(f"\n{side.capitalize()} means: {text}" for side, text in defined.items() if text)
         return wire | {"type": "boolean", "instructions": wire["instructions"] + sides}
     entries, key = ("options", "id") if question.type == "choice" else ("levels", "value")
-    return wire | {entries: [{key: option, "definition": text or option} for option, text in defined.items()]}
+    return wire | {entries: [{key: option, "definition": text} for option, text in defined.items()]}
 
 
 def decode_reply(body: Any, request: Request) -> Response:
