@@ -27,6 +27,8 @@ class Settings(Section):
     """How sure a swap must be."""
     looks: Literal["one", "many"] = "one"
     """Use many if you will keep adding data until a verdict turns. Sensors, schedules and shadow traffic do."""
+    cases_per_task: int | None = Field(None, gt=0)
+    """Route only the first so many cases of a choice in a task. The default covers the longest task seen."""
     margin: float = Field(0.05, gt=0, lt=1)
     """The loss of task score that still counts as safe."""
     candidates: dict[str, ModelSettings] = {}
@@ -51,6 +53,8 @@ class Settings(Section):
     """The agent as code, to run each task both ways."""
     shadow: ShadowSettings = ShadowSettings()
     """How recorded decision traffic is judged."""
+    scan_models: dict[str, ModelSettings] = {}
+    """Models that only scans use, by name. Unlike candidates, they are never sent traces."""
     scans: dict[str, ScanSettings] = {}
     """Tables to scan again when they change, by name."""
 
