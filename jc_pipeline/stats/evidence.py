@@ -72,18 +72,18 @@ class Evidence:
         part_budgets: Sequence[float] = (),
         all_or_nothing: bool = False,
     ) -> None:
-        self.thresholds, self._cut = cuts_of(answers.confidence)
+        self.thresholds, self.cut = cuts_of(answers.confidence)
         self._answers = answers
         self._cap = cap
         self._part_budgets = part_budgets
         self._all_or_nothing = all_or_nothing
         # Copies may be real traffic or an accident of logging. A verdict must hold on both readings.
-        self.readings = self._tallies(self._cut)
+        self.readings = self._tallies(self.cut)
         self._parts = [self.readings]
         if part_budgets:
             never = len(self.thresholds)
             parts = range(len(part_budgets) + 1)
-            self._parts = [self._tallies(np.where(answers.part == part, self._cut, never)) for part in parts]
+            self._parts = [self._tallies(np.where(answers.part == part, self.cut, never)) for part in parts]
         self._pilot = None
         if pilot is not None:
             thresholds, cut = cuts_of(pilot[0])

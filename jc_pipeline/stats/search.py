@@ -10,16 +10,17 @@ from functools import lru_cache
 import numpy as np
 from scipy.special import gammaln
 
-from jc_pipeline.stats.promise import Looks, Promise
+from jc_pipeline.stats.promise import WORTHWHILE, Looks, Promise
 from jc_pipeline.stats.tally import Flags, Floats, Tally
 from jc_pipeline.stats.thresholds import Cap, within_budget
 
-# The share of tasks that a start routes, and its weight. The last start routes everything.
-_STARTS = {0.08: 1.0, 0.2: 1.5, 0.35: 2.0, 0.5: 2.0, 0.7: 1.0}
-_EVERYTHING = 1.0
+# A start is named by the share of tasks that it routes. The last one routes everything.
+_LATER_STARTS = (0.25, 0.5)
+_EARLIEST = 2.2  # times the tasks that a flawless run would need
 _MISSED_BRACKET = 0.08  # the part of a start's share that pays for its bracket
 _PILOT = 0.5
-_HEADROOM = 1.5  # a start is used once it routes this many times the cases that a flawless run would need
+_A=20
+_CL=1.0
 
 
 @dataclass(frozen=True)
@@ -49,17 +50,25 @@ def _starts(tally: Tally, cap: Cap, promise: Promise, pilot_cut: int | None) -> 
     end = tally.cuts - 1
     ranked = np.concatenate([[0], tally.middle_cuts, [end]])
     tasks = len(tally.middle_cuts)
-    weights = _STARTS
-    if promise.looks == "one":
-        flawless = np.log(promise.doubt) / np.log1p(-promise.budget) * 2 * cap.cases / (cap.cases + 1)
-        weights = {share: weight for share, weight in _STARTS.items() if share * tasks >= _HEADROOM * flawless}
+    weights = _weights(tasks, cap, promise)
     starts = [] if pilot_cut is None else [Start(pilot_cut, pilot_cut, promise.doubt * _PILOT)]
-    unit = (promise.doubt - sum(start.doubt for start in starts)) / (sum(weights.values()) + _EVERYTHING)
+    unit = (promise.doubt - sum(start.doubt for start in starts)) / (sum(weights.values()) + 1)
     for share, weight in weights.items():
         fewest, most = _likely_counts(tasks, share, unit * weight * _MISSED_BRACKET, promise.looks)
         first, last = ranked[np.clip([fewest - cap.observed, most + 1 + cap.observed], 0, tasks + 1)]
         starts.append(Start(first, last, unit * weight * (1 - _MISSED_BRACKET)))
-    return [*starts, Start(end, end, unit * _EVERYTHING)]
+    return [*starts, Start(end, end, unit)]
+
+
+def _weights(tasks: int, cap: Cap, promise: Promise) -> dict[float, float]:
+    """Each start's weight, beside 1 for routing everything. A small sample can afford only one good try."""
+    if promise.looks == "many":
+        return {WORTHWHILE: 1.0, 0.25: 1.5, 0.5: 2.5}
+    flawless = np.log(promise.doubt) / np.log1p(-promise.budget) * 2 * cap.cases / (cap.cases + 1)
+    earliest = max(WORTHWHILE, _EARLIEST * (_CL if cap.cases>1 else 1) * flawless / max(tasks, 1))
+    if earliest > 0.8:
+        return {}
+    return {earliest: _A * earliest} | {share: 1.0 for share in _LATER_STARTS if share > 1.5 * earliest}
 
 
 @lru_cache(maxsize=1024)

@@ -23,7 +23,7 @@ _VERDICT: _Columns = {
     "reason": (
         "text",
         "within_budget for a swap; over_budget or few_routable for a keep; for a not proven, no_cases, few_tasks, "
-        "repeated_tasks, long_tasks, near_budget, likely_over_budget or few_routable.",
+        "repeated_tasks, long_tasks, near_budget, likely_over_budget, few_routable or several_candidates.",
     ),
     "threshold": ("float", "Route at or above this confidence; 0 routes every answer. Null unless swap."),
     "all_or_nothing": ("bool", "Whether the candidate gave no probabilities, so that a swap routes every answer."),
@@ -208,7 +208,8 @@ LABEL_SAMPLE = Table(
     {
         "case_id": ("text", "The case."),
         "choice_id": ("text", "Its choice."),
-        "stratum": ("text", "The draw that first saw it, whether the candidate agreed, and whether it was routed."),
+        "draw": ("int", "The draw that first saw it, from 1."),
+        "stratum": ("text", "Whether the candidate then agreed, and whether its answer was routed."),
         "drawn": ("bool", "Whether it was put on a sheet."),
     },
     published=False,

@@ -1,0 +1,127 @@
+"""From cases and answers to verdicts, recommendations and the tables that explain them."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+import polars as pl
+
+from jc_pipeline.stats.promise import Looks
+from jc_pipeline.study.folder import Study
+from jc_pipeline.study.schemas import verdicts as tables
+from jc_pipeline.study.schemas.student import PILOTS
+from jc_pipeline.study.schemas.table import Table
+from jc_pipeline.study.store import schema_of
+from jc_pipeline.verdicts import diagnostics, savings
+from jc_pipeline.verdicts.accuracy import accuracy
+from jc_pipeline.verdicts.entrants import CANDIDATE, VERSION
+from jc_pipeline.verdicts.judged import Judged, judged_answers
+from jc_pipeline.verdicts.judging import Row, Trial
+
+_FROM_TRIALS = (
+    *("budget", "budget_of", "level", "looks", "verdict", "reason", "threshold", "cases_per_task", "never_route"),
+    *("coverage", "disagreement", "cases", "tasks", "more_cases"),
+)
+_FROM_CURVES = ("threshold", "certified", "routed", "coverage", "disagreement", "bound")
+_SAME_MODEL = pl.col("model").rank("dense")
+
+
+def compute_verdicts(study: Study, looks: Looks | None = None) -> dict[str, int]:
+    """Rewrite every table of results, and count the verdicts. `looks` overrides the study's setting."""
+    settings, judged = study.settings, judged_answers(study)
+    own, other_budgets, among_rivals, curves = _hold_trials(study, judged, looks or settings.looks)
+
+    def priced(verdicts: pl.DataFrame, routed: pl.DataFrame) -> pl.DataFrame:
+        return diagnostics.with_task_changes(savings.with_savings(verdicts, routed), routed, settings.level)
+
+    def each_alone(verdicts: pl.DataFrame) -> pl.DataFrame:
+        return priced(verdicts, savings.routed_rows(judged.rows, verdicts, _SAME_MODEL))
+
+    routed = savings.routed_rows(judged.rows, own, _SAME_MODEL)
+    verdicts = priced(own, routed)
+    at_all_budgets = pl.concat([verdicts, *map(each_alone, other_budgets.partition_by("budget"))])
+    best = _best(verdicts if among_rivals.equals(own) else each_alone(among_rivals)).select(own.columns)
+    routes = savings.routed_rows(judged.rows, best, pl.lit(0))
+    today = savings.bills(study, judged)
+    recommended = savings.per_task(priced(best, routes), today, settings.monthly_tasks)
+
+    explained = {
+        tables.ROUTES: routes.drop("choice_id").with_columns(calls_saved=pl.col("routed") * pl.col("frees")),
+        tables.THRESHOLDS: savings.with_curve_savings(curves, routed),
+        tables.CONFUSION: diagnostics.confusion(routed),
+        tables.BREAKDOWNS: diagnostics.breakdowns(routed, settings.level),
+        tables.CALIBRATION: diagnostics.calibration(routed, settings.level),
+        tables.ACCURACY: accuracy(study, judged, routed),
+    }
+    names = judged.entrants.select("entrant", *CANDIDATE)
+    results = {table: rows.join(names, on="entrant", maintain_order="left") for table, rows in explained.items()}
+    results[tables.LOOKS] = seen = _looks_so_far(study, verdicts)
+    results[tables.PERFORMANCE] = (
+        diagnostics.performance(study, judged)
+        .join(judged.entrants, on="entrant", maintain_order="left")
+        .join(seen.group_by(CANDIDATE).agg(looks=pl.len()), on=CANDIDATE, how="left", maintain_order="left")
+    )
+    results[tables.BUDGET_VERDICTS] = at_all_budgets.sort("entrant", "budget")
+    results[tables.SAVINGS] = savings.totals(recommended, today, judged)
+    results[tables.RECOMMENDATIONS] = recommended
+    results[tables.VERDICTS] = verdicts
+    # Nothing is written until everything is computed, so a failure leaves the last results whole.
+    for table, rows in results.items():
+        study.tables.write(table, rows)
+    counts = Counter(verdicts["verdict"])
+    return {verdict: counts[verdict] for verdict in ("swap", "keep", "not proven")}
+
+
+def _hold_trials(study: Study, judged: Judged, looks: Looks) -> tuple[pl.DataFrame, ...]:
+    own: list[Row] = []
+    other_budgets: list[Row] = []
+    among_rivals: list[Row] = []
+    curves: list[Row] = []
+    for trial in _trials(study, judged, looks):
+        own.append(trial.own)
+        other_budgets += trial.at_other_budgets()
+        among_rivals.append(trial.among_rivals())
+        curves += trial.curve(among_rivals[-1]["threshold"])
+    entrants = judged.entrants.drop("never_route")
+    verdicts = (
+        _frame(rows, tables.VERDICTS, _FROM_TRIALS).join(entrants, on="entrant", maintain_order="left")
+        for rows in (own, other_budgets, among_rivals)
+    )
+    return *verdicts, _frame(curves, tables.THRESHOLDS, _FROM_CURVES)
+
+
+def _trials(study: Study, judged: Judged, looks: Looks) -> Iterator[Trial]:
+    pilots = study.tables.read(PILOTS).partition_by(VERSION, as_dict=True)
+    rows = judged.rows.select("entrant", "task", "unit", "answer", "usable", "disagreed")
+    edges = rows["entrant"].search_sorted(pl.int_range(judged.entrants.height + 1, dtype=pl.UInt32, eager=True))
+    for entrant in judged.entrants.filter("standing").iter_rows(named=True):
+        own_rows = rows[edges[entrant["entrant"]] : edges[entrant["entrant"] + 1]]
+        yield Trial(entrant, own_rows, pilots.get(tuple(entrant[key] for key in VERSION)), study.settings, looks)
+
+
+def _frame(rows: list[Row], table: Table, columns: tuple[str, ...]) -> pl.DataFrame:
+    types = schema_of(table)
+    schema = {"entrant": pl.UInt32(), **{name: types[name] for name in columns}}
+    return pl.DataFrame({name: [row[name] for row in rows] for name in schema}, schema)
+
+
+def _best(verdicts: pl.DataFrame) -> pl.DataFrame:
+    """Per choice, the swap that saves most, or routes most if a price is unknown. Failing that, the closest."""
+    is_swap = pl.col("verdict") == "swap"
+    all_priced = (pl.col("saving_per_1000").is_not_null() | ~is_swap).all().over("choice_id")
+    merits = [
+        is_swap,
+        pl.when(all_priced).then(pl.col("saving_per_1000").round(9)),
+        pl.col("calls_saved").round(9),
+        pl.col("coverage"),
+        pl.col("reason") == "several_candidates",
+        pl.col("cases") > 0,
+        pl.col("verdict") != "keep",
+        pl.col("agreement"),
+    ]
+    ranked = verdicts.sort(merits, descending=True, nulls_last=True, maintain_order=True)
+    return ranked.unique("choice_id", keep="first").sort("entrant")
+
+
+def _looks_so_far(study: Study, verdicts: pl.DataFrame) -> pl.DataFrame:
+    now = verdicts.filter(pl.col("cases") > 0).select(*VERSION, "cases")
+    return pl.concat([study.tables.read(tables.LOOKS), now]).unique(maintain_order=True)

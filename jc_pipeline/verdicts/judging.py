@@ -1,0 +1,122 @@
+"""One candidate on one choice: its verdicts, and what each threshold would do."""
+
+import json
+from dataclasses import asdict, replace
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from jc_pipeline.stats.evidence import Answers, Evidence, Verdict
+from jc_pipeline.stats.promise import Looks, Promise
+from jc_pipeline.stats.rates import Moments, rate_interval
+from jc_pipeline.stats.tally import Flags, Floats, Tally
+from jc_pipeline.study.settings.study import Settings
+
+Row = dict[str, Any]
+
+BUDGETS = (0.01, 0.02, 0.05, 0.1)
+_CURVE_POINTS = 50
+_FIRST_VERSION = 0.7  # of the doubt, over many looks
+
+
+class Trial:
+    def __init__(
+        self, entrant: Row, rows: pl.DataFrame, pilot: pl.DataFrame | None, settings: Settings, looks: Looks
+    ) -> None:
+        self._entrant = entrant
+        self._stated = Promise(
+            settings.budget, settings.level, settings.budget_of, "many" if entrant["origin"] == "shadow" else looks
+        )
+        budgets: dict[str, float] = json.loads(entrant["option_budgets"] or "{}")
+        never = entrant["never_route"] or []
+        budgets = {option: budget for option, budget in budgets.items() if option not in never}
+        self._options = list(budgets)
+        self._answers = rows["answer"]
+        task, unit = rows["task"].to_numpy().astype(np.int64), rows["unit"].to_numpy()
+        self._disagreed = rows["disagreed"].to_numpy()
+        task -= task.min() if len(task) else 0
+        self._part = np.zeros(len(task), np.int64)
+        for part, option in enumerate(self._options, 1):
+            self._part[self._answers.eq_missing(option).to_numpy()] = part
+        self._unit = (unit - (unit.min() if len(unit) else 0)).astype(np.int64)
+        first_copy = np.full(self._unit.max(initial=0) + 1, task.max(initial=0))
+        np.minimum.at(first_copy, self._unit, task)
+        self._evidence = Evidence(
+            Answers(rows["usable"].to_numpy(), self._disagreed, task, first_copy[self._unit] == task, self._part),
+            cap=settings.cases_per_task,
+            pilot=None if pilot is None else _pilot_arrays(pilot),
+            part_budgets=list(budgets.values()),
+            all_or_nothing=bool(entrant["all_or_nothing"]),
+        )
+        self.own = self._verdict(self._promise(settings.budget))
+
+    def _promise(self, budget: float) -> Promise:
+        """Over many looks there is always another version to try, so all of them share the doubt."""
+        promise, number = replace(self._stated, budget=budget), self._entrant["number"]
+        if promise.looks == "one":
+            return promise
+        return promise.sharing(_FIRST_VERSION if number == 1 else 2 * (1 - _FIRST_VERSION) / (number * (number + 1)))
+
+    def _verdict(self, promise: Promise) -> Row:
+        verdict = self._evidence.verdict(promise)
+        stated = {**asdict(self._stated), "budget": promise.budget}
+        return {"entrant": self._entrant["entrant"], **stated, **vars(verdict), "never_route": self._withheld(verdict)}
+
+    def _withheld(self, verdict: Verdict) -> list[str]:
+        """Where the budget is a share of routed cases, a costly option may be proven while the rest is not."""
+        options = {self._options[part - 1] for part in verdict.withheld if part}
+        if 0 in verdict.withheld:
+            options |= {*self._entrant["options"], *self._answers.drop_nulls().unique()} - set(self._options)
+        return sorted(options.union(self._entrant["never_route"] or []))
+
+    def at_other_budgets(self) -> list[Row]:
+        return [self._verdict(self._promise(budget)) for budget in BUDGETS if budget != self._stated.budget]
+
+    def among_rivals(self) -> Row:
+        """The verdict that still holds after picking the best of everything that was tried."""
+        rivals = self._entrant["compared" if self._stated.looks == "one" else "candidates"]
+        if rivals <= 1 or self.own["verdict"] != "swap":
+            return self.own
+        verdict = self._verdict(self._promise(self._stated.budget).sharing(1 / rivals))
+        return verdict if verdict["verdict"] == "swap" else {**verdict, "reason": "several_candidates"}
+
+    def curve(self, marked: float | None) -> list[Row]:
+        """Thresholds spread evenly by coverage, with the verdict's and the `marked` one."""
+        evidence, promise = self._evidence, self._promise(self._stated.budget)
+        thresholds, withheld = evidence.thresholds, list(self.own["withheld"])
+        tally = evidence.readings[0]
+        if withheld or len(evidence.readings) > 1:
+            cut = np.where(np.isin(self._part, withheld), len(thresholds), evidence.cut)
+            tally = Tally(len(thresholds), cut, self._disagreed, self._unit)
+        if not tally.routed[-1]:
+            return []
+        spread = np.searchsorted(tally.routed, np.linspace(1, tally.routed[-1], _CURVE_POINTS))
+        chosen = [np.flatnonzero(thresholds == threshold) for threshold in (self.own["threshold"], marked)]
+        cuts = np.unique(np.concatenate([spread, *chosen]))
+        trials = tally.routed[cuts] if promise.budget_of == "routed" else tally.cases
+        bound = _upper_bounds(tally, self._stated, cuts)
+        certified = np.zeros(len(cuts), bool)
+        if self.own["verdict"] == "swap":
+            certified = np.delete(evidence.certified(promise), withheld, axis=0).all(axis=0)[cuts]
+        columns = {
+            "threshold": thresholds[cuts],
+            "certified": certified,
+            "routed": tally.routed[cuts],
+            "coverage": tally.routed[cuts] / tally.cases,
+            "disagreement": tally.wrong[cuts] / trials,
+            "bound": np.where(certified, np.minimum(bound, promise.budget), bound),
+        }
+        points = zip(*(column.tolist() for column in columns.values()), strict=True)
+        return [{"entrant": self._entrant["entrant"], **dict(zip(columns, point, strict=True))} for point in points]
+
+
+def _pilot_arrays(pilot: pl.DataFrame) -> tuple[Floats, Flags]:
+    return pilot["confidence"].clip(0, 1).to_numpy(), pilot["disagreed"].fill_null(True).to_numpy()
+
+
+def _upper_bounds(tally: Tally, promise: Promise, cuts: Any) -> Floats:
+    hits = tally.standings.wrong
+    trials = tally.standings.routed if promise.budget_of == "routed" else tally.standings.size
+    sums = tally.total(np.hstack([hits, trials, hits * hits, hits * trials, trials * trials]).astype(float))
+    return rate_interval(Moments(*sums[cuts].T), promise.doubt)[1]
