@@ -1,0 +1,53 @@
+"""jcp export"""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from jc_pipeline.cli.options import DEFAULT_STUDY, JsonOption, StudyOption, print_json, print_table
+
+
+def command(
+    folder: Annotated[
+        Path | None,
+        typer.Argument(metavar="[FOLDER]", help="Where to write it. The default is policy/ in the study."),
+    ] = None,
+    study: StudyOption = DEFAULT_STUDY,
+    as_json: JsonOption = False,
+) -> None:
+    """Write the policy for every recommended swap, with its prompts and a snippet that uses it.
+
+    It calls no model. An earlier policy in the folder is replaced, and its audit is kept.
+    """
+    from jc_pipeline.progress import note, printable
+    from jc_pipeline.report.figures import percent
+    from jc_pipeline.runs.exporting import SNIPPET_FILE, export_policy
+    from jc_pipeline.study.folder import Study
+
+    export = export_policy(Study.open(study), folder)
+    rules = export.policy.rules.values()
+    for text in export.notes:
+        note(text)
+    if as_json:
+        print_json({"folder": export.folder, "snippet": export.folder / SNIPPET_FILE, "rules": list(rules)})
+        return
+    if rules:
+        rows = [
+            (
+                rule.choice_id,
+                rule.model,
+                "any" if rule.all_or_nothing else f"{rule.threshold:.4g}",
+                percent(rule.proof.coverage),
+                f"{rule.proof.budget * 100:g}% of {rule.proof.budget_of}",
+                str(rule.cases_per_task),
+            )
+            for rule in rules
+        ]
+        print_table(("Choice", "Model", "Threshold", "Routes", "Differs on at most", "Cases per task"), rows)
+        print(printable(f"\nPolicy: {export.folder}\nTo use it, start from {SNIPPET_FILE} in that folder."))
+    else:
+        print(printable(f"No swap is recommended, so the policy in {export.folder} routes nothing."))
+        print("`jcp report` says what each choice needs.")
+    if export.policy.synthetic:
+        note("This policy was made from synthetic data.")

@@ -1,0 +1,106 @@
+"""The audit's memory and its log. Processes that share a folder pool their evidence, and a disk fault never raises."""
+
+import logging
+import threading
+import time
+import uuid
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager, suppress
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from jc_pipeline.routing.policy import Rule
+from jc_pipeline.stats.audit import Audit
+from jc_pipeline.study.atomic import private_folder, write_atomically
+from jc_pipeline.study.journal import Journal
+
+log = logging.getLogger("jc_pipeline.router")
+
+AUDIT_FOLDER = "audit"
+_STATE_FOLDER = ".state"  # hidden, so that `jcp import` passes over it
+_LOOK_AGAIN_S = 1.0
+_LOCK_PATIENCE_S = 1.0
+
+
+class Audits:
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._journal = Journal(folder)
+        self._lock = threading.Lock()
+        self._audits: dict[str, tuple[Audit, float]] = {}
+        self._warned = False
+
+    def of(self, rule: Rule) -> Audit:
+        audit, read_at = self._audits.get(rule.choice_id, (None, 0.0))
+        if audit is not None and time.monotonic() - read_at < _LOOK_AGAIN_S:
+            return audit
+        with self._lock:
+            return self._latest(rule)
+
+    def observe(self, rule: Rule, disagreed: bool) -> None:
+        from filelock import FileLock
+
+        with self._lock:
+            file, counted = self._file_of(rule), False
+            with self._tolerating_faults():
+                private_folder(self._folder)
+                with FileLock(private_folder(file.parent) / "lock", timeout=_LOCK_PATIENCE_S, mode=0o600):
+                    audit, counted = self._counted(rule, disagreed), True
+                    write_atomically(file, msgspec.json.encode(audit.state))
+            if not counted:
+                self._counted(rule, disagreed)
+
+    def record(self, site: str, task_id: str | None, call: dict[str, Any], reply: Any) -> None:
+        """One line of a call log."""
+        now = datetime.now(UTC).isoformat()
+        line = {"task_id": task_id or uuid.uuid4().hex, "site": site, "timestamp": now, **call, "output": reply}
+        with self._lock, self._tolerating_faults():
+            self._journal.append(msgspec.json.encode(line))
+
+    def close(self) -> None:
+        with self._lock, self._tolerating_faults():
+            self._journal.close()
+
+    def _counted(self, rule: Rule, disagreed: bool) -> Audit:
+        audit = self._latest(rule)
+        if not audit.broken and audit.observe(disagreed):
+            log.warning(
+                "Routing of %r is switched off: %d of %d audited cases differed from the main model, which shows "
+                "its budget broken. Study recent traffic and export again.",
+                *(rule.choice_id, audit.disagreed, audit.audited),
+            )
+        return audit
+
+    def _latest(self, rule: Rule) -> Audit:
+        """Whichever knows more: this process, or the file that all of them write."""
+        terms = rule.proof.budget, rule.proof.level
+        audit = self._audits[rule.choice_id][0] if rule.choice_id in self._audits else Audit(*terms)
+        with self._tolerating_faults(), suppress(FileNotFoundError):
+            stored = Audit(*terms, msgspec.json.decode(self._file_of(rule).read_bytes(), type=list[float]))
+            if len(stored.state) == len(audit.state):
+                audit = max(audit, stored, key=lambda each: (each.broken, each.audited))
+        self._audits[rule.choice_id] = audit, time.monotonic()
+        return audit
+
+    def _file_of(self, rule: Rule) -> Path:
+        return self._folder / _STATE_FOLDER / f"{rule.key}.json"
+
+    @contextmanager
+    def _tolerating_faults(self) -> Iterator[None]:
+        try:
+            yield
+        except (OSError, ValueError) as error:
+            if not self._warned:
+                self._warned = True
+                log.warning(
+                    "The audit cannot use %s (%s). It goes on in memory, which a restart clears. "
+                    "Give Router an audit_folder that it can write.",
+                    *(self._folder, type(error).__name__),
+                )
+
+
+def forget_audits(folder: Path, task_ids: Collection[str]) -> None:
+    Journal(folder).keep_only(lambda line: msgspec.json.decode(line)["task_id"] not in task_ids)

@@ -1,0 +1,176 @@
+"""From a study's recommendations to a policy folder that stands by itself."""
+
+import shutil
+from collections.abc import Collection
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import polars as pl
+
+from jc_pipeline.choices.choice import ORIGIN, Choice
+from jc_pipeline.choices.review import reviewed_choices
+from jc_pipeline.errors import InputError
+from jc_pipeline.models.evaluator import Evaluator
+from jc_pipeline.models.student.model import CARD_FILE, WEIGHTS_FILE, Card
+from jc_pipeline.questions import Question, Request
+from jc_pipeline.routing.audits import AUDIT_FOLDER, forget_audits
+from jc_pipeline.routing.handover import STATE_PLACEHOLDER, code_names, prompt_of, snippet_of
+from jc_pipeline.routing.policy import POLICY_FILE, Policy, Proof, Rule
+from jc_pipeline.runs.fitting import fitted_settings
+from jc_pipeline.runs.staleness import why_stale
+from jc_pipeline.study.atomic import DRAFT_SUFFIX, private_folder, replacing, write_atomically
+from jc_pipeline.study.folder import Study
+from jc_pipeline.study.schemas.choices import CASES, CHOICES
+from jc_pipeline.study.schemas.verdicts import RECOMMENDATIONS
+from jc_pipeline.study.settings.models import ModelSettings
+
+DEFAULT_FOLDER = "policy"
+SNIPPET_FILE = "snippet.py"
+_STUDENTS, _PROMPTS = "students", "prompts"
+_RARELY_NEW = 0.01
+
+
+@dataclass(frozen=True)
+class Export:
+    folder: Path
+    policy: Policy
+    notes: list[str]
+
+
+def export_policy(study: Study, folder: Path | None = None) -> Export:
+    """Write the policy in place of any earlier one in the folder. Its audit is kept. No model is called."""
+    folder = (folder or study.root / DEFAULT_FOLDER).resolve()
+    _require_own(folder)
+    with study.locked():
+        policy, notes = current_policy(study)
+        with suppress(InputError):
+            policy = msgspec.structs.replace(policy, choices=Policy.read(folder).choices | policy.choices)
+        private_folder(folder)
+        kept = {folder / _PROMPTS / f"{name}.txt" for name in code_names(policy.rules)}
+        for name, rule in zip(code_names(policy.rules), policy.rules.values(), strict=True):
+            write_atomically(folder / _PROMPTS / f"{name}.txt", prompt_of(rule))
+            if rule.settings["api"] == "student":
+                kept |= _copy_student(study.root / rule.settings["path"], folder / _STUDENTS)
+        write_atomically(folder / SNIPPET_FILE, snippet_of(policy))
+        policy.write(folder)
+    for stale in {*folder.glob(f"{_PROMPTS}/*.txt"), *folder.glob(f"{_STUDENTS}/*/")} - kept:
+        shutil.rmtree(stale) if stale.is_dir() else stale.unlink()
+    return Export(folder, policy, notes)
+
+
+def current_policy(study: Study) -> tuple[Policy, list[str]]:
+    """The policy that the study supports now, and what its user should know about it."""
+    recommended = study.tables.read(RECOMMENDATIONS)
+    if recommended.is_empty():
+        raise InputError(f"{study.root} has no verdicts to export. Approve some choices and run `jcp run` first.")
+    reviewed = reviewed_choices(study)
+    described = study.tables.scan(CHOICES).select("choice_id", "origin", "site", "field", "definition").collect()
+    swaps = recommended.filter(verdict="swap").join(described, on="choice_id").sort("choice_id")
+    rules, notes = {}, []
+    for swap in swaps.iter_rows(named=True):
+        choice_id, name = swap["choice_id"], swap["model"]
+        choice, model = reviewed.get(choice_id), study.settings.tested.get(name)
+        if swap["origin"] == ORIGIN and not (choice and choice.approved):
+            notes.append(f"{choice_id} is left out, because it is no longer approved.")
+        elif model is None:
+            notes.append(f"{choice_id} is left out, because {name} is not a candidate in {study.settings_file.name}.")
+        else:
+            model = fitted_settings(study, name, choice_id) or model if model.api == "student" else model
+            question = choice.question if choice else msgspec.json.decode(swap["definition"], type=Question)
+            if cause := why_stale(study, swap, model, question, reviewed):
+                raise InputError(f"The verdict on {choice_id} is out of date: {cause}. Run `jcp run`, then export.")
+            rules[choice_id] = _rule(study, swap, model, question, choice)
+            notes += _notes_on(study, rules[choice_id])
+    sites = {choice.site for choice in reviewed.values() if choice.approved}
+    choices = {choice_id: choice for choice_id, choice in reviewed.items() if choice.site in sites}
+    return Policy(synthetic=study.settings.synthetic, rules=rules, choices=choices), list(dict.fromkeys(notes))
+
+
+def forget_in_policy(study: Study, task_ids: Collection[str]) -> None:
+    """Rid the study's own policy folder of the tasks' audits, and of students that the study no longer has."""
+    folder = study.root / DEFAULT_FOLDER
+    forget_audits(folder / AUDIT_FOLDER, set(task_ids))
+    for copy in folder.glob(f"{_STUDENTS}/*/"):
+        if not (study.students / copy.name).exists():
+            shutil.rmtree(copy)
+
+
+def _require_own(folder: Path) -> None:
+    """Exporting prunes the folder, so it must not be anybody else's."""
+    if folder.is_file():
+        raise InputError(f"{folder} is a file. Give a folder for the policy.")
+    if (folder / POLICY_FILE).exists():
+        Policy.read(folder)
+    elif any(not path.name.endswith(DRAFT_SUFFIX) for path in folder.glob("*")):
+        raise InputError(f"{folder} holds other files and no policy. Give a new or empty folder.")
+    else:
+        Policy().write(folder)
+
+
+def _rule(study: Study, swap: dict[str, Any], model: ModelSettings, question: Question, choice: Choice | None) -> Rule:
+    choice_id = swap["choice_id"]
+    prompt = []
+    if model.url and not swap["whole_call"]:
+        with Evaluator(swap["model"], model, root=study.root) as evaluator:
+            prompt = evaluator.wire_requests(Request(STATE_PLACEHOLDER, {choice_id: question}))
+    settings = model.model_dump(exclude_defaults=True)
+    if model.api != "student":  # only students are copied
+        files = {key: study.root / Path(settings[key]).expanduser() for key in ("path", "watch") if key in settings}
+        if model.api == "local" and model.model and (study.root / model.model).is_dir():
+            files["model"] = study.root / model.model
+        settings |= {key: str(path) for key, path in files.items()}
+    options_vary, known_options = _options_met(study, choice_id, question)
+    return Rule(
+        **{key: swap[key] for key in ("choice_id", "origin", "site", "field", "model", "model_version", "threshold")},
+        question=question,
+        options_vary=options_vary,
+        known_options=known_options,
+        settings=settings,
+        prompt=prompt,
+        all_or_nothing=bool(swap["all_or_nothing"]),
+        cases_per_task=swap["cases_per_task"],
+        never_route=tuple(swap["never_route"] or ()),
+        whole_call=bool(swap["whole_call"]),
+        proof=msgspec.convert(swap, Proof),
+    )
+
+
+def _options_met(study: Study, choice_id: str, question: Question) -> tuple[bool, tuple[str, ...] | None]:
+    """A new option is a change to the agent, unless new ones came up all the time."""
+    cases = study.tables.scan(CASES).filter(choice_id=choice_id)
+    menus = cases.select("task_id", "options").drop_nulls().unique().collect()
+    if all(set(menu) == set(question.options) for menu in menus["options"].unique().to_list()):
+        return False, None
+    offered = menus.explode("options").drop_nulls().unique()
+    novel = offered.filter(pl.col("options").is_unique(), ~pl.col("options").is_in(question.options))
+    if novel["task_id"].n_unique() > _RARELY_NEW * cases.select(pl.col("task_id").n_unique()).collect().item():
+        return True, None
+    return True, tuple(sorted({*question.options, *offered["options"]}))
+
+
+def _notes_on(study: Study, rule: Rule) -> list[str]:
+    notes = [
+        f"{rule.model} is read from {rule.settings[key]}. Where the policy runs, that file or folder must be there too, "
+        f"or its path in {POLICY_FILE} corrected."
+        for key in ("path", "watch")
+        if key in rule.settings and rule.settings["api"] != "student"
+    ]
+    if (rule.proof.budget, rule.proof.level) != (study.settings.budget, study.settings.level):
+        notes.append(f"The verdicts are from before the budget or level in {study.settings_file.name} was changed.")
+    if rule.proof.calls_saved == 0:
+        notes.append(f"{rule.choice_id} saves no call by itself, because the rest of its reply is needed too.")
+    return notes
+
+
+def _copy_student(student: Path, students: Path) -> set[Path]:
+    """Its weights and its encoder go; the list of tasks that it learnt from stays behind."""
+    card = Card.read(student)
+    encoder = list((student.parent / card.encoder).glob("[!.]*")) if card and card.encoder else []
+    files = [student / WEIGHTS_FILE, student / CARD_FILE, *encoder]
+    for file in files:
+        with replacing(private_folder(students) / file.parent.name / file.name) as draft:
+            shutil.copyfile(file, draft)
+    return {students / file.parent.name for file in files}
