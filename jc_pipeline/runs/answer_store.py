@@ -1,12 +1,9 @@
 """Keeping candidates' answers, and the versions that gave them."""
 
 from collections.abc import Mapping
-from typing import Any
 
-import msgspec
 import polars as pl
 
-from jc_pipeline.questions import Answer, Usage
 from jc_pipeline.study.folder import Study
 from jc_pipeline.study.schemas.answers import ANSWERS, CHECKPOINTS
 from jc_pipeline.study.store import conform, frame_of
@@ -14,21 +11,6 @@ from jc_pipeline.study.store import conform, frame_of
 TEST_PARTS = "test-*"
 ANSWER_KEY = ["case_id", "model", "model_version"]
 _ROWS_PER_PART = 50_000
-
-
-def answer_columns(answer: Answer, usage: Usage, share: int = 1) -> dict[str, Any]:
-    """An answer as columns of ANSWERS. `share` cases were asked in the call, and split what it used."""
-    return {
-        "answer": answer.answer,
-        "confidence": answer.confidence,
-        "probabilities": msgspec.json.encode(answer.probabilities).decode() if answer.probabilities else None,
-        "held_back": answer.held_back,
-        "error": answer.error,
-        "latency_ms": usage.latency_ms,
-        "input_tokens": None if usage.input_tokens is None else round(usage.input_tokens / share),
-        "output_tokens": None if usage.output_tokens is None else round(usage.output_tokens / share),
-        "cost_usd": None if usage.cost_usd is None else usage.cost_usd / share,
-    }
 
 
 def discard_answers(study: Study, keys: pl.DataFrame) -> None:

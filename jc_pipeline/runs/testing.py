@@ -14,12 +14,12 @@ from jc_pipeline.questions import Answer, Question, Request, Usage, state_from_c
 from jc_pipeline.runs.answer_store import (
     ANSWER_KEY,
     TEST_PARTS,
-    answer_columns,
     discard_answers,
     record_checkpoints,
     store_answers,
 )
 from jc_pipeline.runs.candidates import Assignment, assignments, in_random_order
+from jc_pipeline.study.answer_rows import answer_columns
 from jc_pipeline.study.digest import digest
 from jc_pipeline.study.folder import Study
 from jc_pipeline.study.schemas.answers import ANSWERS

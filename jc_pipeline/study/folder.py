@@ -12,6 +12,9 @@ from jc_pipeline.progress import note
 from jc_pipeline.study.atomic import private_folder, write_atomically
 
 if TYPE_CHECKING:
+    from filelock import BaseFileLock
+
+    from jc_pipeline.study.settings.models import ModelSettings
     from jc_pipeline.study.settings.study import Settings
     from jc_pipeline.study.store import Store
 
@@ -22,6 +25,10 @@ _NEW_SETTINGS = """\
 budget: 0.05  # the share of routed cases that may differ from the main model
 level: 0.95  # how sure a swap must be
 """
+
+
+def default_root() -> Path:
+    return Path(os.environ.get("JCP_STUDY") or "study")
 
 
 class Study:
@@ -41,7 +48,7 @@ class Study:
     @classmethod
     def open(cls, root: Path | str | None = None) -> "Study":
         """The study in `root`, else in $JCP_STUDY, else in ./study. It is created if need be."""
-        study = cls(Path(root or os.environ.get("JCP_STUDY") or "study"))
+        study = cls(Path(root) if root else default_root())
         if study._format_file.exists():
             study._check_format()
         else:
@@ -104,12 +111,22 @@ class Study:
             self.settings = validated(self.settings_file, document, Settings)
             write_yaml(self.settings_file, document)
 
+    def save_candidate(self, name: str, candidate: "ModelSettings") -> None:
+        """What the user added to it, such as prices, stays as long as it is the same model at the same place."""
+        with self.editing_settings() as document:
+            if not document.get("candidates"):
+                document["candidates"] = {}
+            saved, found = document["candidates"].get(name, {}), candidate.model_dump(exclude_defaults=True)
+            if all(saved.get(key) == found.get(key) for key in ("url", "model", "path")):
+                found.update(saved)
+            document["candidates"][name] = found
+
     @contextmanager
     def locked(self, name: str = "tables") -> Iterator[None]:
         """Take turns with other processes. It is re-entrant, and a killed holder releases it."""
-        from filelock import FileLock, Timeout
+        from filelock import Timeout
 
-        lock = FileLock(private_folder(self.state) / f"{name}.lock", mode=0o600, is_singleton=True)
+        lock = self._lock(name)
         try:
             lock.acquire(timeout=2)
         except Timeout:
@@ -119,6 +136,20 @@ class Study:
             yield
         finally:
             lock.release()
+
+    def is_locked(self, name: str) -> bool:
+        from filelock import Timeout
+
+        try:
+            with self._lock(name).acquire(blocking=False):
+                return False
+        except Timeout:
+            return True
+
+    def _lock(self, name: str) -> "BaseFileLock":
+        from filelock import FileLock
+
+        return FileLock(private_folder(self.state) / f"{name}.lock", mode=0o600, is_singleton=True)
 
     def publish(self) -> None:
         """Rebuild results.duckdb from the tables."""
