@@ -43,3 +43,11 @@ def duration(milliseconds: float | None) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def threshold(confidence: float | None) -> str:
+    """Rounded up, so that whoever copies it routes nothing that was not proven."""
+    if confidence is None:
+        return UNKNOWN
+    places = 3 if confidence <= 0.999 else 6
+    return f"{math.ceil(round(confidence * 10**places, 6)) / 10**places:g}"

@@ -3,6 +3,7 @@
 from functools import cache
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
 
 from jc_pipeline.report import figures
 
@@ -17,9 +18,16 @@ def _environment() -> Environment:
         lstrip_blocks=True,
     )
     environment.filters.update(
-        percent=figures.percent, usd=figures.usd, number=figures.number, duration=figures.duration
+        {name: getattr(figures, name) for name in ("percent", "usd", "number", "duration", "threshold", "counted")}
     )
+    environment.filters["with_code"] = _with_code
     return environment
+
+
+def _with_code(text: str) -> Markup:
+    """Shows `this` as code."""
+    pieces = enumerate(text.split("`"))
+    return Markup().join(Markup("<code>{}</code>").format(piece) if index % 2 else piece for index, piece in pieces)
 
 
 def render(template: str, **values: object) -> str:

@@ -1,0 +1,48 @@
+"""jcp report"""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from jc_pipeline.cli.options import DEFAULT_STUDY, JsonOption, StudyOption, print_json
+
+
+class FailOn(StrEnum):
+    keep = "keep"
+    not_proven = "not-proven"
+
+
+def command(
+    study: StudyOption = DEFAULT_STUDY,
+    as_json: JsonOption = False,
+    markdown: Annotated[bool, typer.Option("--markdown", help="Print Markdown.")] = False,
+    redact: Annotated[bool, typer.Option("--redact", help="Leave all trace text out of the page.")] = False,
+    output: Annotated[Path | None, typer.Option("--output", "-o", help="Write the page here.")] = None,
+    fail_on: Annotated[
+        FailOn | None, typer.Option(help="Exit 1 if a choice's verdict is keep; with not-proven, if any is not swap.")
+    ] = None,
+) -> None:
+    """Print the verdicts and write report.html. It calls no model and runs none of the study's code."""
+    from jc_pipeline.errors import JcpError
+    from jc_pipeline.progress import note
+    from jc_pipeline.report.page import write_report
+    from jc_pipeline.report.summary import summarize
+    from jc_pipeline.report.text import as_markdown, as_text
+    from jc_pipeline.study.folder import Study
+
+    opened = Study.open(study)
+    with opened.locked():
+        summary, page = summarize(opened), write_report(opened, redact, output)
+    if as_json:
+        print_json(summary)
+    else:
+        typer.echo(as_markdown(summary) if markdown else as_text(summary))
+    note(f"\nReport: {page}")
+    if fail_on:
+        failing = ("keep",) if fail_on is FailOn.keep else ("keep", "not proven")
+        if not summary.advice:
+            raise JcpError("There is no verdict to check. `jcp run` makes them.")
+        if failed := [advice.choice_id for advice in summary.advice if advice.verdict in failing]:
+            raise JcpError(f"--fail-on {fail_on} is met by {', '.join(failed)}.")

@@ -1,0 +1,45 @@
+"""One job, run in this process on the study's own Dagster instance, so that it shows in the UI with its lineage."""
+
+import warnings
+from typing import Any
+
+import dagster as dg
+
+from jc_pipeline.errors import JcpError
+from jc_pipeline.pipeline.freshness import TEST
+from jc_pipeline.pipeline.graph import definitions_for
+from jc_pipeline.pipeline.instance import prepared_home
+from jc_pipeline.pipeline.jobs import all_partitions, run_config
+from jc_pipeline.pipeline.partitions import keys_by_task, range_tags
+from jc_pipeline.pipeline.tasks import all_tasks
+from jc_pipeline.study.folder import Study
+
+# The command line reports progress and failures in its own words. The events still reach the UI.
+_QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
+
+
+def execute(study: Study, job: str, tags: dict[str, str], **options: Any) -> None:
+    home = prepared_home(study)
+    study.trust()
+    with dg.DagsterInstance.from_config(str(home)) as instance, warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        if job == TEST:
+            tags = {**tags, **_partitions(study, instance, options.get("tasks"))}
+        try:
+            definitions_for(str(study.root)).resolve_job_def(job).execute_in_process(
+                {**run_config(**options), **_QUIET}, instance=instance, tags=tags
+            )
+        except dg.DagsterExecutionInterruptedError:
+            raise KeyboardInterrupt from None
+        except dg.DagsterError as error:
+            raise JcpError(f"{str(error).rstrip('.')}. `jcp ui` shows the run.") from None
+
+
+def _partitions(study: Study, instance: dg.DagsterInstance, tasks: list[str] | None) -> dict[str, str]:
+    every = all_partitions(study, instance)
+    if not every:
+        raise JcpError("The study has no tasks. Import traces with `jcp import PATH`.")
+    if not tasks:
+        return every
+    key = keys_by_task(all_tasks(study), study.settings.task_partitions)[tasks[0]]
+    return range_tags(key, key)

@@ -1,0 +1,30 @@
+"""Bringing files into a study. It needs no orchestration, so `jcp import` calls it without Dagster."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from jc_pipeline.progress import note
+from jc_pipeline.shadow.records import record_files
+from jc_pipeline.study.folder import Study
+from jc_pipeline.traces.importing import ImportSummary, export_files, import_exports
+
+
+def watched_paths(study: Study) -> list[Path]:
+    """exports/, and those of the study's sources that are still there. What was imported from the others stays."""
+    sources = [study.root / Path(source).expanduser() for source in study.settings.sources]
+    return [path for path in (study.exports, *sources) if path.exists()]
+
+
+def import_traces(study: Study, paths: Sequence[Path]) -> ImportSummary:
+    """Import the watched paths and these, apart from any that hold recorded decision traffic."""
+    for source in study.settings.sources:
+        if not (study.root / Path(source).expanduser()).exists():
+            note(f"The source {source} in {study.settings_file.name} does not exist, so nothing new is read from it.")
+    traces = []
+    for path in (*watched_paths(study), *paths):
+        records = set(record_files([path]))
+        traces += [file for file in export_files([path]) if file not in records] if records else [path]
+    summary = import_exports(study, traces)
+    for remark in summary.notes:
+        note(remark)
+    return summary

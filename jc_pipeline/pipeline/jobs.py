@@ -1,0 +1,47 @@
+"""The jobs, and the settings of one run of them. The command line and the sensors launch the same ones."""
+
+from typing import Any
+
+import dagster as dg
+
+from jc_pipeline.pipeline import import_assets, result_assets, trial_assets
+from jc_pipeline.pipeline.freshness import IMPORT, SCAN, TEST
+from jc_pipeline.pipeline.partitions import keys_by_task, range_tags, register
+from jc_pipeline.pipeline.tasks import all_tasks
+from jc_pipeline.study.folder import Study
+
+import_job = dg.define_asset_job(
+    IMPORT,
+    dg.AssetSelection.assets(import_assets.detected_choices).upstream(),
+    description="Read new exports and records, and find choices. Calls no model.",
+)
+approve_job = dg.define_asset_job(
+    "approve_choices",
+    [import_assets.approval],
+    config={"ops": {"approval": {"config": {"approve": [], "reject": []}}}},
+    description="List choice ids in the Launchpad. They are written to choices.yaml, and a sensor starts the runs.",
+)
+test_job = dg.define_asset_job(
+    TEST,
+    dg.AssetSelection.assets(import_assets.approval).downstream(),
+    description="Test the candidates on what is approved, up to the report.",
+)
+retest_job = dg.define_asset_job(
+    "retest_candidates",
+    dg.AssetSelection.assets(trial_assets.test_runs).downstream(),
+    description="Ask candidates' new checkpoints about the stored cases, with no baseline call.",
+)
+scan_job = dg.define_asset_job(SCAN, [result_assets.findings], description="Scan the study's tables again.")
+
+JOBS = [import_job, approve_job, test_job, retest_job, scan_job]
+
+
+def run_config(**options: Any) -> dict[str, Any]:
+    """`options` are fields of RunOptions."""
+    return {"resources": {"options": {"config": {"resume": True, **options}}}}
+
+
+def all_partitions(study: Study, instance: dg.DagsterInstance) -> dict[str, str]:
+    """Register the study's tasks, and return the tags that make one run cover them all. Empty if there are none."""
+    keys = register(instance, keys_by_task(all_tasks(study), study.settings.task_partitions).values())
+    return range_tags(keys[0], keys[-1]) if keys else {}

@@ -1,0 +1,33 @@
+"""What assets are given: the study, and what this run was asked to do."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import dagster as dg
+from pydantic import Field
+
+from jc_pipeline.study.folder import Study
+
+
+class StudyFolder(dg.ConfigurableResource):  # type: ignore[type-arg]
+    root: str
+
+    def open(self) -> Study:
+        return Study.open(self.root)
+
+    @contextmanager
+    def working(self) -> Iterator[Study]:
+        """The study, with its settings as they are now and no other writer."""
+        study = self.open()
+        with study.locked():
+            yield study
+
+
+class RunOptions(dg.ConfigurableResource):  # type: ignore[type-arg]
+    paths: list[str] = Field([], description="Files and folders to import, besides exports/.")
+    candidates: list[str] = Field([], description="Test only these candidates.")
+    tasks: list[str] = Field([], description="Work only on these tasks, and ask again even if they have answers.")
+    limit: int | None = Field(None, description="Test a random sample of this many tasks.")
+    verify: bool = Field(False, description="Also run the policy, on tasks that were not used to choose it.")
+    automatic: bool = Field(False, description="Use the verdict that holds over repeated looks, as sensors do.")
+    resume: bool = Field(False, description="Keep earlier answers even when the run is for a single task.")

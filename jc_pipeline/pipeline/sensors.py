@@ -1,0 +1,113 @@
+"""What starts runs by itself. These refresh verdicts as data grows, so they ask for the form that allows for that."""
+
+import json
+from collections.abc import Callable
+from typing import Any
+
+import dagster as dg
+
+from jc_pipeline.errors import JcpError
+from jc_pipeline.pipeline.freshness import IMPORT, INPUTS_TAG, SCAN, TEST, exports_stamp, is_done, tests_stamp
+from jc_pipeline.pipeline.jobs import all_partitions, import_job, retest_job, run_config, scan_job, test_job
+from jc_pipeline.pipeline.resources import StudyFolder
+from jc_pipeline.pipeline.tasks import has_work
+from jc_pipeline.runs.candidates import moved_checkpoints
+from jc_pipeline.runs.harness.experiment import lend_keys
+from jc_pipeline.scan.saved import scans_stamp
+from jc_pipeline.study.folder import Study
+
+Tick = dg.RunRequest | dg.SkipReason
+Watcher = Callable[[dg.SensorEvaluationContext, Study], Tick]
+
+UNFINISHED = [dg.DagsterRunStatus.NOT_STARTED, dg.DagsterRunStatus.STARTING, dg.DagsterRunStatus.STARTED]
+_AUTOMATIC_TAG = "jcp/automatic"
+
+
+def _reason_to_wait(study: Study, instance: dg.DagsterInstance) -> str | None:
+    if not study.trusted:
+        return "This study was copied from elsewhere. Read its study.yaml, then `jcp run` it once to let sensors act."
+    running = dg.RunsFilter(statuses=UNFINISHED, tags={_AUTOMATIC_TAG: "true"})
+    if study.is_locked("run") or study.is_locked("tables") or instance.get_run_ids(running, limit=1):
+        return "Another run is working on the study."
+    return None
+
+
+def _sensor(job: Any, seconds: int) -> Callable[[Watcher], dg.SensorDefinition]:
+    def define(watch: Watcher) -> dg.SensorDefinition:
+        def tick(context: dg.SensorEvaluationContext, folder: StudyFolder) -> Tick:
+            try:
+                study = folder.open()
+                reason = _reason_to_wait(study, context.instance)
+                return dg.SkipReason(reason) if reason else watch(context, study)
+            except JcpError as error:
+                return dg.SkipReason(str(error))
+
+        return dg.sensor(
+            name=watch.__name__,
+            description=watch.__doc__,
+            job=job,
+            minimum_interval_seconds=seconds,
+            default_status=dg.DefaultSensorStatus.RUNNING,
+        )(tick)
+
+    return define
+
+
+def _request(tags: dict[str, str], **options: Any) -> dg.RunRequest:
+    return dg.RunRequest(run_config=run_config(automatic=True, **options), tags={**tags, _AUTOMATIC_TAG: "true"})
+
+
+def _is_new(context: dg.SensorEvaluationContext, study: Study, job: str, stamp: str) -> bool:
+    """Each state of the inputs is tried once, so that a run that fails is not repeated without end."""
+    tried = context.cursor == stamp
+    context.update_cursor(stamp)
+    return not tried and not is_done(study, job, stamp)
+
+
+@_sensor(import_job, seconds=5)
+def new_exports(context: dg.SensorEvaluationContext, study: Study) -> Tick:
+    """Imports files that appear or change in exports/ and the study's sources, and newly recorded traffic."""
+    stamp = exports_stamp(study)
+    if not _is_new(context, study, IMPORT, stamp):
+        return dg.SkipReason("No file is new or changed.")
+    return _request({INPUTS_TAG: stamp})
+
+
+@_sensor(test_job, seconds=2)
+def approved_choices(context: dg.SensorEvaluationContext, study: Study) -> Tick:
+    """Runs the tests when choices.yaml, study.yaml, the harness or the imported data change."""
+    if not has_work(study):
+        return dg.SkipReason("Waiting for approval in choices.yaml.")
+    stamp = tests_stamp(study)
+    if not _is_new(context, study, TEST, stamp) or not (partitions := all_partitions(study, context.instance)):
+        return dg.SkipReason("Nothing has changed since the last run.")
+    return _request({**partitions, INPUTS_TAG: stamp})
+
+
+@_sensor(retest_job, seconds=30)
+def new_checkpoints(context: dg.SensorEvaluationContext, study: Study) -> Tick:
+    """Tests a candidate again when its folder, its Hugging Face revision or its endpoint's version changes."""
+    lend_keys(study)
+    moved = moved_checkpoints(study)
+    if not _is_new(context, study, "checkpoints", json.dumps(moved)) or not moved:
+        return dg.SkipReason("No candidate has a new version.")
+    return _request(all_partitions(study, context.instance), candidates=list(moved))
+
+
+@_sensor(scan_job, seconds=10)
+def changed_tables(context: dg.SensorEvaluationContext, study: Study) -> Tick:
+    """Scans a table again when its file changes."""
+    if not study.settings.scans or not _is_new(context, study, SCAN, stamp := scans_stamp(study)):
+        return dg.SkipReason("No scanned table has changed.")
+    return _request({INPUTS_TAG: stamp})
+
+
+@dg.schedule(job=retest_job, cron_schedule="0 3 * * *")
+def nightly_retest(context: dg.ScheduleEvaluationContext, folder: StudyFolder) -> Tick:
+    """Replays stored cases on each candidate's latest version, and asks again what failed. Off until switched on."""
+    study = folder.open()
+    if reason := _reason_to_wait(study, context.instance):
+        return dg.SkipReason(reason)
+    if not has_work(study) or not (partitions := all_partitions(study, context.instance)):
+        return dg.SkipReason("There are no cases to test.")
+    return _request(partitions, candidates=list(study.settings.tested))

@@ -1,0 +1,26 @@
+"""A study's tasks, whichever way they came in."""
+
+import polars as pl
+
+from jc_pipeline.choices.review import approved_ids
+from jc_pipeline.runs.candidates import in_random_order
+from jc_pipeline.runs.harness.tasks import harness_task_ids
+from jc_pipeline.study.folder import Study
+from jc_pipeline.study.schemas.choices import CASES
+from jc_pipeline.study.schemas.traces import STEPS
+
+
+def all_tasks(study: Study) -> set[str]:
+    tables = (study.tables.scan(table).select("task_id") for table in (STEPS, CASES))
+    return {*pl.concat(tables).drop_nulls().unique().collect().to_series(), *harness_task_ids(study)}
+
+
+def sampled_tasks(study: Study, size: int) -> set[str]:
+    """A random sample of the tasks that have something to test."""
+    with_cases = study.tables.scan(CASES).select("task_id").unique().collect().to_series()
+    return set(in_random_order({*with_cases, *harness_task_ids(study)})[:size])
+
+
+def has_work(study: Study) -> bool:
+    """Cases count even with nothing approved: they need no approval, or it was withdrawn and their verdicts must go."""
+    return bool(approved_ids(study) or study.settings.harness or study.tables.count(CASES))

@@ -1,0 +1,107 @@
+"""Asking models. A direct launch bypasses the gate, so the functions called here read choices.yaml themselves."""
+
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import dagster as dg
+
+from jc_pipeline.models.failures import CostLimitReached
+from jc_pipeline.pipeline.import_assets import Result, cases
+from jc_pipeline.pipeline.metadata import columns_of, contents_of
+from jc_pipeline.pipeline.partitions import TASKS, keys_by_task
+from jc_pipeline.pipeline.resources import RunOptions, StudyFolder
+from jc_pipeline.pipeline.tasks import all_tasks, sampled_tasks
+from jc_pipeline.progress import note
+from jc_pipeline.runs.baseline import run_baseline
+from jc_pipeline.runs.candidates import named_candidates
+from jc_pipeline.runs.fitting import fit_students
+from jc_pipeline.runs.harness.experiment import lend_keys
+from jc_pipeline.runs.harness.running import run_arms, run_student_arms
+from jc_pipeline.runs.order_check import check_option_order
+from jc_pipeline.runs.testing import test_candidates
+from jc_pipeline.runs.whole_call import run_whole_call
+from jc_pipeline.study.folder import Study
+from jc_pipeline.study.schemas.answers import ANSWERS
+from jc_pipeline.study.schemas.runs import RUNS
+from jc_pipeline.study.schemas.student import SPLITS
+
+_ONE_RUN = dg.BackfillPolicy.single_run()
+
+
+@dg.asset(deps=[cases], group_name="test", kinds={"scikitlearn"}, metadata=columns_of(SPLITS))
+def students(folder: StudyFolder) -> Result:
+    """A small classifier per choice, fitted on one side of its tasks and judged on the other."""
+    with folder.working() as study:
+        fit_students(study)
+        return dg.MaterializeResult(metadata=contents_of(study, SPLITS))
+
+
+@dg.asset(
+    deps=[cases],
+    group_name="test",
+    kinds={"parquet", "duckdb"},
+    partitions_def=TASKS,
+    backfill_policy=_ONE_RUN,
+    metadata=columns_of(RUNS),
+)
+def baseline_runs(context: dg.AssetExecutionContext, folder: StudyFolder, options: RunOptions) -> Result:
+    """One row per task as the main model does it: from the log, sent again live, or run by a harness.
+
+    A harness runs a task's other arms here too, because fair timing has them take turns.
+    """
+    with folder.working() as study, _spending(study) as counts:
+        tasks, redo = selected_tasks(study, context.partition_keys, options)
+        counts.update(run_baseline(study, tasks, redo))
+        counts.update(run_arms(study, tasks, redo))
+    return dg.MaterializeResult(metadata={**contents_of(study, RUNS), **counts})
+
+
+@dg.asset(
+    deps=[baseline_runs, students],
+    group_name="test",
+    kinds={"parquet", "duckdb"},
+    partitions_def=TASKS,
+    backfill_policy=_ONE_RUN,
+    metadata=columns_of(ANSWERS),
+)
+def test_runs(context: dg.AssetExecutionContext, folder: StudyFolder, options: RunOptions) -> Result:
+    """One row per case and candidate. Cases that a candidate's current version has answered are skipped."""
+    with folder.working() as study, _spending(study) as counts:
+        tasks, redo = selected_tasks(study, context.partition_keys, options)
+        names = options.candidates or None
+        if names:
+            counts.update(run_arms(study, tasks, False))  # only the arms whose checkpoint moved
+        counts.update(run_student_arms(study, tasks))
+        counts.update(test_candidates(study, tasks, names, redo))
+        for name, settings in named_candidates(study, names).items():
+            if settings.whole_call:
+                counts.update(run_whole_call(study, name, tasks, redo))
+        if study.settings.check_order:
+            counts.update(check_option_order(study, names))
+    return dg.MaterializeResult(metadata={**contents_of(study, ANSWERS), **counts})
+
+
+def selected_tasks(study: Study, keys: list[str], options: RunOptions) -> tuple[set[str] | None, bool]:
+    """The tasks that a run covers, None for all, and whether to ask about them again."""
+    if options.tasks:
+        return set(options.tasks), True
+    key_of, wanted = keys_by_task(all_tasks(study), study.settings.task_partitions), set(keys)
+    tasks = {task_id for task_id, key in key_of.items() if key in wanted}
+    if len(tasks) == 1 and not options.resume:
+        return tasks, True
+    if limit := options.limit or study.settings.limit:
+        return tasks & sampled_tasks(study, limit), False
+    return (None if len(tasks) == len(key_of) else tasks), False
+
+
+@contextmanager
+def _spending(study: Study) -> Iterator[Counter[str]]:
+    """Reaching max_cost is a clean stop: what was answered is a random sample, and goes on to the report."""
+    counts: Counter[str] = Counter()
+    lend_keys(study)
+    try:
+        yield counts
+    except CostLimitReached as stop:
+        note(str(stop))
+        counts["stopped_at_max_cost"] = 1

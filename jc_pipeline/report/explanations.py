@@ -1,0 +1,87 @@
+"""A verdict in plain words: what was found, and what to do about it."""
+
+from typing import Any
+
+from jc_pipeline.report.figures import counted, percent, threshold
+
+Row = dict[str, Any]
+
+
+def finding(verdict: Row, unfitted: str | None) -> str:
+    """`unfitted` is the reason why there is no student, if that is the case."""
+    budget, tasks = percent(verdict["budget"]), counted(verdict["tasks"], "independent task")
+    match verdict["reason"]:
+        case "within_budget":
+            return _swap(verdict)
+        case "over_budget":
+            return f"No threshold that routes a tenth of the cases keeps the {budget} budget; {tasks} show that."
+        case "few_routable":
+            return "Fewer than a tenth of the cases got an answer that could be routed."
+        case "no_cases":
+            return unfitted or "No case has been answered yet."
+        case "few_tasks":
+            return f"{tasks} could be used for testing, which is too few to prove a {budget} budget."
+        case "repeated_tasks":
+            return f"Its {verdict['cases']:,} cases are mostly copies. They come to {tasks}, which is too few."
+        case "long_tasks":
+            return f"A few long tasks, of up to {verdict['cases_per_task']:,} cases each, outweigh the rest."
+        case "near_budget":
+            return f"Its confident answers look within the {budget} budget, but {tasks} cannot rule out chance."
+    return f"Even its confident answers differ more often than {budget} so far, but {tasks} do not settle that."
+
+
+def _swap(verdict: Row) -> str:
+    where = (
+        "wherever it answers"
+        if verdict["all_or_nothing"]
+        else f"at confidence {threshold(verdict['threshold'])} or more"
+    )
+    base = "those" if verdict["budget_of"] == "routed" else "all cases"
+    text = (
+        f"{verdict['model']} can take {percent(verdict['coverage'], 0)} of cases, {where}. "
+        f"With {percent(verdict['level'])} confidence, at most {percent(verdict['budget'])} of {base} "
+        "will differ from the main model."
+    )
+    if verdict["cases_per_task"] > 1:
+        text += f" That covers the first {verdict['cases_per_task']:,} cases in a task."
+    if verdict["never_route"]:
+        text += f" It does not cover the answers {', '.join(verdict['never_route'])}."
+    if verdict["calls_saved"] == 0:
+        text += " No call is saved, because the reply holds more than this choice."
+    return text
+
+
+def next_step(verdict: Row, choice: Row, is_student: bool) -> str:
+    if verdict["verdict"] == "swap":
+        if verdict["calls_saved"] != 0:
+            return "Adopt it with `jcp export`."
+        return (
+            "If the rest of the reply is unused, say so in choices.yaml; if it holds other choices, approve them. "
+            "Otherwise test a chat model with `whole_call: true`."
+        )
+    other = "try a stronger candidate with `--candidate NAME=URL`"
+    if verdict["reason"] == "few_routable":
+        return 'See why with `jcp sql "SELECT error, held_back, count(*) FROM answers GROUP BY ALL"`.'
+    if verdict["verdict"] == "keep":
+        return f"Leave it with the main model, or {other}."
+    if verdict["reason"] == "long_tasks":
+        return "Set `cases_per_task` in study.yaml, to route only the first few cases of each task."
+    more = _cases_to_collect(verdict, choice, is_student)
+    collect = f"Import {more} from new tasks" if more else "Import more tasks"
+    if verdict["reason"] == "likely_over_budget":
+        return f"More data would probably say keep, so first {other}. Or {collect[0].lower()}{collect[1:]}."
+    return f"{collect}, then run again."
+
+
+def _cases_to_collect(verdict: Row, choice: Row, is_student: bool) -> str | None:
+    if not verdict["more_cases"]:
+        return None
+    # A student learns from some of what is imported, so only the rest is evidence.
+    judged_share = verdict["cases"] / choice["cases"] if is_student and verdict["cases"] and choice["cases"] else None
+    if is_student and not judged_share:
+        return f"at least {_rounded(2 * verdict['more_cases'])} more cases"
+    return f"about {_rounded(verdict['more_cases'] / max(judged_share or 1, 0.1))} more cases"
+
+
+def _rounded(estimate: float) -> str:
+    return f"{float(f'{estimate:.2g}'):,.0f}"

@@ -1,0 +1,60 @@
+"""report.html: one file that works offline."""
+
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from jc_pipeline.report.call_map import call_map
+from jc_pipeline.report.details import choice_details
+from jc_pipeline.report.html import render
+from jc_pipeline.report.side_by_side import walks
+from jc_pipeline.report.summary import summarize
+from jc_pipeline.report.text import SYNTHETIC
+from jc_pipeline.study.atomic import write_atomically
+from jc_pipeline.study.folder import Study
+from jc_pipeline.study.schemas.answers import BASELINE
+from jc_pipeline.study.schemas.runs import ARMS
+from jc_pipeline.study.schemas.shadow import ACTIONS, AGREEMENTS, GATES
+
+_MOST_ROWS = 60
+
+
+def write_report(study: Study, redact: bool = False, output: Path | None = None) -> Path:
+    summary = summarize(study)
+    page = render(
+        "report.html",
+        summary=summary,
+        settings=study.settings,
+        synthetic=SYNTHETIC,
+        release=version("jc-pipeline"),
+        redact=redact,
+        most_rows=_MOST_ROWS,
+        details=choice_details(study, summary.recommendations, redact),
+        call_map=call_map(study, summary.recommendations),
+        walks=[] if redact else walks(study),
+        arms=_arms(study, redact),
+        **_recorded_traffic(study, redact),
+    )
+    write_atomically(output or study.report, page)
+    return output or study.report
+
+
+def _arms(study: Study, redact: bool) -> list[dict[str, Any]]:
+    arms = study.tables.read(ARMS)
+    if redact:
+        # A note about stopped tasks ends by quoting the first one's error.
+        arms = arms.with_columns(pl.col("notes").list.eval(pl.element().str.replace(r"(?s) The first: .*", "")))
+    return arms.to_dicts() if (arms["arm"] != BASELINE).any() else []
+
+
+def _recorded_traffic(study: Study, redact: bool) -> dict[str, Any]:
+    agreements = study.tables.read(AGREEMENTS).sort(pl.col("scope") == "choice", -pl.col("cases"), maintain_order=True)
+    changed = study.tables.scan(ACTIONS).filter("changed").group_by("model", "reference_action", "action", "error")
+    changes = changed.agg(pl.len(), pl.col("step_id").min()).sort("len", "step_id", descending=True).head(_MOST_ROWS)
+    return {
+        "agreements": agreements.head(_MOST_ROWS).sort("model", maintain_order=True).to_dicts(),
+        "gates": study.tables.read(GATES).filter(pl.col("model") != BASELINE, scope="all").to_dicts(),
+        "changed_actions": [] if redact else changes.collect().to_dicts(),
+    }

@@ -1,0 +1,202 @@
+"""What a study found, as the first screen, the terminal, Markdown and JSON all tell it."""
+
+from collections.abc import Iterator
+
+import msgspec
+import polars as pl
+
+from jc_pipeline.report.explanations import Row, finding, next_step
+from jc_pipeline.report.figures import counted, duration, number, percent, usd
+from jc_pipeline.study.folder import Study
+from jc_pipeline.study.schemas.answers import BASELINE
+from jc_pipeline.study.schemas.choices import CHOICES
+from jc_pipeline.study.schemas.runs import ARMS, COMPARISONS
+from jc_pipeline.study.schemas.scan import SCANS
+from jc_pipeline.study.schemas.shadow import TRAFFIC
+from jc_pipeline.study.schemas.student import STUDENTS
+from jc_pipeline.study.schemas.traces import PROBLEMS
+from jc_pipeline.study.schemas.verdicts import PERFORMANCE, RECOMMENDATIONS, SAVINGS, VERDICTS
+
+_ORDER = {"swap": 0, "not proven": 1, "keep": 2}
+_ORIGINS = {"traces": "traced", "harness": "harness", "shadow": "recorded", "scan": "scanned"}
+
+
+class Advice(msgspec.Struct):
+    """The recommendation for one choice."""
+
+    choice_id: str
+    model: str
+    verdict: str
+    finding: str
+    agreement: str
+    next_step: str
+
+
+class Figure(msgspec.Struct):
+    value: str
+    label: str
+
+
+class Summary(msgspec.Struct):
+    title: str
+    synthetic: bool
+    headline: str
+    figures: list[Figure]
+    warnings: list[str]
+    advice: list[Advice]
+    notes: list[str]
+    verdicts: list[Row]
+    recommendations: list[Row]
+    savings: list[Row]
+    comparisons: list[Row]
+    traffic: list[Row]
+
+
+def summarize(study: Study) -> Summary:
+    tables = study.tables
+    recommendations = sorted(
+        tables.read(RECOMMENDATIONS).to_dicts(),
+        key=lambda row: (_ORDER[row["verdict"]], -(row["usd_per_1000_tasks"] or 0), -row["cases"], row["choice_id"]),
+    )
+    savings, comparisons = tables.read(SAVINGS).to_dicts(), tables.read(COMPARISONS).to_dicts()
+    arms = tables.read(ARMS).to_dicts()
+    harmful = _harmful_arms(arms, comparisons)
+    return Summary(
+        title=study.settings.title or study.root.name,
+        synthetic=study.settings.synthetic,
+        headline=_headline(study, recommendations, harmful),
+        figures=[
+            figure for saving in savings if saving["swaps"] for figure in _figures(study, saving, len(savings) > 1)
+        ],
+        warnings=[warning for arm in harmful for warning in _harm(arm, comparisons)],
+        advice=list(_advice(study, recommendations, harmful)),
+        notes=list(_notes(study, recommendations, savings, arms)),
+        verdicts=tables.read(VERDICTS).to_dicts(),
+        recommendations=recommendations,
+        savings=savings,
+        comparisons=comparisons,
+        traffic=tables.read(TRAFFIC).to_dicts(),
+    )
+
+
+def _harmful_arms(arms: list[Row], comparisons: list[Row]) -> list[Row]:
+    """Arms whose task score is shown to be lower, whether or not by more than the margin."""
+    lower = {
+        row["arm"]
+        for row in comparisons
+        if row["metric"] == "score" and row["verdict"] != "safe" and row["high"] is not None and row["high"] < 0
+    }
+    return [arm for arm in arms if arm["arm"] in lower]
+
+
+def _harm(arm: Row, comparisons: list[Row]) -> Iterator[str]:
+    score = next(row for row in comparisons if row["arm"] == arm["arm"] and row["metric"] == "score")
+    agreeing = f", although it agrees on {percent(arm['agreement'], 0)} of its choices" if arm["agreement"] else ""
+    yield (
+        f"The arm {arm['arm']} hurts the task score, which falls from {score['baseline']:.2f} to {score['value']:.2f} "
+        f"over {counted(score['tasks'], 'task')}{agreeing}. Agreement is not task quality."
+    )
+
+
+def _headline(study: Study, recommendations: list[Row], harmful: list[Row]) -> str:
+    swaps = [row for row in recommendations if row["verdict"] == "swap"]
+    tested = counted(len(recommendations), "choice")
+    if swaps and any(arm["model"] in (None, *(swap["model"] for swap in swaps)) for arm in harmful):
+        return f"Hold on: {len(swaps)} of {tested} tested can keep the budget, but a full run scored lower."
+    if swaps and all(swap["calls_saved"] == 0 for swap in swaps):
+        return f"A smaller model can make {len(swaps)} of {tested} tested, but that saves no call yet."
+    if swaps:
+        return f"Hand over {len(swaps)} of {tested} tested."
+    if recommendations and all(row["verdict"] == "keep" for row in recommendations):
+        return f"Keep the main model for {'the choice' if len(recommendations) == 1 else f'all {tested}'} tested."
+    if recommendations:
+        return f"Nothing is proven yet, of {tested} tested."
+    if study.tables.count(COMPARISONS) or study.tables.count(SCANS):
+        return "No choice has a verdict."
+    return "Nothing has been tested yet."
+
+
+def _figures(study: Study, saving: Row, several: bool) -> Iterator[Figure]:
+    per = f"per 1,000 {_ORIGINS[saving['origin']] + ' ' if several else ''}tasks"
+    about = "about " if saving["estimated"] else ""
+    calls, money, seconds = (saving[f"{unit}_per_1000_tasks"] for unit in ("calls", "usd", "seconds"))
+    yield Figure(number(calls), f"main-model calls saved {per}, of {number(saving['main_calls_per_1000_tasks'])}")
+    if money is None:
+        yield Figure("unknown", "money saved: set price_in and price_out in study.yaml")
+    else:
+        share = "" if saving["share_of_bill"] is None else f", {percent(saving['share_of_bill'], 0)} of the bill"
+        yield Figure(about + usd(abs(money)), f"{'saved' if money >= 0 else 'MORE spent'} {per}{share}")
+    if seconds is not None:
+        yield Figure(duration(abs(seconds) * 1000), f"of model time {'saved' if seconds >= 0 else 'ADDED'} {per}")
+    if saving["usd_per_month"] is not None:
+        yield Figure(about + usd(saving["usd_per_month"]), f"a month, at {study.settings.monthly_tasks:,} tasks")
+
+
+def _advice(study: Study, recommendations: list[Row], harmful: list[Row]) -> Iterator[Advice]:
+    def by_candidate(rows: pl.DataFrame) -> dict[tuple[str, str], Row]:
+        return {(row["choice_id"], row["model"]): row for row in rows.iter_rows(named=True)}
+
+    choices = {row["choice_id"]: row for row in study.tables.read(CHOICES).iter_rows(named=True)}
+    students = by_candidate(study.tables.read(STUDENTS))
+    performance = by_candidate(study.tables.read(PERFORMANCE).filter("current"))
+    for row in recommendations:
+        key = row["choice_id"], row["model"]
+        student, measured = students.get(key), performance.get(key)
+        step = next_step(row, choices.get(key[0], {"cases": None}), student is not None)
+        if row["verdict"] == "swap" and any(arm["model"] in (None, row["model"]) for arm in harmful):
+            step = (
+                "Do not adopt it yet: a full run scored lower. Tighten the budget, then check with `jcp run --verify`."
+            )
+        agreement = ""
+        if measured and measured["cases"]:
+            failed = f" ({measured['failed']:,} failed)" if measured["failed"] else ""
+            agreement = (
+                f"With no threshold {row['model']} agrees on {percent(measured['agreement'])} of "
+                f"{counted(measured['cases'], 'case')}{failed}; always picking the commonest option would score "
+                f"{percent(measured['commonest_agreement'])}."
+            )
+        yield Advice(*key, row["verdict"], finding(row, student and student["reason"]), agreement, step)
+
+
+def _notes(study: Study, recommendations: list[Row], savings: list[Row], arms: list[Row]) -> Iterator[str]:
+    if recommendations:
+        yield from _limits_of_verdicts(study, recommendations, arms)
+    for saving in savings:
+        if saving["swaps"] and saving["task_change"] is not None:
+            yield (
+                f"With these swaps, {percent(saving['task_change'])} of {_ORIGINS[saving['origin']]} tasks met a changed "
+                f"choice in the test; it could be up to {percent(min(saving['task_change_high'], 1))}."
+            )
+    if any(saving["swaps"] and saving["estimated"] for saving in savings):
+        yield "Money is an estimate: some calls were logged without token counts or a cost."
+    features = set(study.tables.read(STUDENTS)["features"].drop_nulls())
+    if "tfidf-encoder-unavailable" in features:
+        yield "The student used TF-IDF alone, because its sentence encoder could not be downloaded."
+    if "tfidf-encoder-off" in features:
+        yield "The student used TF-IDF alone, because its encoder is set to none."
+    if waiting := study.tables.read(CHOICES).filter(pl.col("approved").is_null()).height:
+        yield f"{counted(waiting, 'choice')} found in the traces still to review: `jcp approve`."
+    if problems := study.tables.count(PROBLEMS):
+        yield f'{counted(problems, "problem")} in the input: `jcp sql "FROM problems"`.'
+    for scan in study.tables.read(SCANS).iter_rows(named=True):
+        yield f"The scan {scan['scan']} warns about {scan['warnings']:,} of {scan['entries']:,} entries: see queue.html."
+
+
+def _limits_of_verdicts(study: Study, recommendations: list[Row], arms: list[Row]) -> Iterator[str]:
+    if any(arm["mode"] == "harness" and arm["arm"] != BASELINE for arm in arms):
+        yield "Verdicts bound agreement on single choices. The harness runs show what whole tasks did."
+    else:
+        yield (
+            "This is a replay of logged choices. It measures agreement with the main model, not accuracy, and cannot "
+            "show what a different choice does later in a task; a harness run can."
+        )
+    looks = max(study.tables.read(PERFORMANCE)["looks"].drop_nulls(), default=1)
+    if (compared := max(row["compared"] or 1 for row in recommendations)) > 1:
+        yield f"Recommendations allow for all the candidates and checkpoints tried: up to {compared} for a choice."
+    if all(row["looks"] == "many" for row in recommendations):
+        yield f"These verdicts hold however often they are refreshed ({counted(looks, 'look')} so far)."
+    elif looks > 1:
+        yield (
+            f"This is look number {looks} at a growing sample, and each verdict holds for one look. "
+            "Set `looks: many` in study.yaml if you are adding data until a verdict turns."
+        )

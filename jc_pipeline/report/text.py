@@ -1,0 +1,101 @@
+"""The summary for a terminal, and as Markdown."""
+
+import re
+import shutil
+import textwrap
+from collections.abc import Iterator
+from typing import Any
+
+from jc_pipeline.progress import printable
+from jc_pipeline.report.figures import counted, duration, number, percent, threshold, usd
+from jc_pipeline.report.summary import Summary
+from jc_pipeline.study.schemas.answers import BASELINE
+
+SYNTHETIC = "Synthetic data and a stand-in main model: these figures describe no real agent."
+_MOST_CHOICES = 20
+_COLOURS = {"swap": "green", "not proven": "yellow", "keep": "red"}
+
+
+def as_text(summary: Summary) -> str:
+    """With colour codes, which `typer.echo` drops in a pipe."""
+    from typer import style
+
+    width = min(shutil.get_terminal_size().columns, 110)
+
+    def wrapped(text: str, indent: int = 0, first: str = "") -> str:
+        margin = " " * indent
+        return textwrap.fill(
+            printable(text), width, initial_indent=first or margin, subsequent_indent=margin, break_on_hyphens=False
+        )
+
+    lines = [wrapped(SYNTHETIC), ""] if summary.synthetic else []
+    lines += [style(wrapped(summary.headline), bold=True)]
+    lines += [wrapped(f"{figure.value} {figure.label}", 2) for figure in summary.figures]
+    lines += [style(wrapped(warning, 2), fg="red") for warning in summary.warnings]
+    for advice in summary.advice[:_MOST_CHOICES]:
+        verdict = style(f"{advice.verdict:<11}", fg=_COLOURS[advice.verdict], bold=True)
+        lines += ["", f"{verdict} {style(printable(advice.choice_id), bold=True)}"]
+        lines += [wrapped(text, 12) for text in (advice.finding, advice.agreement, f"Next: {advice.next_step}") if text]
+    for heading, entries in _lists(summary):
+        lines += ["", style(heading, bold=True), *(wrapped(entry, 2, "- ") for entry in entries)]
+    return "\n".join(lines)
+
+
+def as_markdown(summary: Summary) -> str:
+    lines = [f"# {_escaped(summary.title)}", "", *([f"> {SYNTHETIC}", ""] if summary.synthetic else [])]
+    lines += [f"**{_escaped(summary.headline)}**", ""]
+    lines += [f"- **{_escaped(figure.value)}** {_escaped(figure.label)}" for figure in summary.figures]
+    lines += [f"\n> **Warning:** {_escaped(warning)}" for warning in summary.warnings]
+    if summary.advice:
+        lines += ["", "| Choice | Verdict | Finding | Next |", "|---|---|---|---|"]
+    for advice in summary.advice[:_MOST_CHOICES]:
+        cells = advice.choice_id, advice.verdict, f"{advice.finding} {advice.agreement}", advice.next_step
+        lines.append(f"| {' | '.join(map(_escaped, cells))} |")
+    for heading, entries in _lists(summary):
+        lines += ["", f"## {heading}", "", *(f"- {_escaped(entry)}" for entry in entries)]
+    return "\n".join(lines)
+
+
+def _escaped(text: str) -> str:
+    """Names come from traces, so nothing in them may act as a link, an image, a tag or a cell border."""
+    return re.sub(r"([\\`*_\[\]<>|$~]|:(?=//))", r"\\\1", " ".join(printable(text).split()))
+
+
+def _lists(summary: Summary) -> Iterator[tuple[str, list[str]]]:
+    several = len(summary.verdicts) > len(summary.recommendations)
+    listed = {advice.choice_id for advice in summary.advice[:_MOST_CHOICES]}
+    hidden = len(summary.advice) - len(listed)
+    lists = {
+        "Each candidate on its own": [
+            _verdict(row) for row in summary.verdicts if several and row["choice_id"] in listed
+        ],
+        "Whole tasks, against the baseline": [_score(row) for row in summary.comparisons if row["metric"] == "score"],
+        "Recorded traffic": [_traffic(row) for row in summary.traffic if row["model"] != BASELINE],
+        "Notes": [*summary.notes, *([f"{counted(hidden, 'more choice')}: see the verdicts table."] if hidden else [])],
+    }
+    return ((heading, entries) for heading, entries in lists.items() if entries)
+
+
+def _verdict(row: dict[str, Any]) -> str:
+    routed = f" {percent(row['coverage'], 0)} at {threshold(row['threshold'])}" if row["verdict"] == "swap" else ""
+    return f"{row['choice_id']}, {row['model']}: {row['verdict']}{routed}; agreement {percent(row['agreement'])}"
+
+
+def _score(row: dict[str, Any]) -> str:
+    interval = "" if row["low"] is None else f" (difference {row['low']:+.2f} to {row['high']:+.2f})"
+    more = f" About {number(row['more_tasks'])} more would settle it." if row["more_tasks"] else ""
+    return (
+        f"{row['arm']}: {row['verdict']}. Score {number(row['value'])} against {number(row['baseline'])}{interval}, "
+        f"over {counted(row['tasks'], 'task')}.{more}"
+    )
+
+
+def _traffic(row: dict[str, Any]) -> str:
+    text = f"{row['model']} answered {percent(row['availability'])} of {counted(row['requests'], 'request')}"
+    if row["p50_ms"] is not None:
+        text += f", in {duration(row['p50_ms'])} at the median"
+    if row["cost_per_1000"] is not None:
+        text += f", at {usd(row['cost_per_1000'])} per 1,000"
+    if row["actions"]:
+        text += f". The app would have acted differently on {row['changed_actions']:,} of {row['actions']:,}"
+    return text + "."
