@@ -1,0 +1,166 @@
+"""jcp review"""
+
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+from typer import Argument, Option
+
+from jc_pipeline.cli.options import DEFAULT_STUDY, JsonOption, StudyOption, print_json
+from jc_pipeline.errors import InputError
+from jc_pipeline.progress import note
+
+if TYPE_CHECKING:
+    from jc_pipeline.scan.queue import Item
+    from jc_pipeline.study.folder import Study
+
+ScanOption = Annotated[str | None, Option(metavar="NAME", help="Only this scan. Its name is by default its file's.")]
+WarningsOption = Annotated[bool, Option("--warnings-only/--all-fields", help="Which fields are in the queue.")]
+UNREVIEWED_HELP = "Whether to leave out settled fields. Deferred and changed ones are not settled."
+
+command = typer.Typer(invoke_without_command=True, rich_markup_mode=None)
+
+
+def _open(context: typer.Context, study: Path) -> "Study":
+    """--study may stand before or after the subcommand."""
+    from jc_pipeline.study.folder import Study
+
+    source = context.get_parameter_source("study")
+    return Study.open(study if source and source.name == "COMMANDLINE" else context.obj)
+
+
+def _queue(study: "Study", scan: str | None, warnings_only: bool, unreviewed: bool) -> Iterator["Item"]:
+    from jc_pipeline.scan.queue import queue_of, scans_in
+
+    for row in scans_in(study, scan):
+        items = queue_of(study, row["scan"], warnings_only=warnings_only)
+        yield from (item for item in items if item.is_open or not unreviewed)
+
+
+def _write_page(study: "Study") -> Path:
+    from jc_pipeline.report.queue import write_queue
+
+    return write_queue(study)
+
+
+@command.callback()
+def review(context: typer.Context, scan: ScanOption = None, study: StudyOption = DEFAULT_STUDY) -> None:
+    """Rule on a scan's doubtful fields. With no subcommand, go through them by keyboard."""
+    context.obj = study
+    if context.invoked_subcommand is None:
+        start(context, scan, study=study)
+    else:
+        context.default_map = {context.invoked_subcommand: {"scan": scan}}
+
+
+@command.command()
+def start(
+    context: typer.Context,
+    scan: ScanOption = None,
+    warnings_only: WarningsOption = True,
+    unreviewed: Annotated[bool, Option("--unreviewed/--reviewed-too", help=UNREVIEWED_HELP)] = True,
+    study: StudyOption = DEFAULT_STUDY,
+) -> None:
+    """Go through the queue by keyboard. Each ruling is saved at once."""
+    from jc_pipeline.scan.reviewing import review
+
+    opened = _open(context, study)
+    items = sorted(_queue(opened, scan, warnings_only, unreviewed), key=lambda item: item.status == "deferred")
+    made = 0
+    for ruling in review(opened, items):
+        made += 1
+        if not sys.stdout.isatty():
+            print_json(ruling)
+    note(f"Rulings saved: {made:,}. Still open: {sum(item.is_open for item in items):,}. See {_write_page(opened)}")
+
+
+@command.command("list")
+def list_(
+    context: typer.Context,
+    scan: ScanOption = None,
+    warnings_only: WarningsOption = True,
+    unreviewed: Annotated[bool, Option("--unreviewed/--reviewed-too", help=UNREVIEWED_HELP)] = False,
+    json: JsonOption = False,
+    study: StudyOption = DEFAULT_STUDY,
+) -> None:
+    """Print the queue as JSON lines, highest score first."""
+    from jc_pipeline.scan.outputs import destination, write_rows
+
+    with destination(None) as write:
+        write_rows(_queue(_open(context, study), scan, warnings_only, unreviewed), write, "json" if json else "jsonl")
+
+
+@command.command()
+def decide(
+    context: typer.Context,
+    entry_id: Annotated[str, Argument(help="The entry.")],
+    field: Annotated[str, Argument(help="A column or JSON Pointer.")],
+    decision: Annotated[Literal["confirmed-error", "valid-exception", "deferred"], Argument()],
+    note: Annotated[str, Option(metavar="TEXT", help="The reason.")] = "",
+    request_hash: Annotated[str | None, Option(help="Refuse unless the entry still has this request_hash.")] = None,
+    scan: ScanOption = None,
+    study: StudyOption = DEFAULT_STUDY,
+) -> None:
+    """Rule on one field, and print the ruling."""
+    from jc_pipeline.scan.queue import find_item, rule_on
+
+    opened = _open(context, study)
+    item = find_item(opened, entry_id, field, scan)
+    if request_hash not in (None, item.request_hash):
+        raise InputError("The entry or its question has changed since that hash. Look at it again: `jcp review list`.")
+    print_json(rule_on(opened, item, decision, note))
+    _write_page(opened)
+
+
+@command.command()
+def export(context: typer.Context, json: JsonOption = False, study: StudyOption = DEFAULT_STUDY) -> None:
+    """Print every ruling as JSON lines, oldest first."""
+    from jc_pipeline.scan.outputs import destination, write_rows
+    from jc_pipeline.scan.rulings import all_rulings
+
+    with destination(None) as write:
+        write_rows(all_rulings(_open(context, study)), write, "json" if json else "jsonl")
+
+
+@command.command()
+def exemplars(
+    context: typer.Context,
+    decision: Annotated[
+        list[int] | None, Option(metavar="ID", help="A ruling to use; repeatable. Default: all that stand.")
+    ] = None,
+    normal_label: Annotated[str | None, Option(help="The label of a valid field. Default: the scan's.")] = None,
+    anomaly_label: Annotated[str | None, Option(help="The label of a confirmed error. Default: the scan's.")] = None,
+    scan: ScanOption = None,
+    study: StudyOption = DEFAULT_STUDY,
+) -> None:
+    """Print rulings as a file for --exemplars."""
+    from jc_pipeline.scan.outputs import destination, write_rows
+    from jc_pipeline.scan.queue import scans_in
+    from jc_pipeline.scan.rulings import all_rulings, exemplars_from
+
+    opened = _open(context, study)
+    labels = {
+        row["scan"]: (normal_label or row["normal_label"], anomaly_label or row["anomaly_label"])
+        for row in scans_in(opened, scan)
+    }
+    rulings = [ruling for ruling in all_rulings(opened) if ruling.scan in labels]
+    with destination(None) as write:
+        write_rows(exemplars_from(rulings, decision or [], labels), write, "json")
+
+
+@command.command("import")
+def import_(
+    context: typer.Context,
+    report: Annotated[Path, Argument(help="The JSON lines that a scan printed, here or in jevotron.")],
+    anomaly_label: Annotated[str, Option(help="The label that it scored.")] = "ANOMALY",
+    study: StudyOption = DEFAULT_STUDY,
+) -> None:
+    """Queue the results of a scan that ran elsewhere. Calls no model."""
+    from jc_pipeline.scan.printed import import_results
+
+    opened = _open(context, study)
+    tally = import_results(opened, report, anomaly_label)
+    opened.publish()
+    note(f"Imported {tally.entries:,} entries, {tally.warnings:,} with a warning. See {_write_page(opened)}")

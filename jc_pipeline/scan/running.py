@@ -1,0 +1,89 @@
+"""One run of a scan, recorded in the study."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from jc_pipeline.errors import InputError, JcpError
+from jc_pipeline.progress import note, progress
+from jc_pipeline.scan.assessor import Assessor
+from jc_pipeline.scan.findings import recording
+from jc_pipeline.scan.job import Job
+from jc_pipeline.scan.results import Result
+from jc_pipeline.scan.tally import Tally
+from jc_pipeline.study.digest import file_stamp
+
+if TYPE_CHECKING:
+    from jc_pipeline.scan.escalation import Escalation
+
+
+def inputs_stamp(files: list[Path]) -> str:
+    """A database in use takes its changes in a log beside it, and leaves the file itself as it was."""
+    files = [path.resolve() for path in files]
+    logs = [Path(f"{path}{ending}") for path in files for ending in ("-wal", ".wal")]
+    return file_stamp(files + [log for log in logs if log.is_file() and log.stat().st_size])
+
+
+class Run:
+    def __init__(self, job: Job, name: str) -> None:
+        if not job.settings.cheap and {"sample", "budget", "miss_budget"} & job.settings.model_fields_set:
+            raise InputError("--sample, --budget and --miss-budget are for certifying a model. Name it with --cheap.")
+        self.job, self.name = job, name
+        self.tally = Tally()
+        self.stopped: JcpError | None = None
+        self.inputs_stamp = inputs_stamp(job.files)  # taken before they are read, so that a change meanwhile counts
+        self._assessors: list[Assessor] = []
+        self._escalation: str | None = None
+
+    def results(self) -> Iterator[Result]:
+        """Yield results, and record them at the end.
+
+        If the scan cannot go on once it has some, they end early and `stopped` says why. The last findings then stay.
+        """
+        job, config = self.job, self.job.config
+        with recording(job.study, self.name, job.path) as recorder, ExitStack() as stack:
+            try:
+                results = self._begin(stack)
+                advance = stack.enter_context(progress(f"Scanning {self.name}"))
+                for result in results:
+                    self.tally.add(result)
+                    recorder.add(result)
+                    advance(1)
+                    yield result
+            except JcpError as error:
+                if not self.tally.entries:
+                    raise
+                self.stopped = type(error)(f"{error}\nINCOMPLETE: stopped after {self.tally.entries:,} entries.")
+                return
+            if not (self.tally.entries or self.tally.failed):
+                note(f"{job.path} has no entries.")
+            self._conclude()
+            labels = {"normal_label": config.normal_label, "anomaly_label": config.anomaly_label}
+            about = {"model": self._assessors[0].evaluator.name, "threshold": config.threshold}
+            recorder.commit(asdict(self.tally) | labels | about | {"escalation": self._escalation})
+
+    def _begin(self, stack: ExitStack) -> Iterator[Result]:
+        job = self.job
+        self._assessors = [stack.enter_context(job.assessor())]
+        if not job.settings.cheap:
+            return self._assessors[0].results(job.entries())
+
+        from jc_pipeline.scan.escalation import Escalation
+
+        self._assessors.append(stack.enter_context(job.assessor(job.settings.cheap)))
+        return self._escalating(Escalation(job, self.name, *self._assessors))
+
+    def _escalating(self, escalation: "Escalation") -> Iterator[Result]:
+        yield from escalation.results()
+        self._escalation = str(escalation)
+        note(self._escalation)
+
+    def _conclude(self) -> None:
+        costs = [assessor.cost_usd for assessor in self._assessors]
+        self.tally.cost_usd = None if None in costs else sum(filter(None, costs), 0.0)
+        for line in self.job.selection.notes():
+            note(line)
+        if shortened := sum(assessor.shortened for assessor in self._assessors):
+            note(f"Entries that the model saw only part of, for their length: {shortened:,}.")

@@ -1,0 +1,77 @@
+"""The scans that study.yaml names, run again when their files or settings change."""
+
+from collections import deque
+from pathlib import Path
+
+from jc_pipeline.progress import note
+from jc_pipeline.scan.findings import part_of
+from jc_pipeline.scan.job import FILE_SETTINGS, Job
+from jc_pipeline.scan.named_models import models_of, name_in
+from jc_pipeline.scan.running import Run, inputs_stamp
+from jc_pipeline.study.atomic import write_atomically
+from jc_pipeline.study.digest import digest
+from jc_pipeline.study.folder import Study
+from jc_pipeline.study.settings.scan import ScanSettings
+
+
+def save_scan(run: Run) -> None:
+    job, study = run.job, run.job.study
+    if not all(path.is_file() for path in job.files):
+        return  # a pipe cannot be read again
+    paths = {name: path.resolve() for name, path in job.named_files.items()}
+    saved = job.settings.model_dump(exclude_defaults=True) | {
+        name: (path.relative_to(study.root) if path.is_relative_to(study.root) else path).as_posix()
+        for name, path in paths.items()
+    }
+    saved |= {key: name_in(saved[key]) for key in ("model", "cheap") if key in saved}
+    if study.settings.scans.get(run.name) != ScanSettings(**saved):
+        with study.editing_settings() as document:
+            document["scans"] = document.get("scans") or {}
+            document["scans"][run.name] = saved
+    _mark_done(run)
+
+
+def scans_stamp(study: Study) -> str:
+    """Changes when a saved scan has something new to do. It reads no file's content."""
+    return digest({name: _stamp(study, settings) for name, settings in study.settings.scans.items()})
+
+
+def run_scans(study: Study) -> dict[str, int]:
+    """Run each saved scan that is out of date or was incomplete, and return counts."""
+    counts = dict.fromkeys(("scans", "entries", "cached", "warnings", "failed"), 0)
+    for name, settings in study.settings.scans.items():
+        done = _done_file(study, name)
+        if done.exists() and done.read_text(encoding="utf-8") == _stamp(study, settings):
+            continue
+        if gone := [path for path in _files(study, settings) if not path.is_file()]:
+            note(f"The scan {name} is skipped, as {gone[0]} is gone. Correct or remove it under scans in study.yaml.")
+            continue
+        run = Run(Job(study, settings, base=study.root), name)
+        deque(run.results(), maxlen=0)
+        if run.stopped:
+            raise run.stopped
+        _mark_done(run)
+        note(f"{name}: {run.tally}" + (f" {run.tally.shortfall}" if run.tally.failed else ""))
+        counts = {key: count + (1 if key == "scans" else getattr(run.tally, key)) for key, count in counts.items()}
+    return counts
+
+
+def _files(study: Study, settings: ScanSettings) -> list[Path]:
+    return [study.root / Path(path).expanduser() for name in FILE_SETTINGS if (path := getattr(settings, name))]
+
+
+def _stamp(study: Study, settings: ScanSettings, files: str | None = None) -> str:
+    named = [models_of(study).get(name_in(flag or "")) for flag in (settings.model, settings.cheap)]
+    proof = study.settings.model_dump(include={"budget", "level", "looks"}) if settings.cheap else None
+    stated = [section and section.model_dump(exclude_defaults=True) for section in (settings, *named)]
+    return digest(files or inputs_stamp(_files(study, settings)), stated, proof)
+
+
+def _done_file(study: Study, name: str) -> Path:
+    return study.state / f"{part_of(name)}.done"
+
+
+def _mark_done(run: Run) -> None:
+    study = run.job.study
+    stamp = "" if run.tally.failed else _stamp(study, study.settings.scans[run.name], run.inputs_stamp)
+    write_atomically(_done_file(study, run.name), stamp)

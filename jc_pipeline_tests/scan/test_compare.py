@@ -1,0 +1,45 @@
+from jc_pipeline_tests.scan.judges import PEOPLE, lines, write
+
+LATER = "id,name,city\n011,Di,BAD | `x`\n010,BAD BAD name,Rome\n009,Cy,Oslo\n008,Bo,BAD place\n"
+
+
+def transitions(rows):
+    return {(row["id"], f["path"]): f["warning"] for row in rows for f in row["fields"] if f["warning"] != "none"}
+
+
+def test_warnings_are_new_resolved_or_persistent(jcp, stub, model, people):
+    later = write(people.with_name("later.csv"), LATER)
+    options = *model, "--id-column", "id", "--fail-on", "new-warning"
+    summary, *rows = lines(jcp("compare", people, later, *options, "--no-cache", "--markdown", "a.md", code=3).stdout)
+    expected = {
+        ("008", "/city"): "persistent",
+        ("010", "/city"): "resolved",
+        ("010", "/name"): "persistent",
+        ("011", "/city"): "new",
+    }
+    assert transitions(rows) == expected
+    assert summary["entries"] == {"added": 1, "removed": 1, "changed": 1, "unchanged": 2}
+    assert sum("entry" in body["state"] for body in stub.bodies) == 6
+    assert r"| `011` | `/city` | absent | `` BAD \| `x` `` (0.80) |" in people.with_name("a.md").read_text()
+
+    jcp("scan", people, *model, "--id-column", "id", "-o", "old.jsonl")
+    assert transitions(lines(jcp("compare", "old.jsonl", later, *options, code=3).stdout)[1:]) == expected
+    jcp("compare", "old.jsonl", "old.jsonl", "--fail-on", "new-warning")
+    jcp("compare", "old.jsonl", "old.jsonl", "--fail-on", "any-warning", code=3)
+
+
+def test_without_ids_moved_rows_are_not_news(jcp, model, people):
+    header, *rows = PEOPLE.splitlines()
+    later = write(people.with_name("later.csv"), "\n".join([header, *reversed(rows)]))
+    summary = lines(jcp("compare", people, later, *model, "--fail-on", "new-warning").stdout)[0]
+    assert summary["warnings"] == {"new": 0, "resolved": 0, "persistent": 3, "unknown": 0}
+
+
+def test_a_failure_resolves_nothing(jcp, stub, model, people):
+    later = write(people.with_name("later.csv"), PEOPLE.replace("Bo,", "Bo").replace("town", "village"))
+    stub.fault = lambda _number, body: 422 if "village" in str(body) else None
+    summary = lines(jcp("compare", people, later, *model, "--id-column", "id", code=1).stdout)[0]
+    assert (summary["complete"], summary["warnings"]) == (
+        False,
+        {"new": 0, "resolved": 0, "persistent": 0, "unknown": 4},
+    )
