@@ -1,6 +1,6 @@
 """What every source asks of every model, and what comes back."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
 import msgspec
@@ -20,6 +20,13 @@ class Question(msgspec.Struct, frozen=True, omit_defaults=True):
     instructions: Any
     options: tuple[str, ...]
     descriptions: dict[str, Any] = {}
+
+    def offering(self, options: Sequence[str] | None) -> "Question":
+        """The question with one case's own options, where it has any."""
+        if options is None:
+            return self
+        descriptions = {option: text for option, text in self.descriptions.items() if option in options}
+        return msgspec.structs.replace(self, options=tuple(options), descriptions=descriptions)
 
 
 class Request(msgspec.Struct, frozen=True, omit_defaults=True):

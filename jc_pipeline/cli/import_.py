@@ -21,8 +21,8 @@ def command(
 ) -> None:
     """Add exports to the study, and find the choices in them."""
     from jc_pipeline.choices.detection import detect_choices
-    from jc_pipeline.pipeline.intake import import_traces
     from jc_pipeline.cli.outcome import print_inventory
+    from jc_pipeline.pipeline.intake import import_traces
     from jc_pipeline.shadow.importing import import_records
     from jc_pipeline.study.folder import Study
 

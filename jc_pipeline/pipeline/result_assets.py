@@ -16,6 +16,7 @@ from jc_pipeline.runs.verify import verify_policy
 from jc_pipeline.scan.saved import run_scans
 from jc_pipeline.shadow.actions import apply_actions
 from jc_pipeline.shadow.measures import measure_traffic
+from jc_pipeline.stats.promise import Looks
 from jc_pipeline.study.schemas.scan import FINDINGS
 from jc_pipeline.study.schemas.verdicts import VERDICTS
 from jc_pipeline.verdicts.engine import compute_verdicts
@@ -28,11 +29,11 @@ def statistics(folder: StudyFolder, options: RunOptions) -> Result:
         mark_undone(study, EVERY_TASK)
         apply_actions(study)
         measure_traffic(study)
-        compute_verdicts(study, looks="many" if options.automatic else None)
+        looks: Looks | None = "many" if options.automatic else None
+        counts = compute_verdicts(study, looks)
         if options.verify:
             verify_policy(study)
-        compare_arms(study)
-        counts = dict(study.tables.read(VERDICTS)["verdict"].value_counts().iter_rows())
+        compare_arms(study, looks)
         return dg.MaterializeResult(metadata={**contents_of(study, VERDICTS), **counts})
 
 

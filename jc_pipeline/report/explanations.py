@@ -25,6 +25,10 @@ def finding(verdict: Row, unfitted: str | None) -> str:
             return f"Its {verdict['cases']:,} cases are mostly copies. They come to {tasks}, which is too few."
         case "long_tasks":
             return f"A few long tasks, of up to {verdict['cases_per_task']:,} cases each, outweigh the rest."
+        case "several_candidates":
+            return f"{verdict['model']} passes on its own, but not once the other candidates tried are allowed for."
+        case "misses":
+            return "It keeps the budget, but is not yet shown to miss few enough warnings."
         case "near_budget":
             return f"Its confident answers look within the {budget} budget, but {tasks} cannot rule out chance."
     return f"Even its confident answers differ more often than {budget} so far, but {tasks} do not settle that."

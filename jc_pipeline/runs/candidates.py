@@ -13,10 +13,11 @@ from jc_pipeline.errors import InputError, JcpError
 from jc_pipeline.models.evaluator import Evaluator
 from jc_pipeline.models.wallet import Wallet
 from jc_pipeline.questions import Question
-from jc_pipeline.runs.fitting import fitted_settings, tested_tasks
+from jc_pipeline.runs.fitting import fitted_settings
 from jc_pipeline.study.folder import Study
 from jc_pipeline.study.schemas.answers import ANSWERS, CHECKPOINTS
 from jc_pipeline.study.schemas.choices import CASES, CHOICES
+from jc_pipeline.study.schemas.student import SPLITS
 from jc_pipeline.study.settings.models import ModelSettings
 
 
@@ -74,7 +75,7 @@ def assignments(study: Study, names: Collection[str] | None = None) -> Iterator[
 
 
 def _students(study: Study, name: str, questions: dict[str, Question], cases: pl.LazyFrame) -> Iterator[Assignment]:
-    test_side = cases.join(tested_tasks(study), on=["choice_id", "task_id"], how="semi")
+    test_side = cases.join(study.tables.scan(SPLITS).filter(side="test"), on=["choice_id", "task_id"], how="semi")
     for choice_id, question in questions.items():
         if fitted := fitted_settings(study, name, choice_id):
             yield Assignment(name, fitted, {choice_id: question}, test_side.filter(choice_id=choice_id))

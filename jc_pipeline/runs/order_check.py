@@ -6,7 +6,6 @@ import polars as pl
 
 from jc_pipeline.questions import Request, state_from_columns
 from jc_pipeline.runs.candidates import assignments, in_random_order
-from jc_pipeline.runs.testing import question_for
 from jc_pipeline.study.folder import Study
 from jc_pipeline.study.schemas.answers import ORDER_CHECKS
 from jc_pipeline.study.store import frame_of
@@ -30,7 +29,7 @@ def check_option_order(study: Study, names: Collection[str] | None = None) -> di
                 requests = (
                     Request(
                         state_from_columns(case["state"], case["structured"]),
-                        {choice_id: question_for(question, list(case["options"] or question.options)[::-1])},
+                        {choice_id: question.offering(list(case["options"] or question.options)[::-1])},
                     )
                     for case in cases
                 )

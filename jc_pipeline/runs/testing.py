@@ -5,7 +5,6 @@ from collections.abc import Collection, Iterator
 from itertools import groupby
 from typing import Any
 
-import msgspec
 import polars as pl
 
 from jc_pipeline.models.evaluator import Evaluator
@@ -23,6 +22,7 @@ from jc_pipeline.study.answer_rows import answer_columns
 from jc_pipeline.study.digest import digest
 from jc_pipeline.study.folder import Study
 from jc_pipeline.study.schemas.answers import ANSWERS
+from jc_pipeline.study.settings.models import ModelSettings
 from jc_pipeline.study.store import frame_of
 
 _CASES_PER_BATCH = 25_000
@@ -55,14 +55,19 @@ def test_candidates(
     return counts
 
 
+def asked_column(settings: ModelSettings, questions: dict[str, Question]) -> pl.Expr:
+    """For rows of CASES, a digest of all that goes into the request."""
+    shaping = settings.model_dump(exclude_defaults=True)
+    wordings = {choice_id: digest(question, shaping) for choice_id, question in questions.items()}
+    parts = (pl.col("choice_id").replace_strict(wordings, default=None), "state", pl.col("options").list.join("\n"))
+    return pl.concat_str(*parts, separator="\0", ignore_nulls=True).hash().cast(pl.String).alias("asked")
+
+
 def _pending(
     study: Study, assignment: Assignment, version: str, task_ids: Collection[str] | None, redo: bool
 ) -> pl.DataFrame:
     """The cases to ask. Answers to a question or state that has since changed are discarded, whatever the task."""
-    settings = assignment.settings.model_dump(exclude_defaults=True)
-    wordings = {choice_id: digest(question, settings) for choice_id, question in assignment.questions.items()}
-    parts = (pl.col("choice_id").replace_strict(wordings, default=None), "state", pl.col("options").list.join("\n"))
-    asked = pl.concat_str(*parts, separator="\0", ignore_nulls=True).hash().cast(pl.String).alias("asked")
+    asked = asked_column(assignment.settings, assignment.questions)
     cases = assignment.cases.select("case_id", "task_id", asked, pl.col("state").is_null().alias("stateless")).collect()
 
     own = (pl.col("model") == assignment.name) & (pl.col("model_version") == version)
@@ -103,21 +108,13 @@ def _one_per_choice(call: list[Case]) -> list[list[Case]]:
     return [call] if len({case["choice_id"] for case in call}) == len(call) else [[case] for case in call]
 
 
-def question_for(question: Question, options: list[str] | None) -> Question:
-    """The question with one case's own options, where it has any."""
-    if options is None:
-        return question
-    descriptions = {option: text for option, text in question.descriptions.items() if option in options}
-    return msgspec.structs.replace(question, options=tuple(options), descriptions=descriptions)
-
-
 def _requests(assignment: Assignment, batch: list[list[Case]]) -> Iterator[Request]:
     for cases in batch:
         if cases[0]["state"] is not None:
             yield Request(
                 state_from_columns(cases[0]["state"], cases[0]["structured"]),
                 {
-                    case["choice_id"]: question_for(assignment.questions[case["choice_id"]], case["options"])
+                    case["choice_id"]: assignment.questions[case["choice_id"]].offering(case["options"])
                     for case in cases
                 },
             )
