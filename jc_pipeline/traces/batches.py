@@ -1,0 +1,124 @@
+"""Turns batches of records into parts of the spans table, in other processes when there are many."""
+
+import gc
+import multiprocessing
+import os
+import threading
+from collections import deque
+from collections.abc import Iterable, Iterator
+from concurrent.futures import BrokenExecutor, Future, ProcessPoolExecutor
+from dataclasses import dataclass, field
+from itertools import islice
+from pathlib import Path
+
+from jc_pipeline.errors import JcpError
+from jc_pipeline.traces.containers.recognition import LIST_KEYS, read_record
+from jc_pipeline.traces.reading import limits
+from jc_pipeline.traces.reading.json_stream import Block, Item, Skipped, decoded, records_in
+from jc_pipeline.traces.span import Harvest
+from jc_pipeline.traces.span_store import write_part
+
+BATCH_BYTES = 7 * 2**20
+_BYTES_WORTH_WORKERS = 48 * 2**20
+_MOST_WORKERS = 3  # each takes up to 200 MB
+
+Problem = tuple[int | None, str]
+
+
+@dataclass
+class Batch:
+    tables: Path
+    part: int
+    items: dict[int, list[Item]] = field(default_factory=dict)  # by read
+    size: int = 0
+
+
+@dataclass
+class Outcome:
+    """What one read, or the share of it in one batch, gave."""
+
+    spans: int = 0
+    problems: list[Problem] = field(default_factory=list)
+    unlisted: int = 0
+
+    def add(self, problems: list[Problem]) -> None:
+        room = limits.MAX_LISTED_PROBLEMS - len(self.problems)
+        self.problems += problems[:room]
+        self.unlisted += max(len(problems) - room, 0)
+
+
+def run_batches(batches: Iterator[Batch], expected_bytes: int) -> Iterator[dict[int, Outcome]]:
+    workers = min(_cores(), _MOST_WORKERS)
+    if workers == 1 or multiprocessing.current_process().daemon:
+        yield from map(run_batch, batches)
+        return
+    if expected_bytes < _BYTES_WORTH_WORKERS:  # though a pipe or a compressed file may turn out to be large
+        yield from map(run_batch, islice(batches, _BYTES_WORTH_WORKERS // BATCH_BYTES))
+    try:
+        yield from _in_workers(batches, workers)
+    except BrokenExecutor as error:
+        raise JcpError(
+            "A process reading the exports was stopped, perhaps for lack of memory. Import again."
+        ) from error
+
+
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def _in_workers(batches: Iterable[Batch], workers: int) -> Iterator[dict[int, Outcome]]:
+    pending: deque[Future[dict[int, Outcome]]] = deque()
+    with ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"), _end_with_parent) as pool:
+        for batch in batches:
+            pending.append(pool.submit(run_batch, batch))
+            if len(pending) > workers + 1:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+
+
+def _end_with_parent() -> None:
+    def watch() -> None:
+        if parent := multiprocessing.parent_process():
+            parent.join()
+            os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()
+
+
+def run_batch(batch: Batch) -> dict[int, Outcome]:
+    harvest, outcomes = Harvest(), {}
+    collecting = gc.isenabled()
+    gc.disable()  # decoded JSON has no cycles, and looking for them would take a third of the time
+    try:
+        for read, items in batch.items.items():
+            outcomes[read] = _read_items(items, harvest)
+        reads = [read for read, outcome in outcomes.items() for _ in range(outcome.spans)]
+        if reads:
+            write_part(batch.tables, batch.part, harvest.spans, reads)
+    finally:
+        if collecting:
+            gc.enable()
+    return outcomes
+
+
+def _read_items(items: list[Item], harvest: Harvest) -> Outcome:
+    outcome, before, doubts = Outcome(), len(harvest.spans), harvest.doubts
+    for line, record in _records(items):
+        if type(record) is Skipped:
+            doubts.append(str(record))
+        else:
+            read_record(record, harvest)
+        if doubts:
+            outcome.add([(line, doubt) for doubt in doubts])
+            doubts.clear()
+    outcome.spans = len(harvest.spans) - before
+    return outcome
+
+
+def _records(items: list[Item]) -> Iterator[Item]:
+    for line, item in items:
+        if type(item) is Block:
+            yield from records_in(item, line or 1, LIST_KEYS)
+        else:
+            yield line, decoded(item) if type(item) is bytes else item

@@ -1,0 +1,1 @@
+"""How each tracing product or log wraps its steps."""

@@ -1,0 +1,63 @@
+"""Whole conversations, as tau-bench and fine-tuning files hold them. Each assistant turn was a model call."""
+
+from typing import Any
+
+from msgspec.structs import replace
+from xxhash import xxh3_64_hexdigest
+
+from jc_pipeline.traces.containers.call_log import requested_tools
+from jc_pipeline.traces.dialects.messages import is_message, read_message
+from jc_pipeline.traces.dialects.requests import Prompt, settings_in
+from jc_pipeline.traces.sketching import HEAD_CHARS, sketch_prompt, sketch_reply
+from jc_pipeline.traces.span import Harvest, Span
+from jc_pipeline.traces.values import Record, Unreadable, encode, first, label, listed, number, plain_keys
+
+FORMAT = "conversation"
+TURN_KEYS = ("traj", "trajectory", "messages", "conversation", "conversations")
+
+
+def read_conversation(record: Record, harvest: Harvest) -> None:
+    """Only the turns and settings are kept: other keys, such as tau-bench's `info`, may hold the right answers."""
+    fields = plain_keys(record)
+    turns = listed(first(fields, TURN_KEYS))
+    if not turns or not is_message(turns[0]):
+        raise Unreadable("the conversation has no messages")
+    task = label(first(fields, ("taskid", "sessionid", "conversationid", "threadid", "id")))
+    options, logged = settings_in(record), encode(turns)
+    trace = "-".join(filter(None, (task, label(fields.get("trial")), xxh3_64_hexdigest(logged)[: 8 if task else 16])))
+    shared = Span(FORMAT, "", trace, kind="llm", task_id=task, model=label(fields.get("model")), repeats="trace")
+    shared.name = shared.declared_site = label(fields.get("site"))
+    sketch_prompt(shared, Prompt(turns, options))
+    spans = _steps(turns, shared)
+    calls = [index for index, span in enumerate(spans) if span.kind == "llm"]
+    if not calls:
+        raise Unreadable("the record has a prompt but no reply")
+    # Every prompt is a start of the same list, which is therefore stored once.
+    spans[0].input, spans[0].options = logged, encode(options) if options else None
+    for index in calls:
+        spans[index].input_row = -index
+    harvest.spans += spans
+    for name in ("reward", "score"):
+        harvest.add_score(trace, None, name, number(fields.get(name)))
+        if number(fields.get(name)) is not None:
+            harvest.spans[-1].repeats = "trace"
+
+
+def _steps(turns: list[Any], shared: Span) -> list[Span]:
+    spans: list[Span] = []
+    waiting: list[tuple[str | None, Span]] = []
+    tail = ""
+    for index, turn in enumerate(turns):
+        for message in read_message(turn):
+            if message.role == "user":
+                tail = message.content[-HEAD_CHARS:]
+            elif message.role == "tool" and waiting:
+                at = next((at for at, (call_id, _) in enumerate(waiting) if call_id == message.tool_call_id), 0)
+                waiting.pop(at)[1].output = encode(message.content)
+            elif message.role == "assistant" and index:
+                call = replace(shared, span_id=f"{shared.trace_id}:{index}", turns=index, prompt_tail=tail)
+                sketch_reply(call, turn)
+                tools = requested_tools(call, message.tool_calls)
+                waiting = [(request.id, tool) for request, tool in zip(message.tool_calls, tools, strict=True)]
+                spans += (call, *tools)
+    return spans

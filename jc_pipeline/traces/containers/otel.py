@@ -1,0 +1,125 @@
+"""OpenTelemetry spans, as OTLP, Tempo, Jaeger, MLflow, the console exporter and home-made dumps write them."""
+
+import base64
+from typing import Any
+
+import msgspec
+
+from jc_pipeline.traces.span import Harvest, Span
+from jc_pipeline.traces.values import Record, Unreadable, decode, first, label, listed, mapping, number, plain_keys
+from jc_pipeline.traces.vocabularies import Event, describe
+
+FORMAT = "otel"
+_FAILED = (2, "2", "ERROR", "error", "STATUS_CODE_ERROR", "StatusCode.ERROR")
+
+
+def read_span(record: Record, harvest: Harvest) -> None:
+    fields = plain_keys(record)
+    get = fields.get
+    ids = fields if "spanid" in fields else plain_keys(mapping(get("context") or get("spancontext")))
+    span_id = _hex_id(ids.get("spanid") or get("id"), 16)
+    if span_id is None:
+        raise Unreadable("the span has no id")
+    span = Span(FORMAT, span_id, _hex_id(ids.get("traceid") or get("traceid"), 32), _hex_id(_parent(fields), 16))
+    span.name = label(get("name") or get("operationname"))
+    span.start = harvest.time(get("starttimeunixnano") or get("starttime"))
+    span.end = harvest.time(get("endtimeunixnano") or get("endtime"))
+    attributes = _attributes(get("attributes") or get("tags"))
+    if "operationname" in fields and (micros := number(get("duration"))) is not None:
+        span.duration_ms = micros / 1000
+    if "mlflow.traceRequestId" in attributes:
+        attributes = {key: _decoded(value) for key, value in attributes.items()}
+        span.format, span.trace_id = "mlflow", label(attributes["mlflow.traceRequestId"])
+    span.error = _error(fields, attributes)
+    describe(span, attributes, _events(fields))
+    if span.kind == "llm" and number(get("droppedattributescount")) and span.prompt_head is not None:
+        span.prompt_fault = "cut_off"
+    harvest.spans.append(span)
+
+
+def read_mlflow_trace(record: Record, harvest: Harvest) -> None:
+    info = mapping(record["info"])
+    start = len(harvest.spans)
+    for span in listed(mapping(record["data"]).get("spans")):
+        read_span(mapping(span), harvest)
+    if len(harvest.spans) == start:
+        raise Unreadable("the MLflow trace has no spans")
+    root = harvest.spans[start]
+    root.session_id = label(mapping(info.get("trace_metadata")).get("mlflow.trace.session")) or root.session_id
+    for assessment in map(mapping, listed(info.get("assessments"))):
+        name, value = first(assessment, ("assessment_name", "name")), mapping(assessment.get("feedback")).get("value")
+        harvest.add_score(root.trace_id, label(assessment.get("span_id")), name, value, assessment.get("assessment_id"))
+
+
+def _parent(fields: Record) -> Any:
+    if "parentspanid" in fields:
+        return fields["parentspanid"]
+    for reference in listed(fields.get("references")):
+        return mapping(reference).get("spanID")
+    parent = fields.get("parentid") or fields.get("parent") or fields.get("parentspancontext")
+    return plain_keys(parent).get("spanid") if type(parent) is dict else parent
+
+
+def _hex_id(logged: Any, digits: int) -> str | None:
+    """The same id whether it was written in hex, in base64 or as a number."""
+    if type(logged) is int:
+        return f"{logged:0{digits}x}" if logged else None
+    text = label(logged)
+    if text is None:
+        return None
+    if len(text) == (12 if digits == 16 else 24) and text[-1] == "=":
+        text = base64.b64decode(text).hex()
+    elif len(text) >= digits:
+        text = text.lower().removeprefix("0x")
+    return text if text.strip("0") or len(text) < digits else None
+
+
+def _attributes(logged: Any) -> Record:
+    if type(logged) is not list:
+        return mapping(logged)
+    attributes = {}
+    for pair in logged:
+        value = pair.get("value")
+        if type(value) is dict:
+            value = value["stringValue"] if "stringValue" in value else _any_value(value)
+        attributes[pair["key"]] = value
+    return attributes
+
+
+def _any_value(wrapped: Record) -> Any:
+    for kind, value in wrapped.items():
+        if kind in ("arrayValue", "array_value"):
+            return [_any_value(item) for item in value.get("values", ())]
+        if kind in ("kvlistValue", "kvlist_value"):
+            return _attributes(value.get("values", []))
+        return int(value) if kind in ("intValue", "int_value") else value
+    return None
+
+
+def _decoded(value: Any) -> Any:
+    try:
+        return decode(value) if type(value) is str else value
+    except msgspec.DecodeError:
+        return value
+
+
+def _events(fields: Record) -> list[Event]:
+    if logs := fields.get("logs"):  # Jaeger
+        entries = [_attributes(mapping(log).get("fields")) for log in listed(logs)]
+        return [(str(entry.get("event")), entry) for entry in entries]
+    events = fields.get("events") or fields.get("spanevents")
+    if not events:
+        return []
+    return [
+        (str(event.get("name") or event.get("event_name")), _attributes(event.get("attributes")))
+        for event in map(mapping, listed(events))
+    ]
+
+
+def _error(fields: Record, attributes: Record) -> str | None:
+    status = mapping(fields.get("status"))
+    code = status.get("code") or status.get("status_code") or fields.get("statuscode")
+    if code in _FAILED or attributes.get("otel.status_code") == "ERROR" or attributes.get("error") is True:
+        reason = first(status, ("message", "description")) or fields.get("statusmessage")
+        return label(reason or first(attributes, ("otel.status_description", "error.type"))) or "error"
+    return None

@@ -1,0 +1,1 @@
+"""How providers and frameworks write messages, tools and usage, whatever file they come in."""

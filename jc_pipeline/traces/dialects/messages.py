@@ -1,0 +1,177 @@
+"""One logged message, in any dialect, as neutral messages."""
+
+from typing import Any
+
+from jc_pipeline.calls import Message, ToolCall
+from jc_pipeline.traces.values import Record, as_text, label, listed, mapping, unpacked
+
+ROLES = {
+    **dict.fromkeys(("system", "developer", "systemmessage"), "system"),
+    **dict.fromkeys(("user", "human", "humanmessage"), "user"),
+    **dict.fromkeys(("assistant", "ai", "model", "bot", "gpt", "chatbot", "aimessage", "aimessagechunk"), "assistant"),
+    **dict.fromkeys(("tool", "function", "ipython", "toolmessage", "functionmessage"), "tool"),
+}
+_TEXT = frozenset(("text", "input_text", "output_text", "refusal"))
+_THOUGHTS = frozenset(("thinking", "redacted_thinking", "reasoning", "redacted-reasoning", "item_reference"))
+_CALLS = frozenset(("tool_use", "tool_call", "tool-call", "function_call", "custom_tool_call", "function"))
+_RESULTS = frozenset(
+    ("tool_result", "tool-result", "tool_call_response", "function_call_output", "custom_tool_call_output")
+)
+_ITEMS = _CALLS | _RESULTS | _THOUGHTS | {"message"}
+# Gemini and Bedrock name a part by its only key.
+_KEYED_CALLS = ("function_call", "functionCall", "toolUse")
+_KEYED_RESULTS = ("function_response", "functionResponse", "toolResult")
+_KEYED_MEDIA = ("inline_data", "inlineData", "file_data", "fileData", "image", "document", "video")
+_KEYED_ASIDES = ("reasoningContent", "cachePoint")
+MEDIA_TYPES = ("image", "image_url", "input_image", "audio", "input_audio", "file", "input_file", "document", "blob")
+_BODY_KEYS = frozenset(("content", "parts", "contents", "tool_calls", "toolCalls", "function_call"))
+
+
+def is_message(item: Any) -> bool:
+    if type(item) is list:
+        return len(item) == 2 and type(item[0]) is str and item[0] in ROLES
+    if type(item) is not dict:
+        return False
+    if "role" in item or "parts" in item:
+        return not _BODY_KEYS.isdisjoint(item)
+    if "lc" in item:
+        return "content" in mapping(item.get("kwargs"))
+    kind = item.get("type")
+    if type(kind) is str:
+        return kind in _ITEMS or (kind.lower() in ROLES and ("content" in item or "data" in item))
+    return "value" in item and as_text(item.get("from")) in ROLES
+
+
+def is_part(item: Any) -> bool:
+    if type(item) is not dict:
+        return False
+    kind = item.get("type")
+    if type(kind) is str:
+        return kind in _ITEMS or (kind in _TEXT and ("text" in item or "content" in item))
+    return item.keys() == {"text"} or "toolName" in item or any(key in item for key in _KEYED_CALLS + _KEYED_RESULTS)
+
+
+def read_message(item: Any, default_role: str = "user") -> list[Message]:
+    """Usually one message. Tool results inside a turn become messages of their own, and thoughts are dropped."""
+    if type(item) is not dict:
+        if type(item) is list and is_message(item):
+            return read_message({"role": item[0], "content": item[1]})
+        return [Message(default_role, as_text(item))]
+    role, content = item.get("role"), item.get("content")
+    if len(item) == 2 and type(content) is str and type(role) is str and role in ROLES:
+        return [Message(ROLES[role], content)]
+    if role is None:
+        item, role = _unwrapped(item)
+        content = item.get("content")
+    return _read_turn(item, content, _role(role, item, default_role))
+
+
+def _unwrapped(item: Record) -> tuple[Record, Any]:
+    """The fields and role of a message that has no `role` key."""
+    kind = as_text(item.get("type"))
+    if "lc" in item:
+        fields = mapping(item.get("kwargs"))
+        return fields, fields.get("role") or fields.get("type") or next(reversed(listed(item.get("id"))), None)
+    if kind.lower() in ROLES and kind not in _CALLS:
+        return mapping(item.get("data")) or item, kind
+    if "from" in item and "value" in item:
+        return {"content": item["value"]}, item["from"]
+    if kind in _RESULTS:
+        return {"content": [item]}, "tool"
+    if kind in _CALLS or kind in _THOUGHTS or kind.endswith("_call"):
+        return {"content": [item]}, "assistant"
+    return (item if not _BODY_KEYS.isdisjoint(item) else {"content": [item]}), None
+
+
+def _role(role: Any, item: Record, default: str) -> str:
+    if not role:
+        return default
+    # LangChain JS puts a tool's name where the role belongs.
+    return ROLES.get(as_text(role).lower()) or ("tool" if "additional_kwargs" in item else default)
+
+
+def _read_turn(item: Record, content: Any, role: str) -> list[Message]:
+    message, results = Message(role), []
+    if content is None:
+        content = item.get("parts") or item.get("contents") or item.get("refusal")
+    if type(content) is str:
+        message.content = content
+    elif type(content) is list and (role != "tool" or any(map(is_part, content))):
+        results = _read_parts(content, message)
+    else:
+        message.content = as_text(content)
+    if role == "assistant":
+        if calls := _declared_calls(item):
+            message.tool_calls = calls
+        if not (content or calls) and item.get("refusal"):
+            message.content = as_text(item["refusal"])
+    elif role == "tool":
+        message.tool_call_id = label(item.get("tool_call_id") or item.get("toolCallId"))
+    if name := item.get("name"):
+        message.name = label(name)
+    is_empty = not (message.content or message.tool_calls)
+    return results if is_empty and (results or (content and type(content) is list)) else [*results, message]
+
+
+def _declared_calls(item: Record) -> list[ToolCall]:
+    calls = item.get("tool_calls") or item.get("toolCalls")
+    if not calls:
+        extra = mapping(item["additional_kwargs"]) if "additional_kwargs" in item else item
+        calls = extra.get("tool_calls") or (extra.get("function_call") and [extra["function_call"]])
+    return [_tool_call(call) for call in listed(calls) if type(call) is dict] if calls else []
+
+
+def _read_parts(parts: list[Any], message: Message) -> list[Message]:
+    texts, results = [], []
+    for part in parts:
+        if type(part) is not dict:
+            texts.append(as_text(part))
+            continue
+        kind = as_text(part.get("type") or part.get("part_kind"))
+        if kind in _THOUGHTS or part.get("thought") is True:
+            continue
+        if kind in _TEXT or (not kind and part.get("text") is not None):
+            texts.append(as_text(part.get("text", part.get("content", part.get("refusal")))))
+        elif kind in _RESULTS:
+            results.append(_tool_result(part))
+        elif kind in _CALLS or (not kind and "toolName" in part):
+            message.tool_calls.append(_tool_call(part))
+        elif call := _keyed(part, _KEYED_CALLS):
+            message.tool_calls.append(_tool_call(call))
+        elif result := _keyed(part, _KEYED_RESULTS):
+            results.append(_tool_result(result))
+        elif kind in MEDIA_TYPES or _keyed(part, _KEYED_MEDIA):
+            texts.append("[attachment]")
+        elif kind.endswith("_call"):  # a tool that the provider runs, such as web_search_call
+            message.tool_calls.append(ToolCall(kind.removesuffix("_call"), part.get("action"), label(part.get("id"))))
+        elif not _keyed(part, _KEYED_ASIDES):
+            texts.append(as_text(part))
+    message.content = "\n".join(filter(None, texts))
+    return results
+
+
+def _keyed(part: Record, keys: tuple[str, ...]) -> Record | None:
+    return next((part[key] for key in keys if type(part.get(key)) is dict), None)
+
+
+def _call_id(part: Record) -> str | None:
+    get = part.get
+    return label(get("call_id") or get("tool_use_id") or get("toolCallId") or get("toolUseId") or get("id"))
+
+
+def _tool_call(call: Record) -> ToolCall:
+    fields = call["function"] if type(call.get("function")) is dict else call
+    arguments = fields.get("arguments", fields.get("args", fields.get("input")))
+    return ToolCall(as_text(fields.get("name") or fields.get("toolName")), unpacked(arguments), _call_id(call))
+
+
+def _tool_result(part: Record) -> Message:
+    result = next((part[key] for key in ("content", "output", "response", "result") if key in part), None)
+    if type(result) is dict and result.keys() == {"type", "value"}:
+        result = result["value"]
+    message = Message("tool", tool_call_id=_call_id(part), name=label(part.get("name") or part.get("toolName")))
+    if type(result) is list and any(map(is_part, result)):
+        _read_parts(result, message)
+    else:
+        message.content = as_text(result)
+    return message

@@ -1,0 +1,1 @@
+"""From files to JSON-like records, in bounded memory."""

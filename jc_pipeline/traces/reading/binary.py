@@ -1,0 +1,96 @@
+"""Records from Parquet files and from OTLP in protobuf."""
+
+import io
+from collections.abc import Iterator
+from typing import Any
+
+from backports import zstd
+
+from jc_pipeline.traces.reading import limits
+from jc_pipeline.traces.reading.files import ZSTD_MAGIC, Budget, seekable
+from jc_pipeline.traces.reading.json_stream import Item, Skipped
+from jc_pipeline.traces.values import encode
+
+
+def parquet_rows(stream: io.BufferedReader, budget: Budget) -> Iterator[Item]:
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    with seekable(stream) as copy:
+        try:
+            file = pq.ParquetFile(copy, buffer_size=2**20, pre_buffer=False)
+            budget.expand(sum(file.metadata.row_group(group).total_byte_size for group in range(file.num_row_groups)))
+            number = 0
+            for batch in file.iter_batches(256, use_threads=False):
+                for row in batch.to_pylist(maps_as_pydicts="lossy"):
+                    number += 1
+                    yield number, _within_limit(encode({key: _as_text(value) for key, value in row.items()}))
+        except (pa.ArrowException, OSError) as error:
+            raise limits.Refused("the Parquet file is damaged or cut off. Download it again.") from error
+
+
+def _as_text(value: Any) -> Any:
+    return value.decode(errors="replace") if type(value) is bytes else value
+
+
+def _within_limit(record: bytes) -> bytes | Skipped:
+    return record if len(record) <= limits.MAX_RECORD_BYTES else Skipped(f"skipped: {limits.TOO_LARGE}")
+
+
+def is_protobuf(head: bytes) -> bool:
+    """A batch starts with its first field's tag, 0x0A. So does text that opens with an empty line."""
+    if head[:1] == b"\n":
+        return head[1:2] != b"\0" and b"\x12" in head[:4096]
+    return _is_framed(head)
+
+
+def _is_framed(head: bytes) -> bool:
+    return head[:1] in (b"\0", b"\1") and head[4:].startswith((b"\n", b"{", ZSTD_MAGIC))
+
+
+def otlp_batches(stream: io.BufferedReader, budget: Budget) -> Iterator[Item]:
+    """One request body, or the collector's file, where each batch follows its length and may be compressed."""
+    framed = _is_framed(stream.peek(8))
+    for batch in _frames(stream) if framed else _fields(stream):
+        if batch.startswith(ZSTD_MAGIC):
+            batch = zstd.ZstdDecompressor().decompress(batch, limits.MAX_RECORD_BYTES + 1)
+            budget.expand(len(batch))
+        if len(batch) > limits.MAX_RECORD_BYTES:
+            raise limits.Refused(f"{limits.TOO_LARGE}. Export smaller batches.")
+        yield None, batch if batch.startswith(b"{") else _as_json(batch)
+
+
+def _frames(stream: io.BufferedReader) -> Iterator[bytes]:
+    while prefix := stream.read(4):
+        yield _exactly(stream, int.from_bytes(prefix, "big"))
+
+
+def _fields(stream: io.BufferedReader) -> Iterator[bytes]:
+    """A request is a run of resource spans, and each of them alone is also a request."""
+    while prefix := stream.read(1):
+        size = 0
+        for shift in range(0, 35, 7):
+            prefix += _exactly(stream, 1)
+            size |= (prefix[-1] & 0x7F) << shift
+            if prefix[-1] < 0x80:
+                break
+        yield prefix + _exactly(stream, size)
+
+
+def _exactly(stream: io.BufferedReader, size: int) -> bytes:
+    if size > limits.MAX_RECORD_BYTES:
+        raise limits.Refused(f"{limits.TOO_LARGE}. Export smaller batches.")
+    if len(data := stream.read(size)) < size:
+        raise EOFError
+    return data
+
+
+def _as_json(batch: bytes) -> bytes | Skipped:
+    from google.protobuf.json_format import MessageToDict  # type: ignore[import-untyped]
+    from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
+    from opentelemetry.proto.trace.v1.trace_pb2 import TracesData
+
+    try:
+        return encode(MessageToDict(TracesData.FromString(batch)))
+    except DecodeError:
+        return Skipped("skipped: a batch is not OTLP trace data")

@@ -1,0 +1,80 @@
+"""Tells by its first bytes how a stream is written, and gives its records."""
+
+import codecs
+import io
+import json
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+
+from jc_pipeline.errors import InputError
+from jc_pipeline.tabular import read_sheet
+from jc_pipeline.traces.containers.recognition import LIST_KEYS, is_known
+from jc_pipeline.traces.reading.binary import is_protobuf, otlp_batches, parquet_rows
+from jc_pipeline.traces.reading.files import DAMAGE, HEAD_BYTES, Budget
+from jc_pipeline.traces.reading.json_stream import Item, Scanner, Skipped
+from jc_pipeline.traces.values import encode
+
+_OPENS_JSON = re.compile(r"\s*(?:\{|\[\s*[\[{\]])")
+_HOLDS_JSON = re.compile(r'^\s*\[?\s*\{\s*"', re.MULTILINE)
+
+
+def items_of(stream: io.BufferedReader, source: str, budget: Budget) -> Iterator[Item]:
+    try:
+        yield from _items(stream, source, budget)
+    except DAMAGE:
+        yield None, Skipped("the data is damaged or cut off, and the rest was skipped")
+    except (UnicodeError, InputError):
+        yield None, Skipped("the text is not UTF-8, and the rest was skipped. Save the file as UTF-8")
+
+
+def _items(stream: io.BufferedReader, source: str, budget: Budget) -> Iterator[Item]:
+    head = stream.peek(HEAD_BYTES)
+    if head.startswith(b"PAR1"):
+        return parquet_rows(stream, budget)
+    if is_protobuf(head):
+        return otlp_batches(stream, budget)
+    encoding = json.detect_encoding(head)
+    text = head.decode(encoding, "replace")
+    if not text.strip() and len(head) < HEAD_BYTES:
+        return iter([(None, Skipped("the file is empty"))])
+    if "\0" in text[:4096]:
+        return iter([(None, Skipped("it is a binary file of an unknown kind"))])
+    if not _OPENS_JSON.match(text) and (header := _header(text, source)):
+        if is_known(header):
+            return _rows(stream, source)
+        if (len(header) > 1 and not _HOLDS_JSON.search(text) and len(head) < HEAD_BYTES) or _is_table(source):
+            columns = ", ".join(name[:30] for name in header[:8])
+            return iter([(None, Skipped(f"it is not JSON, nor a table with a prompt and a reply column ({columns})"))])
+    if not encoding.startswith("utf-8"):
+        return Scanner(_AsUtf8(stream, encoding), LIST_KEYS).items(blocks=True)
+    return Scanner(stream, LIST_KEYS).items(blocks=True)
+
+
+def _is_table(source: str) -> bool:
+    return bool(re.search(r"\.[ct]sv(\.\w+)?$", source, re.IGNORECASE))
+
+
+def _header(text: str, source: str) -> tuple[str, ...]:
+    with suppress(InputError):
+        return tuple(read_sheet(io.BufferedReader(io.BytesIO(text.encode())), source).header)
+    return ()
+
+
+def _rows(stream: io.BufferedReader, source: str) -> Iterator[Item]:
+    sheet = read_sheet(stream, source)
+    header = sheet.header
+    for line, cells in sheet.rows:
+        if fault := sheet.fault(cells):
+            yield line, Skipped(f"skipped: {fault}")
+        elif cells[: len(header)] != header:  # files that were joined repeat it
+            yield line, encode({name: cell or None for name, cell in zip(header, cells, strict=False)})
+
+
+class _AsUtf8(io.BufferedIOBase):
+    def __init__(self, stream: io.BufferedReader, encoding: str) -> None:
+        self._chunks = codecs.iterdecode(iter(lambda: stream.read(2**22), b""), encoding)
+
+    def read1(self, size: Any = -1) -> bytes:
+        return next(self._chunks, "").encode()

@@ -1,0 +1,232 @@
+"""Finds the records in JSON text, holding no more than one at a time.
+
+They may stand one to a line, run together, fill an array or sit in lists inside one huge object.
+"""
+
+import io
+import json
+import re
+from collections.abc import Collection, Iterator
+from typing import Any
+
+import msgspec
+
+from jc_pipeline.traces.reading import limits
+from jc_pipeline.traces.values import decode, plain_key
+
+BLOCK_BYTES = 2**22
+
+_skim = msgspec.json.Decoder(msgspec.Raw).decode
+_GAP = re.compile(rb"(?:[\s,\x1a\x1e]+|\xef\xbb\xbf)*+")
+_LIST_OF_RECORDS = re.compile(rb'\[\s*(?:\{\s*["}]|\[|\])')
+_LIST_OF_MESSAGES = re.compile(rb'\[\s*\{\s*(?:"content"\s*:\s*(?:null|"(?:[^"\\]|\\.)*+")\s*,\s*)?"role"')
+_KEY = re.compile(rb'"((?:[^"\\]|\\.)*+)"\s*:\s*')
+_OFFSET = re.compile(r"\(byte (\d+)\)$")
+_LOOKAHEAD = 2**16
+
+
+class Skipped(str):
+    """Stands for text that is not a record, and says why."""
+
+
+class Block(bytes):
+    """Several whole records, which `records_in` takes apart."""
+
+
+Item = tuple[int | None, Any]  # a line number, with a Block, a Skipped, a record's bytes or a decoded record
+
+
+class _Broken(Exception):
+    pass
+
+
+class _TooLarge(Exception):
+    pass
+
+
+class Scanner:
+    def __init__(self, stream: io.BufferedIOBase, list_keys: Collection[str], line: int = 1) -> None:
+        self._stream, self._list_keys = stream, list_keys
+        self._data, self._at, self._line, self._ended = b"", 0, line, False
+        self._open: list[bytes] = []  # the closing brackets that are still to come
+        self._listless = False  # whether a huge object has shown no list of records so far
+
+    def items(self, *, blocks: bool) -> Iterator[Item]:
+        if blocks and self._fill() and not self._fill():
+            yield self._line, Block(self._data)
+            return
+        while self._pass_gap():
+            line = self._line
+            try:
+                found = self._next(blocks)
+            except (_Broken, _TooLarge, RecursionError) as error:
+                found = self._pass_record(error)
+            if found is not None:
+                yield line, found
+        if self._open:
+            yield self._line, Skipped("the file ends before its list does, so it was probably cut off")
+
+    def _next(self, blocks: bool) -> Any:
+        data, at = self._data, self._at
+        sign = data[at : at + 1]
+        if self._open[-1:] == [sign]:
+            self._open.pop()
+            self._move(at + 1)
+            was_one_record, self._listless = self._listless, False
+            return Skipped(f"skipped: {limits.TOO_LARGE}") if was_one_record else None
+        if self._open[-1:] == [b"}"]:
+            return self._member()
+        if sign == b"[" and not self._open and not _LIST_OF_MESSAGES.match(data, at):
+            return self._enter(b"]") if _LIST_OF_RECORDS.match(data, at) else self._pass_line()
+        if sign in b"{[":
+            return self._record(blocks and not self._open)
+        return self._pass_line()
+
+    def _record(self, with_neighbours: bool) -> bytes | None:
+        try:
+            end = self._value_end()
+        except _TooLarge:
+            if self._data[self._at] != ord("{") or len(self._open) > 8:
+                raise
+            self._listless = True
+            return self._enter(b"}")
+        if with_neighbours:
+            cut = self._data.rfind(b"\n{", end, self._at + BLOCK_BYTES)
+            if cut > 0 and self._data[max(cut - 80, 0) : cut].rstrip().endswith(b"}"):
+                return Block(self._move(cut))
+        return bytes(self._move(end))
+
+    def _member(self) -> bytes | None:
+        key = _KEY.match(self._data, self._at)
+        if key is None:
+            raise _Broken("a key was expected")
+        self._move(key.end())
+        sign = self._data[self._at : self._at + 1]
+        if sign in (b"[", b"{") and plain_key(key[1].decode(errors="replace")) in self._list_keys:
+            self._listless = False
+            return self._enter(b"]") if sign == b"[" else self._record(False)
+        self._move(self._value_end())
+        return None
+
+    def _enter(self, closer: bytes) -> Any:
+        self._open.append(closer)
+        self._move(self._at + 1)
+
+    def _value_end(self) -> int:
+        while True:
+            size = _value_size(memoryview(self._data)[self._at :])
+            if size is not None and size <= limits.MAX_RECORD_BYTES:
+                return self._at + size
+            if len(self._data) - self._at > limits.MAX_RECORD_BYTES:
+                raise _TooLarge
+            if not self._fill():
+                raise _Broken("it is cut off")
+
+    def _pass_line(self) -> Skipped:
+        self._pass_until(re.compile(rb"[\r\n]"))
+        return Skipped("skipped: the line is not JSON")
+
+    def _pass_record(self, error: Exception) -> Skipped:
+        """Go on at the next line that opens a record and is indented no further than this one."""
+        line, before = self._line, self._data[max(self._at - 80, 0) : self._at].rpartition(b"\n")[2]
+        indent = 0 if before.strip() else len(before)
+        cause = limits.TOO_LARGE if type(error) is _TooLarge else limits.TOO_DEEP
+        if type(error) is _Broken:
+            cause = f"not valid JSON ({error})"
+        self._move(self._at + 1)
+        self._pass_until(re.compile(rb"\n(?:[ \t]{0,%d}[{\[]|[^\s}\]\"])" % indent))
+        if self._listless or not indent:
+            self._open, self._listless = [], False
+        return Skipped(f"skipped{f' up to line {self._line}' if self._line > line + 1 else ''}: {cause}")
+
+    def _pass_until(self, pattern: re.Pattern[bytes]) -> None:
+        while not (found := pattern.search(self._data, self._at)):
+            self._move(max(self._at, len(self._data) - 100))
+            if not self._fill():
+                self._move(len(self._data))
+                return
+        self._move(found.start())
+
+    def _pass_gap(self) -> bool:
+        while True:
+            gap = _GAP.match(self._data, self._at)
+            self._move(gap.end() if gap else self._at)
+            if len(self._data) - self._at >= _LOOKAHEAD or not self._fill():
+                return self._at < len(self._data)
+
+    def _move(self, to: int) -> memoryview:
+        passed = memoryview(self._data)[self._at : to]
+        self._line += self._data.count(b"\n", self._at, to)
+        self._at = to
+        return passed
+
+    def _fill(self) -> bool:
+        held = len(self._data) - self._at
+        more = b"" if self._ended else self._stream.read1(max(BLOCK_BYTES, held))
+        if more:
+            kept = min(self._at, 80)  # enough to see how a record is indented
+            self._data, self._at = self._data[self._at - kept :] + more, kept
+        self._ended = not more
+        return bool(more)
+
+
+def _value_size(text: memoryview) -> int | None:
+    """The length of the JSON value that the text starts with; None if the text ends first."""
+    try:
+        _skim(text)
+    except msgspec.DecodeError as error:
+        # msgspec cannot stop after a value, but says where the next one starts.
+        message = str(error)
+        if "trailing characters" in message and (offset := _OFFSET.search(message)):
+            return int(offset[1]) - 1
+        return None if "truncated" in message and len(text) > _LOOKAHEAD else _lenient_size(text)
+    return len(text) if text[0] in b'{["' else None
+
+
+def _lenient_size(text: memoryview) -> int | None:
+    """The standard library also takes NaN and half an emoji, and writes both."""
+    size = 2**12
+    while True:
+        window = str(text[:size], "latin-1")  # one character a byte, so that offsets carry over
+        try:
+            return json.JSONDecoder(parse_int=str).raw_decode(window)[1]
+        except json.JSONDecodeError as error:
+            if not (error.msg.startswith("Unterminated") or error.pos >= len(window) - 10):
+                reason = "it is cut off" if window[error.pos] in "\r\n" else error.msg.removesuffix(" at").lower()
+                raise _Broken(f"{reason}, at line {error.lineno}, column {error.colno} of the record") from error
+        if size >= len(text):
+            return None
+        size *= 8
+
+
+def records_in(block: bytes, line: int, list_keys: Collection[str]) -> Iterator[Item]:
+    """Decoded records and Skipped notes. One record to a line is the fast path."""
+    view, at = memoryview(block), 0
+    while at < len(block):
+        end = block.find(b"\n", at) + 1 or len(block)
+        if end - at > 2 or block[at:end].strip():
+            try:
+                record = decode(view[at:end])
+            except (ValueError, RecursionError):
+                break
+            yield line, record
+        at, line = end, line + 1
+    else:
+        return
+    for start, found in Scanner(io.BytesIO(block[at:]), list_keys, line).items(blocks=False):
+        yield start, found if type(found) is Skipped else decoded(found)
+
+
+def decoded(record: bytes) -> Any:
+    try:
+        try:
+            return decode(record)
+        except ValueError:
+            value = json.loads(record.decode(), parse_constant=lambda _name: None)
+            return decode(json.dumps(value, ensure_ascii=False).encode(errors="replace"))
+    except RecursionError:
+        return Skipped(f"skipped: {limits.TOO_DEEP}")
+    except UnicodeDecodeError:
+        return Skipped("skipped: the text is not UTF-8. Save the file as UTF-8")
+    except ValueError:
+        return Skipped("skipped: a number is out of range")

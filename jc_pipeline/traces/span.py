@@ -1,0 +1,96 @@
+"""What a container makes of a record, before records are joined into traces."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import msgspec
+
+from jc_pipeline.traces.values import Record, first, label, microseconds
+
+SITE_KEYS = ("app.step.name", "step", "site", "langgraph_node")
+AGENT_KEYS = ("gen_ai.agent.name", "agent.name", "lc_agent_name", "agent_name")
+SESSION_KEYS = ("thread_id", "session_id", "conversation_id", "gen_ai.conversation.id", "session.id")
+
+
+class Span(msgspec.Struct, gc=False):
+    """A row of the spans table, which describes each field."""
+
+    format: str
+    span_id: str
+    trace_id: str | None = None
+    parent_id: str | None = None
+    kind: str | None = None
+    name: str | None = None
+    start: int | None = None
+    end: int | None = None
+    duration_ms: float | None = None
+    task_id: str | None = None
+    session_id: str | None = None
+    declared_site: str | None = None
+    agent: str | None = None
+    model: str | None = None
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    cached_tokens: int | None = None
+    cache_write_tokens: int | None = None
+    cost_usd: float | None = None
+    error: str | None = None
+    repeats: str | None = None
+    batch_key: str | None = None
+    score: float | None = None
+    score_label: str | None = None
+    prompt_fault: str | None = None
+    reply_fault: str | None = None
+    prompt_head: str | None = None
+    prompt_tail: str | None = None
+    has_system: bool | None = None
+    tools: str | None = None
+    schema_key: str | None = None
+    reply_text: str | None = None
+    reply_tools: str | None = None
+    reply_calls: bytes | None = None
+    truth: bytes | None = None
+    input: bytes | None = None
+    options: bytes | None = None
+    output: bytes | None = None
+    input_row: int | None = None
+    turns: int | None = None
+
+    def take_labels(self, metadata: Record) -> None:
+        """Take the site, agent and conversation from metadata or attributes."""
+        if metadata:
+            self.declared_site = self.declared_site or label(first(metadata, SITE_KEYS))
+            self.agent = self.agent or label(first(metadata, AGENT_KEYS))
+            self.session_id = self.session_id or label(first(metadata, SESSION_KEYS))
+            self.task_id = self.task_id or label(metadata.get("task_id"))
+
+
+@dataclass
+class Harvest:
+    """The spans read from one batch of records, and doubts about the record in hand."""
+
+    spans: list[Span] = field(default_factory=list)
+    doubts: list[str] = field(default_factory=list)
+    kinds: dict[str, str] = field(default_factory=dict)  # of started runs, for their end records
+
+    def time(self, logged: Any) -> int | None:
+        if not logged:
+            return None
+        micros = microseconds(logged)
+        if micros is None:
+            self.doubts.append(
+                f"the time {str(logged)[:40]!r} is unreadable or ambiguous, and was left empty. "
+                "Write times as 2025-03-01T14:30:00Z"
+            )
+        return micros
+
+    def add_score(self, trace_id: str | None, span_id: str | None, name: Any, value: Any, key: Any = None) -> None:
+        """`key` tells apart scores of the same name, where the export gives them ids."""
+        if value is None or value == "":
+            return
+        score = Span("score", f"{span_id or ''}/{key or name}", trace_id, span_id, "score", label(name))
+        if type(value) in (int, float, bool) and abs(value) < 1e300:
+            score.score = float(value)
+        else:
+            score.score_label = label(value)
+        self.spans.append(score)

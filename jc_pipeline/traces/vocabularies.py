@@ -1,0 +1,229 @@
+"""The attribute names under which OpenTelemetry instrumentations describe model and tool calls.
+
+Covers GenAI (current, and older events), OpenInference, OpenLLMetry, the Vercel AI SDK, Google ADK and MLflow.
+"""
+
+from functools import lru_cache
+from typing import Any
+
+from jc_pipeline.traces.dialects.messages import is_message, is_part
+from jc_pipeline.traces.dialects.replies import is_cut_off
+from jc_pipeline.traces.dialects.requests import settings_in
+from jc_pipeline.traces.dialects.usage import checked, read_usage
+from jc_pipeline.traces.sketching import keep_payloads, set_usage, sketch_call
+from jc_pipeline.traces.span import Span
+from jc_pipeline.traces.values import Record, as_text, first, label, listed, mapping, number, unpacked
+
+Event = tuple[str, Record]
+
+_KIND_KEYS = (
+    *("ai.operationId", "openinference.span.kind", "mlflow.spanType", "gen_ai.operation.name"),
+    *("llm.request.type", "traceloop.span.kind", "langfuse.observation.type", "langsmith.span.kind", "app.step.type"),
+)
+_KINDS = {
+    **dict.fromkeys(("llm", "chat", "chat_model", "completion", "text_completion", "generation"), "llm"),
+    **dict.fromkeys(("generate_content", "call_llm", "responses", "dogenerate", "dostream"), "llm"),
+    **dict.fromkeys(("generatetext", "streamtext", "generateobject", "streamobject"), "wrapper"),
+    **dict.fromkeys(("tool", "execute_tool", "toolcall"), "tool"),
+}
+_MODEL = (
+    *("gen_ai.response.model", "gen_ai.request.model", "llm.model_name", "ai.response.model", "ai.model.id"),
+    *("mlflow.llm.model", "langfuse.observation.model.name"),
+)
+_SENT = (
+    *("gen_ai.usage.input_tokens", "gen_ai.usage.prompt_tokens", "llm.token_count.prompt"),
+    *("ai.usage.inputTokens", "ai.usage.promptTokens"),
+)
+_RECEIVED = (
+    *("gen_ai.usage.output_tokens", "gen_ai.usage.completion_tokens", "llm.token_count.completion"),
+    *("ai.usage.outputTokens", "ai.usage.completionTokens"),
+)
+_CACHE_READ = (
+    *("gen_ai.usage.cache_read.input_tokens", "gen_ai.usage.cache_read_input_tokens", "ai.usage.cachedInputTokens"),
+    *("llm.token_count.prompt_details.cache_read", "gen_ai.usage.details.cache_read_tokens"),
+)
+_CACHE_WRITE = (
+    *("gen_ai.usage.cache_creation.input_tokens", "gen_ai.usage.cache_creation_input_tokens"),
+    *("gen_ai.usage.cache_write_input_tokens", "llm.token_count.prompt_details.cache_write"),
+)
+_COST = ("llm.cost.total", "gen_ai.usage.cost", "gen_ai.usage.total_cost", "operation.cost")
+_COST_PARTS = ("gen_ai.usage.input_cost", "gen_ai.usage.output_cost", "llm.cost.prompt", "llm.cost.completion")
+_PROMPT = ("gen_ai.input.messages", "ai.prompt.messages", "ai.prompt", "gcp.vertex.agent.llm_request", "gen_ai.prompt")
+_REPLY = ("gen_ai.output.messages", "gcp.vertex.agent.llm_response", "gen_ai.completion")
+_INPUT = (
+    *("gen_ai.tool.call.arguments", "gen_ai.tool.args", "ai.toolCall.args", "gcp.vertex.agent.tool_call_args"),
+    *("app.input_json", "input.value", "mlflow.spanInputs", "traceloop.entity.input", "langfuse.observation.input"),
+)
+_OUTPUT = (
+    *("gen_ai.tool.call.result", "gen_ai.output", "ai.toolCall.result", "gcp.vertex.agent.tool_response"),
+    *(
+        "app.output_json",
+        "output.value",
+        "mlflow.spanOutputs",
+        "traceloop.entity.output",
+        "langfuse.observation.output",
+    ),
+)
+_TOOL_NAME = ("gen_ai.tool.name", "tool.name", "ai.toolCall.name", "traceloop.entity.name")
+_SITE = ("traceloop.association.properties.langgraph_node", "ai.telemetry.functionId")
+_SESSION = ("traceloop.association.properties.thread_id", "traceloop.association.properties.session_id")
+_SETTINGS = {
+    "gen_ai.tool.definitions": "tools",
+    "ai.prompt.tools": "tools",
+    "mlflow.chat.tools": "tools",
+    "gen_ai.system_instructions": "system",
+    "ai.prompt.toolChoice": "tool_choice",
+    "ai.schema": "response_schema",
+    "gen_ai.request.structured_output_schema": "response_schema",
+    "gen_ai.request.temperature": "temperature",
+    "gen_ai.request.max_tokens": "max_tokens",
+}
+_INDEXED = {
+    "llm.input_messages": "prompt",
+    "gen_ai.prompt": "prompt",
+    "llm.output_messages": "reply",
+    "gen_ai.completion": "reply",
+    "llm.tools": "tools",
+    "llm.request.functions": "tools",
+}
+_PADDING = frozenset(("message", "message_content", "tool_call", "tool"))  # OpenInference's extra levels
+_CALL_SIGNS = frozenset((*_SENT, "gen_ai.input.messages", "gen_ai.prompt.0.content", "gcp.vertex.agent.llm_request"))
+_DESCRIBING = frozenset((*_KIND_KEYS, *_CALL_SIGNS, *_MODEL, *_INPUT, *_OUTPUT, *_TOOL_NAME, "app.step.name"))
+
+
+def declared_kind(attributes: Record) -> str:
+    if declared := first(attributes, _KIND_KEYS):
+        return _KINDS.get(as_text(declared).lower().rpartition(".")[2], "other")
+    if first(attributes, _TOOL_NAME[:3]):
+        return "tool"
+    return "llm" if first(attributes, _MODEL) or not _CALL_SIGNS.isdisjoint(attributes) else "other"
+
+
+def describe(span: Span, attributes: Record, events: list[Event]) -> None:
+    span.take_labels(attributes)
+    if _DESCRIBING.isdisjoint(attributes):
+        span.kind = "other"
+        return
+    span.kind = declared_kind(attributes)
+    span.take_labels(mapping(attributes.get("metadata")))
+    span.declared_site = span.declared_site or label(first(attributes, _SITE))
+    span.session_id = span.session_id or label(first(attributes, _SESSION))
+    if span.kind in ("llm", "wrapper"):
+        _describe_call(span, attributes, events)
+        return
+    given, returned = first(attributes, _INPUT), first(attributes, _OUTPUT)
+    if span.kind == "tool":
+        span.name = label(first(attributes, _TOOL_NAME)) or span.name
+        said = dict(events)
+        given = given or said.get("gen_ai.tool.message", {}).get("content")
+        returned = returned or said.get("gen_ai.choice", {}).get("message")
+    elif as_text(first(attributes, _KIND_KEYS)).lower() == "agent":
+        span.agent = span.agent or span.name
+    keep_payloads(span, given, returned)
+
+
+def request_options(attributes: Record) -> Record:
+    options = settings_in(mapping(first(attributes, ("llm.invocation_parameters", "invocation_params"))))
+    options.update({name: attributes[key] for key, name in _SETTINGS.items() if key in attributes})
+    if "model_request_parameters" in attributes:  # Pydantic AI lists the tools that carry its result only here
+        parameters = mapping(attributes["model_request_parameters"])
+        options["tools"] = listed(parameters.get("function_tools")) + listed(parameters.get("output_tools"))
+        if "function_tools" not in parameters:
+            options["output_tools"] = options.pop("tools")
+        if schema := mapping(parameters.get("output_object")).get("json_schema"):
+            options["response_schema"] = schema
+    return options
+
+
+def _describe_call(span: Span, attributes: Record, events: list[Event]) -> None:
+    span.model = label(first(attributes, _MODEL))
+    set_usage(span, checked(*(first(attributes, keys) for keys in (_SENT, _RECEIVED, _CACHE_READ, _CACHE_WRITE))))
+    set_usage(span, read_usage(mapping(attributes.get("mlflow.chat.tokenUsage"))))
+    cost = number(first(attributes, _COST) or mapping(attributes.get("mlflow.llm.cost")).get("total_cost"))
+    span.cost_usd = cost or sum(number(attributes.get(key)) or 0.0 for key in _COST_PARTS)
+    for _name, fields in events:
+        if "gen_ai.input.messages" in fields or "gen_ai.output.messages" in fields:
+            attributes = {**fields, **attributes}
+    indexed, has_gaps = _indexed(attributes)
+    options = request_options(attributes)
+    if "tools" in indexed:
+        options["tools"] = [tool.get("json_schema") or tool for tool in indexed["tools"]]
+    prompt = first(attributes, _PROMPT) or indexed.get("prompt") or _event_prompt(events)
+    whole = unpacked(first(attributes, _INPUT))
+    if prompt and type(whole) is dict:
+        options = {**settings_in(whole), **options}
+    reply = _reply(attributes, indexed, events)
+    sketch_call(span, unpacked(prompt) or whole, reply, options)
+    if has_gaps or is_cut_off(prompt):
+        span.prompt_fault = "cut_off"
+
+
+def _reply(attributes: Record, indexed: dict[str, list[Record]], events: list[Event]) -> Any:
+    if reply := first(attributes, _REPLY):
+        return reply
+    text, calls = first(attributes, ("ai.response.text", "ai.response.object")), attributes.get("ai.response.toolCalls")
+    if text or calls:
+        return {"role": "assistant", "content": text, "tool_calls": listed(calls)}
+    for name, fields in events:
+        if name == "gen_ai.choice":
+            return _event_message("assistant", fields)
+    whole = first(attributes, _OUTPUT)
+    turns = [{"role": "assistant", **turn} for turn in indexed.get("reply", ())]
+    turns = [turn for turn in turns if is_message(turn)]
+    return whole if not turns or mapping(whole).get("object") == "response" else turns
+
+
+def _event_prompt(events: list[Event]) -> list[Record]:
+    return [
+        _event_message(name.split(".")[1], fields)
+        for name, fields in events
+        if name.startswith("gen_ai.") and name.endswith(".message")
+    ]
+
+
+def _event_message(role: str, fields: Record) -> Record:
+    fields = mapping(fields.get("gen_ai.event.content")) or fields
+    said = fields.get("message", fields.get("content"))
+    content = unpacked(said)
+    if type(content) is dict and ("message" in fields or is_message(content)):
+        return {"role": role, **content}
+    is_parts = type(content) is list and any(map(is_part, content))
+    extras = {"tool_calls": fields.get("tool_calls"), "tool_call_id": fields.get("id")}
+    return {"role": role, "content": content if is_parts else said, **extras}
+
+
+def _indexed(attributes: Record) -> tuple[dict[str, list[Record]], bool]:
+    """Lists that were flattened into keys such as gen_ai.prompt.10.role, and whether the prompt's has holes."""
+    trees: dict[str, Any] = {}
+    for key, value in attributes.items():
+        if path := _path(key):
+            node = trees
+            for step in path[0]:
+                node = node.setdefault(step, {})
+            node[path[1]] = value
+    turns = trees.get("prompt", ())
+    has_gaps = bool(turns) and (max(turns) >= len(turns) or any(not _is_whole(turn) for turn in turns.values()))
+    return {name: _with_lists(tree) for name, tree in trees.items()}, has_gaps
+
+
+def _is_whole(turn: Record) -> bool:
+    return "role" in turn or len(turn) > 1 or "user" in turn
+
+
+@lru_cache(maxsize=8192)
+def _path(key: str) -> tuple[tuple[str | int, ...], str] | None:
+    for prefix, name in _INDEXED.items():
+        if key.startswith(prefix + "."):
+            steps = [step for step in key[len(prefix) + 1 :].split(".") if step not in _PADDING]
+            if len(steps) > 1 and steps[0].isdecimal():
+                return (name, *(int(step) if step.isdecimal() else step for step in steps[:-1])), steps[-1]
+    return None
+
+
+def _with_lists(node: dict[Any, Any]) -> Any:
+    if type(next(iter(node), None)) is int:
+        return [_with_lists(node[index]) for index in sorted(node)]
+    for key, value in node.items():
+        if type(value) is dict:
+            node[key] = _with_lists(value)
+    return node
