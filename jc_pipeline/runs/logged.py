@@ -4,7 +4,7 @@ import polars as pl
 
 from jc_pipeline.study.folder import Study
 from jc_pipeline.study.schemas.answers import BASELINE
-from jc_pipeline.study.schemas.runs import ATTACHED_SCORES, RUN_STEPS
+from jc_pipeline.study.schemas.runs import ATTACHED_SCORES, RUN_STEPS, RUNS
 from jc_pipeline.study.schemas.traces import SCORES, STEPS
 
 MEASURES = ("duration_ms", "input_tokens", "output_tokens", "cost_usd")
@@ -25,6 +25,10 @@ def measured_steps(study: Study) -> pl.LazyFrame:
     return steps.join(
         live.select("step_id", *MEASURES, resent=True), on="step_id", how="left", suffix="_live"
     ).with_columns(resent, *(pl.when(resent).then(f"{name}_live").otherwise(name).alias(name) for name in MEASURES))
+
+
+def write_logged_runs(study: Study) -> None:
+    study.tables.write(RUNS, logged_runs(study).collect(engine="streaming"), BASELINE)
 
 
 def logged_runs(study: Study) -> pl.LazyFrame:

@@ -28,7 +28,10 @@ RUNS = Table(
         "changed": ("int", "Compared choices that differ from the baseline's."),
         "new_tool_calls": ("int", "Tool calls that the baseline did not make."),
         "output": ("text", "What a harness returned."),
-        "turn": ("int", "This arm's place, from 0, among the arms of a harness task that ran together."),
+        "turn": (
+            "int",
+            "This arm's place, from 0, among the arms of a harness task. Null if it ran apart from the baseline.",
+        ),
         "concurrency": ("int", "How many harness tasks ran at once."),
         "same_as": ("text", "The task that this one repeats. Comparisons count the two as one."),
     },
@@ -114,17 +117,6 @@ REPLAYS = Table(
         "outcome": ("text", "resent, failed, left as logged or not replayable."),
         "reason": ("text", "Why, unless they were resent."),
         "steps": ("int", "How many calls."),
-    },
-)
-
-SELF_AGREEMENT = Table(
-    "self_agreement",
-    "How often a live baseline differs from its own log. No candidate can be expected to differ less.",
-    {
-        "choice_id": ("text", "The choice."),
-        "cases": ("int", "Cases that it replied to."),
-        "differed": ("int", "Those where the reply held another option, or none."),
-        "disagreement": ("float", "differed over cases."),
     },
 )
 

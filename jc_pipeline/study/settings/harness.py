@@ -4,7 +4,6 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from jc_pipeline.questions import QuestionType
 from jc_pipeline.study.schemas.answers import BASELINE
 from jc_pipeline.study.settings.models import ModelSettings
 from jc_pipeline.study.settings.section import Section
@@ -23,10 +22,6 @@ class ArmSettings(Section):
     """The confidence below which a hybrid arm asks the main model. Above 1 it always does."""
     tau_by_site: dict[str, Annotated[float, Field(ge=0)]] = {}
     """A tau of their own for some sites."""
-    temperature: float = Field(1.0, gt=0)
-    """Softens (above 1) or sharpens the decider's probabilities before tau applies."""
-    temperatures: dict[QuestionType, Annotated[float, Field(gt=0)]] = {}
-    """A temperature of their own for some question types."""
 
     @model_validator(mode="after")
     def _has_a_decider(self) -> Self:
@@ -44,12 +39,14 @@ class HarnessSettings(Section):
     """The main model. The default is the study's baseline."""
     arms: dict[str, ArmSettings] = {}
     """What to run besides the baseline, by name. The default is a menu arm for each candidate."""
+    keep: list[str] = []
+    """Sites that the main model decides in every arm. They get no verdict, and stay out of the policy."""
     n_tasks: int | None = Field(None, gt=0)
-    """Run a random sample of this many tasks."""
+    """Run only the first so many tasks. jcp run --limit takes a random sample."""
     holdout: float | None = Field(None, ge=0, le=1)
     """The share of tasks kept back for jcp run --verify, which sets it if need be."""
     seed: int = 0
-    """Picks the sample, and seeds Python's random module alike for all arms of a task."""
+    """Seeds Python's random module, alike for all arms of a task."""
     concurrency: int = Field(1, ge=1, le=64)
     """Tasks run at once, each in a process of its own. Above 1, times are less comparable."""
     timeout_s: float = Field(600, gt=0)
@@ -61,7 +58,7 @@ class HarnessSettings(Section):
     expected_field: str = "expected"
     """The task's key for the expected output."""
     capture_text: bool = True
-    """Keep prompts, replies, tool results and outputs. The states of decisions are cases, and are always kept."""
+    """Keep the prompts and replies of ctx.llm. States, tool results and outputs are always kept."""
     experiment: str | None = None
     """The experiment.yaml that these settings came from. Its keys are read from there at each run."""
 

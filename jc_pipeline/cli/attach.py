@@ -1,0 +1,55 @@
+"""jcp attach"""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from jc_pipeline.cli.options import DEFAULT_STUDY, JsonOption, StudyOption, print_json, print_table
+
+
+def command(
+    file: Annotated[
+        Path,
+        typer.Argument(help="CSV or JSONL with task_id, and score or truth. arm, choice and step_id are optional."),
+    ],
+    study: StudyOption = DEFAULT_STUDY,
+    task: Annotated[str | None, typer.Option(metavar="COLUMN[,COLUMN]", help="Where the task's id is.")] = None,
+    score: Annotated[
+        list[str] | None,
+        typer.Option(metavar="[ARM=]COLUMN", help="Scores from 0 to 1; repeatable. ARM defaults to baseline."),
+    ] = None,
+    truth: Annotated[
+        list[str] | None, typer.Option(metavar="[CHOICE=]COLUMN", help="Right answers to a choice; repeatable.")
+    ] = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Attach task scores or right answers to a study. They outlast later imports."""
+    from jc_pipeline.runs.attaching import attach
+    from jc_pipeline.runs.comparisons import compare_arms
+    from jc_pipeline.study.folder import Study
+    from jc_pipeline.study.schemas.runs import COMPARISONS
+
+    opened = Study.open(study)
+    with opened.locked():
+        attached = attach(opened, file, task, score or [], truth or [])
+        compare_arms(opened)
+        opened.publish()
+    compared = opened.tables.read(COMPARISONS).filter(mode="attached", metric="score").to_dicts()
+    if as_json:
+        print_json({**vars(attached), "comparisons": compared})
+        return
+    print(f"Attached {attached.scores:,} scores and {attached.truths:,} truths. jcp run brings the report up to date.")
+    if compared:
+        print_table(
+            ("Arm", "Tasks", "Baseline", "Score", "Difference", "Better", "Worse", "Verdict"),
+            (
+                (
+                    *(row["arm"], f"{row['tasks']:,}", f"{row['baseline']:.2%}", f"{row['value']:.2%}"),
+                    f"{row['difference']:+.2%} ({row['low']:+.2%} to {row['high']:+.2%})",
+                    *(f"{row['higher']:,}", f"{row['lower']:,}"),
+                    row["verdict"] + (f" (about {row['more_tasks']:,} more tasks)" if row["more_tasks"] else ""),
+                )
+                for row in compared
+            ),
+        )

@@ -1,0 +1,123 @@
+"""The baseline arm's decisions as choices and cases, and what deciders said when they met the same ones."""
+
+from collections import defaultdict
+from typing import Any
+
+import msgspec
+
+from jc_pipeline.progress import note
+from jc_pipeline.questions import Question, state_from_columns, state_to_columns
+from jc_pipeline.runs.answer_store import ANSWER_KEY, discard_answers
+from jc_pipeline.runs.harness.attempts import Step
+from jc_pipeline.runs.harness.deciders import ASKED
+from jc_pipeline.runs.harness.ledger import Ledger
+from jc_pipeline.runs.harness.meter import as_text
+from jc_pipeline.runs.harness.options import QUESTION_IN_STATE, case_state, choice_id_of
+from jc_pipeline.runs.harness.plan import ORIGIN, Plan, PlannedArm
+from jc_pipeline.runs.harness.tables import finished
+from jc_pipeline.study.answer_rows import answer_columns
+from jc_pipeline.study.digest import digest
+from jc_pipeline.study.schemas.answers import ANSWERS
+from jc_pipeline.study.schemas.choices import CASES, CHOICES
+from jc_pipeline.study.store import frame_of
+from jc_pipeline.study.truths import with_attached_truth
+
+Row = dict[str, Any]
+
+
+def write_cases(plan: Plan, ledger: Ledger, arms: list[PlannedArm]) -> None:
+    """Candidates are asked about the other cases later, so that none is judged only on the paths that it took."""
+    made: defaultdict[str, list[tuple[str, Step, Question]]] = defaultdict(list)
+    said: dict[tuple[str, str], Row] = {}
+    deciders = {planned.arm.name: planned.arm.decider for planned in arms}
+    for task, baseline, attempts in finished(plan, ledger, arms):
+        for step in baseline.steps():
+            if step.question and step.output is not None:
+                made[choice_id_of(step.name, step.question.type)].append((task.id, step, step.question))
+        for attempt in attempts:
+            for step in attempt.steps():
+                if (response := step.response) and (model := deciders[attempt.arm]):
+                    row = answer_columns(response.answers[ASKED], response.usage)
+                    row.update(model=model, model_version=response.version or attempt.version)
+                    if row["error"] is None:
+                        said.setdefault((_case_id(task.id, step), model), row | {"shortened": response.shortened})
+
+    choices, cases, answers = [], [], []
+    models = sorted(set(filter(None, deciders.values())))
+    for choice_id, decisions in sorted(made.items()):
+        definition = _definition([question for _, _, question in decisions])
+        site = decisions[0][1].name
+        tested = site not in plan.harness.keep
+        choices.append(_choice_row(choice_id, site, definition, len(decisions)) | {"approved": tested})
+        for task_id, step, question in decisions if tested else ():
+            case = _case_row(task_id, step, question, definition) | {"choice_id": choice_id}
+            cases.append(case)
+            # An answer counts only if the decider was shown exactly what the case holds.
+            if case["state"] == step.input:
+                key = {"case_id": case["case_id"], "choice_id": choice_id}
+                answers += [row | key for model in models if (row := said.get((case["case_id"], model)))]
+
+    if unknown := set(plan.harness.keep) - {choice["site"] for choice in choices}:
+        note(f"harness.keep names {min(unknown)}, but no task made a decision at such a site.")
+    tables, answered = plan.study.tables, frame_of(ANSWERS, answers)
+    discard_answers(plan.study, answered.select(ANSWER_KEY))
+    tables.write(ANSWERS, answered, ORIGIN)
+    tables.write(CHOICES, frame_of(CHOICES, choices), ORIGIN)
+    tables.write(CASES, with_attached_truth(tables, frame_of(CASES, cases)), ORIGIN)
+
+
+def _definition(asked: list[Question]) -> Question:
+    """One question for a site, whose calls may offer different options or be worded differently."""
+    first = asked[0]
+    options = tuple(dict.fromkeys(option for question in asked for option in question.options))
+    descriptions = {option: text for question in asked for option, text in question.descriptions.items()}
+    alike = all(
+        question.instructions == first.instructions
+        and all(question.descriptions.get(option) == descriptions.get(option) for option in question.options)
+        for question in asked
+    )
+    return Question(
+        first.type, *((first.instructions, options, descriptions) if alike else (QUESTION_IN_STATE, options))
+    )
+
+
+def _choice_row(choice_id: str, site: str, definition: Question, cases: int) -> Row:
+    return {
+        "choice_id": choice_id,
+        "origin": ORIGIN,
+        "site": site,
+        "field": "decision",
+        "type": definition.type,
+        "question": as_text(definition.instructions),
+        "definition": msgspec.json.encode(definition).decode(),
+        "options": list(definition.options),
+        "options_from": "schema",
+        "cases": cases,
+    }
+
+
+def _case_id(task_id: str, step: Step) -> str:
+    return f"{ORIGIN}.{digest(task_id, step.identity)}"
+
+
+def _case_row(task_id: str, step: Step, question: Question, definition: Question) -> Row:
+    state, structured = state_to_columns(
+        case_state(definition, question, state_from_columns(step.input, step.structured))
+    )
+    return {
+        "case_id": _case_id(task_id, step),
+        "step_id": _case_id(task_id, step),
+        "task_id": task_id,
+        "trace_id": task_id,
+        "state": state,
+        "structured": structured,
+        "options": None if question.options == definition.options else list(question.options),
+        "reference": step.output,
+        "truth": step.truth,
+        "call_choices": 1,
+        "needs_rest": False,
+        "call_cost_usd": step.cost_usd,
+        "call_ms": step.duration_ms,
+        "call_input_tokens": step.input_tokens,
+        "call_output_tokens": step.output_tokens,
+    }

@@ -1,0 +1,44 @@
+"""Sending logged requests to a chat model, as they were logged."""
+
+from collections.abc import Callable
+from itertools import groupby
+from operator import itemgetter
+
+import polars as pl
+
+from jc_pipeline.models.evaluator import Evaluator
+from jc_pipeline.models.wire.chat import ChatResult
+from jc_pipeline.progress import note, progress
+from jc_pipeline.runs.candidates import in_random_order
+from jc_pipeline.study.folder import Study
+from jc_pipeline.traces.payloads import LoggedCall, logged_calls
+
+Resent = list[tuple[LoggedCall, ChatResult]]
+
+_STEPS_PER_BATCH = 10_000
+
+
+def resend(
+    study: Study, evaluator: Evaluator, steps: pl.DataFrame, logprobs: bool, keep: Callable[[Resent], None]
+) -> None:
+    """`steps` has task_id and step_id. `keep` gets whole tasks in a random order, even if the run stops early."""
+    if steps.is_empty():
+        return
+    if evaluator.settings.url:
+        requests = (call.request for call in logged_calls(study, steps["step_id"].to_list()))
+        note(f"{evaluator.name}: {evaluator.estimate_chat(requests, logprobs)}")
+    tasks = pl.DataFrame({"task_id": in_random_order(steps["task_id"].unique())})
+    ordered = tasks.join(steps, on="task_id", maintain_order="left_right").with_row_index("batch")
+    ordered = ordered.with_columns(pl.col("batch").min().over("task_id") // _STEPS_PER_BATCH)
+    with progress(f"Sending logged calls to {evaluator.name}", steps.height) as advance:
+        for batch in ordered.partition_by("batch"):
+            calls = {call.step_id: call for call in logged_calls(study, batch["step_id"].to_list())}
+            results = evaluator.chat_all((calls[step_id].request for step_id in batch["step_id"]), logprobs)
+            resent: Resent = []
+            try:
+                for _, task in groupby(batch.select("task_id", "step_id").iter_rows(), itemgetter(0)):
+                    replies = [(calls[step_id], next(results)) for _, step_id in task]
+                    resent += replies
+                    advance(len(replies))
+            finally:
+                keep(resent)
