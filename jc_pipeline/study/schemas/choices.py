@@ -20,6 +20,10 @@ CHOICES = Table(
         "writes": ("bool", "Whether an option seems to trigger a write, such as a booking."),
         "never_route": ("texts", "Options that the main model must always confirm."),
         "option_budgets": ("text", "Tighter budgets for costly options, as JSON."),
+        "miss_budgets": (
+            "text",
+            "For a rare option, the share of the reference's uses of it that may be missed, as JSON.",
+        ),
         "may_fit": ("bool", "False where the reference's terms bar training on it."),
     },
 )
@@ -33,10 +37,13 @@ CASES = Table(
         "task_id": ("text", "The task."),
         "trace_id": ("text", "The run of the task."),
         "step_id": ("text", "The call. Cases that share it were decided by one reply."),
-        "state": ("text", "What changes from case to case, as known before the decision."),
+        "state": (
+            "text",
+            "What changes from case to case, as known before the decision. Null if it was not logged whole.",
+        ),
         "structured": ("bool", "Whether the state is JSON."),
         "options": ("texts", "The options on offer, where they differ from the choice's."),
-        "reference": ("text", "What the main model said."),
+        "reference": ("text", "What the main model said. If that is no option, every answer disagrees with it."),
         "truth": ("text", "The right answer, if known."),
         "slice": ("text", "A label to break results down by."),
         "started_at": ("time", "When the call was made."),
@@ -46,5 +53,22 @@ CASES = Table(
         "call_ms": ("float", "How long the whole call took."),
         "call_input_tokens": ("int", "The whole call's input."),
         "call_output_tokens": ("int", "The whole call's output."),
+        "built_from": ("int", "A hash of the call and its choices, which tells when the case must be built again."),
     },
+)
+
+CASE_DRAFTS = Table("case_drafts", "New cases on their way into the cases table.", CASES.columns, published=False)
+
+BARREN_CALLS = Table(
+    "barren_calls",
+    "A call of an approved choice's site that was read and made no case.",
+    {"built_from": CASES.columns["built_from"]},
+    published=False,
+)
+
+PLACEMENTS = Table(
+    "placements",
+    "Which of several templates a call's prompt is, where its ends do not tell. A part for each set of templates.",
+    {"step_id": ("text", "The call."), "marker": ("int", "The template's number; null for none of them.")},
+    published=False,
 )

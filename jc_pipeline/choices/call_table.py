@@ -1,0 +1,69 @@
+"""Every model call as a row of cheap features, and the way from those rows to whole calls."""
+
+from collections.abc import Iterator
+
+import polars as pl
+
+from jc_pipeline.choices.sample import Call, before_decision
+from jc_pipeline.study.folder import Study
+from jc_pipeline.study.schemas.traces import STEPS
+from jc_pipeline.traces.payloads import call_features, logged_calls
+
+SAMPLE = 100
+_SHORT_REPLY = 40
+
+
+def call_table(study: Study) -> pl.DataFrame:
+    """In the order of the steps table. `lot` is a fixed random number, so a sample changes little as data grows."""
+    features = call_features(
+        study,
+        *("declared_site", "agent", "prompt_head", "prompt_tail", "has_system", "tools", "schema_key"),
+        *("reply_text", "reply_tools", "prompt_complete"),
+    )
+    text = pl.col("reply_text")
+    shape = (
+        pl.when(pl.col("reply_tools").is_not_null())
+        .then(0)
+        .when(text.str.starts_with("{") | text.str.starts_with("```json"))
+        .then(1)
+        .when(text.str.len_bytes() <= _SHORT_REPLY)
+        .then(2)
+        .when(text.is_not_null())
+        .then(3)
+    )
+    features = features.with_columns(shape=shape, lot=pl.col("step_id").hash()).drop("reply_text", "step_id")
+    columns = ("step_id", "trace_id", "task_id", "parent_id", "name", "model", "cost_usd")
+    steps = study.tables.scan(STEPS).filter(pl.col("kind") == "llm").select(columns).collect()
+    return steps.hstack(features)
+
+
+def drawn(calls: pl.DataFrame, size: int = SAMPLE) -> pl.DataFrame:
+    """The same calls each time, those with both a prompt and a reply first."""
+    lacking = pl.col("shape").is_null().cast(pl.UInt64) * 2 + pl.col("prompt_head").is_null().cast(pl.UInt64)
+    rank = lacking * 2**60 + pl.col("lot") // 16
+    return calls[calls.select(rank.alias("rank")).with_row_index().bottom_k(size, by="rank").sort("rank")["index"]]
+
+
+class CallReader:
+    """Reads each call once."""
+
+    def __init__(self, study: Study) -> None:
+        self.study = study
+        self._read: dict[str, Call] = {}
+
+    def __call__(self, rows: pl.DataFrame) -> list[Call]:
+        unread = rows.filter(~pl.col("step_id").is_in(list(self._read))) if self._read else rows
+        self._read.update((call.step_id, call) for call in self.stream(unread))
+        return [self._read[step_id] for step_id in rows["step_id"] if step_id in self._read]
+
+    def stream(self, rows: pl.DataFrame) -> Iterator[Call]:
+        if rows.is_empty():
+            return
+        facts = {
+            row[0]: row
+            for row in rows.select("step_id", "trace_id", "task_id", "prompt_complete", "cost_usd").iter_rows()
+        }
+        for logged in logged_calls(self.study, list(facts)):
+            step_id, trace_id, task_id, complete, cost = facts[logged.step_id]
+            request = before_decision(logged.request, logged.reply)
+            yield Call(step_id, trace_id, task_id, request, logged.reply, bool(complete), cost)

@@ -1,0 +1,150 @@
+"""Splits a group whose calls share a system prompt, or have none, and still come from different templates."""
+
+import re
+from collections import Counter
+from collections.abc import Hashable, Sequence
+
+import polars as pl
+
+from jc_pipeline.choices.call_table import CallReader, drawn
+from jc_pipeline.choices.labels import MAX_LABEL
+from jc_pipeline.choices.prompt_options import match_menu, own_menu
+from jc_pipeline.choices.replies import TEXT
+from jc_pipeline.choices.sample import Call
+from jc_pipeline.choices.sites import Group
+from jc_pipeline.choices.splitting import system_and_turns
+from jc_pipeline.choices.templates import common_wording, sentences
+from jc_pipeline.study.digest import digest
+from jc_pipeline.study.schemas.choices import PLACEMENTS
+
+_PER_SHAPE = 20
+_SHORTEST_MARKER = 15
+_INSTRUCTION = re.compile(
+    r"\W*(?:please |now |briefly )?(?:classify|categori[sz]e|label|decide|determine|judge|grade|rate|score|evaluate|assess"
+    r"|review|check|choose|select|pick|route|identify|detect|extract|summari[sz]e|translate|rewrite|write|draft|compose"
+    r"|generate|answer|reply|respond|return|output|given|below|based on|you are|your task|task:|read|analy[sz]e)\b"
+    r"|.*\b(?:the following|this (?:\w+ )?(?:message|text|ticket|email|review|document|passage|query|request|comment))\b",
+    re.IGNORECASE,
+)
+
+
+def carved(group: Group, read: CallReader) -> list[Group]:
+    rows = group.calls
+    if len(rows) < 2 or rows["tools"].is_not_null().any() or rows["schema_key"].is_not_null().any():
+        return [group]
+    # A small site may show in the sample only through the shape of its replies.
+    by_shape = [drawn(part, _PER_SHAPE) for part in rows.partition_by("shape")] if rows["shape"].n_unique() > 1 else []
+    calls = [
+        call
+        for call in read(pl.concat([drawn(rows), *by_shape]).unique("step_id", maintain_order=True))
+        if call.prompt and call.reply
+    ]
+    markers = _markers(calls, group.declared)
+    if not markers:
+        return [group]
+    rows = rows.with_columns(marker=_marker_of_each(rows, markers, calls, read))
+    parts = rows.partition_by("marker", as_dict=True, include_key=False)
+    return [
+        Group(group.hint, group.declared, part, None if index is None else markers[index])
+        for (index,), part in parts.items()
+    ]
+
+
+def _markers(calls: list[Call], declared: bool) -> list[str]:
+    """Sentences that each pick out the prompts of one template. The first that a prompt holds decides."""
+    if len(calls) < 2:
+        return []
+    wording = common_wording([system_and_turns(call.request)[0] for call in calls]).pieces
+    ask = match_menu(TEXT, calls, "\n\n".join(wording)) if wording else None
+    if ask and ask.covered >= 0.9:
+        return []
+    markers = [] if declared or ask else _instructions(calls)
+    rest = [call for call in calls if not any(marker in call.prompt for marker in markers)]
+    kinds = {call.step_id: _kind(call) for call in rest}
+    for kind, count in Counter(kinds.values()).most_common(_PER_SHAPE):
+        members = [call for call in rest if kinds[call.step_id] == kind]
+        if kind is None or not members or len(members) == len(rest) or (kind == "short" and count < 5):
+            continue
+        if marker := _best_marker(members, [call for call in rest if kinds[call.step_id] != kind]):
+            markers.append(marker)
+            rest = [call for call in rest if marker not in call.prompt]
+    return markers
+
+
+def _instructions(calls: list[Call]) -> list[str]:
+    """Orders that open or close the user's turn, where nearly every prompt has one of a few."""
+    asked = {call.prompt: sentences(turns[0][1]) for call in calls if (turns := system_and_turns(call.request)[1])}
+    for end in (0, -1):
+        counts = Counter(said[end] for said in asked.values() if len(said) > 1)
+        orders = [
+            sentence
+            for sentence, count in counts.most_common()
+            if count >= 3 and len(sentence) >= _SHORTEST_MARKER and _INSTRUCTION.match(sentence)
+        ]
+        if len(orders) > 1 and sum(counts[order] for order in orders) >= 0.6 * len(asked):
+            return [order for order in orders if not all(order in prompt for prompt in asked)]
+    return []
+
+
+def _kind(call: Call) -> Hashable | None:
+    """How a call is answered: by which keys, or from which list. None is prose."""
+    parts = call.parts
+    if parts.shape in ("json", "tag") and len(parts.loose) < 20:
+        return frozenset(field.partition(".")[0] for field in parts.values)
+    if match := own_menu(TEXT, call):
+        return match.menu.options
+    return "short" if len(parts.text) <= MAX_LABEL / 2 else None
+
+
+def _best_marker(members: Sequence[Call], others: Sequence[Call]) -> str | None:
+    candidates = {
+        sentence
+        for call in members[:3]
+        for sentence in sentences(call.prompt)[:200]
+        if len(sentence) >= _SHORTEST_MARKER
+    }
+    scored = []
+    for sentence in candidates:
+        hits = sum(sentence in call.prompt for call in members)
+        if hits >= 0.8 * len(members):
+            strays = sum(sentence in call.prompt for call in others)
+            if strays <= 0.25 * hits and strays <= 0.5 * len(others):
+                scored.append(
+                    (hits - strays, bool(_INSTRUCTION.match(sentence)), -members[0].prompt.find(sentence), sentence)
+                )
+    if not scored:
+        return None
+    best = max(scored)
+    # With few prompts, one user's words would do as well as the template's.
+    return best[-1] if best[1] or len({call.task_id for call in members}) >= 3 or len(members) == 1 else None
+
+
+def _marker_of_each(rows: pl.DataFrame, markers: list[str], sample: list[Call], read: CallReader) -> pl.Series:
+    """From the ends of each prompt if the sample shows that to be enough, or else from the whole of it."""
+    found = (
+        pl.col("prompt_head").str.contains(m, literal=True) | pl.col("prompt_tail").str.contains(m, literal=True)
+        for m in markers
+    )
+    by_ends = pl.coalesce(pl.when(holds).then(index) for index, holds in enumerate(found)).cast(pl.Int64)
+    expected = {call.step_id: _first_marker(markers, call) for call in sample}
+    checked = rows.filter(pl.col("step_id").is_in(list(expected))).select("step_id", by_ends)
+    if dict(checked.iter_rows()) == expected:
+        return rows.select(by_ends).to_series()
+
+    tables, part = read.study.tables, digest(markers)
+    known = tables.read(PLACEMENTS, part)
+    new = [
+        (call.step_id, _first_marker(markers, call)) for call in read.stream(rows.join(known, on="step_id", how="anti"))
+    ]
+    placed = rows.select("step_id").join(
+        pl.concat([known, pl.DataFrame(new, known.schema, orient="row")]),
+        on="step_id",
+        how="left",
+        maintain_order="left",
+    )
+    tables.write(PLACEMENTS, placed, part)
+    return placed["marker"]
+
+
+def _first_marker(markers: list[str], call: Call) -> int | None:
+    return next((index for index, marker in enumerate(markers) if marker in call.prompt), None)

@@ -1,0 +1,158 @@
+"""Turns the calls of approved choices into cases. A call is read again only if it, or its choices, changed."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import polars as pl
+
+from jc_pipeline.choices.choice import ORIGIN, Choice
+from jc_pipeline.choices.extraction import offered_options, read_call
+from jc_pipeline.choices.labels import label_of, matcher
+from jc_pipeline.choices.replies import TEXT_FIELDS, name_of
+from jc_pipeline.choices.review import reviewed_choices
+from jc_pipeline.choices.sample import before_decision
+from jc_pipeline.choices.splitting import split
+from jc_pipeline.progress import progress
+from jc_pipeline.questions import state_to_columns
+from jc_pipeline.study.digest import digest
+from jc_pipeline.study.folder import Study
+from jc_pipeline.study.schemas.choices import BARREN_CALLS, CASE_DRAFTS, CASES
+from jc_pipeline.study.schemas.runs import ATTACHED_TRUTHS
+from jc_pipeline.study.schemas.traces import STEPS
+from jc_pipeline.study.store import conform, schema_of
+from jc_pipeline.study.truths import with_attached_truth
+from jc_pipeline.traces.payloads import LoggedCall, call_features, logged_calls
+
+_BATCH_BYTES = 32_000_000
+_READ = ("step_id", "choice_id", "state", "structured", "options", "reference", "truth", "call_choices", "needs_rest")
+_STATE = _READ.index("state")
+
+
+def build_cases(study: Study) -> int:
+    """Returns how many cases the traces' approved choices have."""
+    with study.locked():
+        sites: dict[str, list[Choice]] = {}
+        for choice in reviewed_choices(study).values():
+            sites.setdefault(choice.site, []).append(choice)
+        sites = {site: choices for site, choices in sites.items() if any(choice.approved for choice in choices)}
+        tables = study.tables
+        tables.remove(CASE_DRAFTS)
+        calls = _calls(study, sites)
+        built = tables.scan(CASES, ORIGIN).select("built_from").collect().to_series()
+        current = calls["built_from"].implode()
+        barren = tables.read(BARREN_CALLS).to_series()
+        todo = calls.filter(~pl.col("built_from").is_in(pl.concat([built, barren]).implode()))
+        if todo.is_empty() and built.is_in(current, nulls_equal=True).all() and tables.files(CASES, ORIGIN):
+            return len(built)
+
+        with progress("Building cases", len(todo)) as advance:
+            for number, rows in enumerate(_batches(study, sites, todo, advance)):
+                tables.write(CASE_DRAFTS, with_attached_truth(tables, _framed(rows, todo)), f"{number:06}")
+        kept = tables.scan(CASES, ORIGIN).filter(pl.col("built_from").is_in(current))
+        tables.write(CASES, pl.concat([kept, tables.scan(CASE_DRAFTS)], parallel=False), ORIGIN)
+        tables.remove(CASE_DRAFTS)
+        built = tables.scan(CASES, ORIGIN).select("built_from").collect().to_series()
+        tables.write(BARREN_CALLS, calls.filter(~pl.col("built_from").is_in(built.implode())))
+        return len(built)
+
+
+def _calls(study: Study, sites: dict[str, list[Choice]]) -> pl.DataFrame:
+    """The calls of those sites, each with a number that changes with anything that its cases are made from."""
+    steps = (
+        study.tables.scan(STEPS)
+        .filter(pl.col("kind") == "llm")
+        .select(
+            *("step_id", "trace_id", "task_id", "site", "started_at"),
+            call_cost_usd="cost_usd",
+            call_ms="duration_ms",
+            call_input_tokens="input_tokens",
+            call_output_tokens="output_tokens",
+        )
+    )
+    if not sites or not study.tables.files(STEPS):
+        return steps.clear().collect().with_columns(built_from=pl.lit(None, pl.Int64))
+    features = call_features(study, "prompt_complete", "prompt_tail", "reply_text", "reply_tools", "truth")
+    content = features.hash_rows().alias("content")
+    truths = study.tables.stamp(ATTACHED_TRUTHS)
+    recipes = {site: digest([_recipe(choice) for choice in choices], truths) for site, choices in sites.items()}
+    calls = steps.collect().with_columns(content, features["prompt_complete"]).filter(pl.col("site").is_in(list(sites)))
+    calls = calls.with_columns(recipe=pl.col("site").replace_strict(recipes, return_dtype=pl.String))
+    return calls.with_columns(built_from=calls.hash_rows().reinterpret(signed=True))
+
+
+def _recipe(choice: Choice) -> object:
+    """Wording, budgets and the like do not change a case."""
+    reading = (choice.field, choice.question.options, choice.options_vary, choice.menu_lead, choice.rest_unused)
+    return choice.id, bool(choice.approved), choice.template, reading
+
+
+def _batches(
+    study: Study, sites: dict[str, list[Choice]], todo: pl.DataFrame, advance: Callable[[int], None]
+) -> Iterator[list[tuple[Any, ...]]]:
+    if todo.is_empty():
+        return
+    facts = dict(zip(todo["step_id"], zip(todo["site"], todo["prompt_complete"], strict=True), strict=True))
+    rows: list[tuple[Any, ...]] = []
+    size = 0
+    for logged in logged_calls(study, facts.keys()):
+        site, complete = facts[logged.step_id]
+        for row in _rows(sites[site], logged, complete):
+            rows.append(row)
+            size += 500 + len(row[_STATE] or "")
+        advance(1)
+        if size > _BATCH_BYTES:
+            yield rows
+            rows, size = [], 0
+    if rows:
+        yield rows
+
+
+def _rows(choices: Sequence[Choice], logged: LoggedCall, complete: bool) -> Iterator[tuple[Any, ...]]:
+    """A reply that is no option still makes a case: in production a candidate would be asked about it too."""
+    if logged.reply is None:
+        return
+    request = before_decision(logged.request, logged.reply)
+    offered = {choice.id: offered_options(choice, request) for choice in choices}
+    call = read_call(choices, logged.reply, offered)
+    made = [choice for choice in choices if choice.approved and choice.id in call.readings]
+    if not made:
+        return
+    state, structured = state_to_columns(split(made[0].template, request) if complete else None)
+    for choice in made:
+        options = offered[choice.id]
+        own_options = None if options == choice.question.options else options
+        truth = None if logged.truth is None else _truth(choice, logged.truth, options, len(call.readings) == 1)
+        reference = call.readings[choice.id].said
+        yield (
+            logged.step_id,
+            choice.id,
+            state,
+            structured,
+            own_options,
+            reference,
+            truth,
+            call.call_choices,
+            bool(call.rest),
+        )
+
+
+def _truth(choice: Choice, logged: Any, options: tuple[str, ...], only_choice: bool) -> str | None:
+    """A log's right answer is one value, or a map by field or by choice."""
+    if isinstance(logged, dict):
+        keys = (choice.id, name_of(choice.field), *((choice.site,) if only_choice else ()))
+        logged, only_choice = next((logged[key] for key in keys if key in logged), None), True
+    if logged is None:
+        return None
+    option = matcher(options).whole(logged)
+    if only_choice:
+        return option or (label_of(logged) if choice.field in TEXT_FIELDS else None)
+    return option if choice.question.type == "choice" else None
+
+
+def _framed(rows: list[tuple[Any, ...]], calls: pl.DataFrame) -> pl.DataFrame:
+    schema = schema_of(CASES)
+    columns = (
+        pl.Series(name, column, schema[name]) for name, column in zip(_READ, zip(*rows, strict=True), strict=True)
+    )
+    frame = pl.DataFrame(list(columns)).join(calls, on="step_id", maintain_order="left")
+    return conform(CASES, frame.with_columns(case_id=pl.format("{}@{}", "choice_id", "step_id")))

@@ -1,0 +1,118 @@
+"""From imported steps to sites and choices, with no model."""
+
+from dataclasses import dataclass, field
+from importlib.metadata import version
+
+import msgspec
+import polars as pl
+
+from jc_pipeline.choices.call_table import CallReader, call_table, drawn
+from jc_pipeline.choices.carving import carved
+from jc_pipeline.choices.evidence import ranked, with_evidence
+from jc_pipeline.choices.inventory import Found, Inventory, Site, load_inventory, place, save_inventory
+from jc_pipeline.choices.merging import merge_review
+from jc_pipeline.choices.proposals import SiteReader
+from jc_pipeline.choices.review import reviewed_choices, sync_choices
+from jc_pipeline.choices.sample import Call
+from jc_pipeline.choices.site_hints import with_hints
+from jc_pipeline.choices.sites import Group, group_calls, name_groups
+from jc_pipeline.choices.templates import learn_template, still_fits
+from jc_pipeline.study.digest import digest
+from jc_pipeline.study.folder import Study
+from jc_pipeline.study.schemas.traces import STEPS
+
+_WIDE_SAMPLE = 2000
+_SETTLED_TASKS = 20
+_WITNESSES = 15
+
+
+@dataclass
+class DetectionSummary:
+    sites: int
+    choices: int
+    waiting: int  # for a reviewer
+    unclear: int  # fields that a judge could rule on
+    notes: list[str] = field(default_factory=list)
+
+
+def detect_choices(study: Study) -> DetectionSummary:
+    """Names the site of each step, and brings choices.yaml and the choices table up to date."""
+    with study.locked():
+        before = now = load_inventory(study)
+        if before.stamp != _stamp(study):
+            now = _detect(study, before)
+        return settle(study, before, now)
+
+
+def settle(study: Study, before: Inventory, now: Inventory) -> DetectionSummary:
+    # The file comes first: after a crash between the two, an approval is withdrawn twice rather than never.
+    notes = merge_review(study, before, now) if now.sites or study.choices_file.exists() else []
+    save_inventory(study, now)
+    sync_choices(study)
+    choices = reviewed_choices(study).values()
+    waiting = sum(choice.approved is None for choice in choices)
+    return DetectionSummary(len(now.sites), len(choices), waiting, len(now.unclear()), notes)
+
+
+def _stamp(study: Study) -> str:
+    return digest(version("jc-pipeline"), study.tables.stamp(STEPS))
+
+
+def _detect(study: Study, before: Inventory) -> Inventory:
+    now = Inventory(rulings=before.rulings)
+    if study.tables.files(STEPS):
+        read = CallReader(study)
+        calls = with_hints(call_table(study), study.tables.scan(STEPS)).with_row_index("row")
+        groups = [part for group in group_calls(calls, read) for part in carved(group, read)]
+        name_groups(groups, before.sites)
+        finds: list[Found] = []
+        for group in groups:
+            now.sites[group.name], found = _read_site(group, before, read)
+            finds += found
+        now.found = ranked(finds, now)
+        _name_steps(study, groups, len(calls))
+    now.stamp = _stamp(study)
+    return now
+
+
+def _read_site(group: Group, before: Inventory, read: CallReader) -> tuple[Site, list[Found]]:
+    sample = read(drawn(group.calls))
+    site = _described(group, sample, before.sites.get(group.name))
+    answered = [call for call in sample if call.reply]
+    known = {place(found.choice.site, found.choice.field): found.choice for found in before.found}
+    reader = SiteReader(group.name, site, answered, lambda: read(drawn(group.calls, _WIDE_SAMPLE)), known)
+    return site, with_evidence(list(reader.finds()), sample, site.answered)
+
+
+def _described(group: Group, sample: list[Call], earlier: Site | None) -> Site:
+    """A settled template is kept while it fits, because a new one changes every state and so every answer."""
+    whole = [call for call in sample if call.complete]
+    requests = [call.request for call in whole or sample]
+    tasks = len({call.task_id for call in whole or sample})
+    if earlier and earlier.settled and still_fits(earlier.template, requests):
+        site = earlier
+    else:
+        site = Site(template=learn_template(requests, tasks), settled=tasks >= _SETTLED_TASKS)
+    tool_uses: dict[str, int] = {}
+    for names, count in group.calls["reply_tools"].drop_nulls().value_counts().iter_rows():
+        for name in set(names.split("\n")):
+            tool_uses[name] = tool_uses.get(name, 0) + count
+    answered = group.calls["shape"].count()
+    return msgspec.structs.replace(
+        site,
+        witnesses=tuple(call.step_id for call in sample[:_WITNESSES]),
+        answered=answered,
+        without_tools=answered - group.calls["reply_tools"].count(),
+        tool_uses=dict(sorted(tool_uses.items())),
+    )
+
+
+def _name_steps(study: Study, groups: list[Group], calls: int) -> None:
+    numbers = pl.zeros(calls, pl.UInt32, eager=True)
+    for number, group in enumerate(groups):
+        numbers.scatter(group.calls["row"], number)
+    names = pl.Series("site", [group.name for group in groups], pl.String).gather(numbers)
+    named = study.tables.scan(STEPS).select("kind", "site").collect()
+    places = (named["kind"] == "llm").arg_true()
+    if not named["site"].gather(places).equals(names):
+        study.tables.write(STEPS, study.tables.read(STEPS).with_columns(named["site"].scatter(places, names)))

@@ -1,0 +1,79 @@
+"""Matching what a model wrote to an option, whatever its case, quotes or full stop."""
+
+import re
+from functools import lru_cache
+from typing import Any
+
+import msgspec
+
+REPLY = "reply"  # no tool was called
+ABSENT = "(none)"  # the reply has the usual shape, and leaves this field out or empty
+UNREADABLE = "(unreadable)"
+JOINER = " + "  # between options that were picked at once
+
+MAX_LABEL = 80
+
+_DRESSING = " \t\r\n\"'`*_.,;:!()[]<>“”‘’«»「」。！"  # noqa: RUF001
+_GAPS = re.compile(r"(?<=\w)[\s_-]+(?=\w)")
+_SYNONYMS = {"yes": "true", "no": "false", "true": "yes", "false": "no"}
+_BREAK = re.compile(
+    r"[*`\"'\])]*(?:\s*$|[ \t]*[\n.,;:!(|/\u2013\u2014\u3002\uff0c]|\s+-|\s+(?:because|since|out of)\b)"
+)
+
+
+def label_of(value: Any) -> str:
+    return value.strip() if isinstance(value, str) else msgspec.json.encode(value).decode()
+
+
+def undressed(text: str) -> str:
+    return text.strip(_DRESSING)
+
+
+def folded(text: str) -> str:
+    return _GAPS.sub(" ", undressed(text)).casefold()
+
+
+def joined(labels: list[str]) -> str:
+    return JOINER.join(sorted(set(labels)))
+
+
+class Matcher:
+    def __init__(self, options: tuple[str, ...]) -> None:
+        self._exact = set(options)
+        self._folded = {folded(option): option for option in reversed(options)}
+        for word, synonym in _SYNONYMS.items():
+            if synonym in self._folded:
+                self._folded.setdefault(word, self._folded[synonym])
+        self._folded.pop("", None)
+        self._reach = max(map(len, options), default=0) + 20
+        longest_first = sorted(self._folded, key=len, reverse=True)
+        either = "|".join(r"[\s_-]+".join(map(re.escape, option.split(" "))) for option in longest_first) or "(?!)"
+        self._first = re.compile(rf"[\s\"'`*#>\[(“]*({either})(?![\w+#-]?\w|[.,]\d)", re.IGNORECASE)
+        self._last = re.compile(rf"(?<![\w/-])(?<!\d\.)(?<!not )({either})(?:/\d+)?[\s\"'`*.!\])”]*$", re.IGNORECASE)
+
+    def whole(self, value: Any) -> str | None:
+        text = label_of(value)
+        if text in self._exact:
+            return text
+        if type(value) in (int, float):  # JSON does not tell 1 from 1.0
+            text = text.removesuffix(".0") if text.endswith(".0") else f"{text}.0"
+        return self._folded.get(folded(text)) if len(text) <= self._reach else None
+
+    def first(self, text: str, *, set_off: bool) -> tuple[str, str] | None:
+        """The option that the text starts with, and the text after it. `set_off` wants a break between them."""
+        match = self._first.match(text)
+        if not match or (set_off and not _BREAK.match(text, match.end())):
+            return None
+        option = self._folded.get(folded(match[1]))
+        return None if option is None else (option, text[match.end() :])
+
+    def last(self, text: str) -> tuple[str, str] | None:
+        """The option that the text ends with, and the text before it."""
+        match = self._last.search(text, max(0, len(text) - self._reach))
+        option = self._folded.get(folded(match[1])) if match else None
+        return (option, text[: match.start()]) if match and option is not None else None
+
+
+@lru_cache(maxsize=512)
+def matcher(options: tuple[str, ...]) -> Matcher:
+    return Matcher(options)
