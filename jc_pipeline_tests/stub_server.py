@@ -55,6 +55,7 @@ class Stub:
         self.version = version
         self.key = key
         self.apis = apis
+        self.routes = {route: api for api, route in ROUTES.items()}
         self.logprobs = True
         self.listing = None  # what GET /v1/models gives; by default, the version
         self.keeps_bodies = True
@@ -91,8 +92,8 @@ class Stub:
             return _json({"error": SECRET}, 401)
         if request.path == "/v1/models":
             return _json(self.listing or {"object": "list", "data": [{"id": self.version, "object": "model"}]})
-        api = next((api for api in self.apis if ROUTES[api] == request.path), None)
-        if api is None:
+        api = self.routes.get(request.path)
+        if api not in self.apis:
             return _json({"error": SECRET}, 404)
         body = msgspec.json.decode(await request.content.read())
         self.calls += 1
@@ -170,7 +171,9 @@ def menu_in(prompt):
     if not menus:
         return None
     options = tuple(line[3:].partition(": ")[0] for line in menus[-1].split("\n"))
-    return state[1] if state else prompt, Question("choice", fixed.partition(menus[-1])[0].strip(), options)
+    return state[1] if state else prompt, Question(
+        "choice", re.sub(r"\AYou answer a .*\n", "", fixed.partition(menus[-1])[0]).strip(), options
+    )
 
 
 def token_entry(alternatives):

@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Coroutine
 from functools import cached_property
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from jc_pipeline.calls import ChatRequest
 from jc_pipeline.errors import InputError
@@ -21,6 +21,9 @@ from jc_pipeline.models.versions import Versions
 from jc_pipeline.models.wire.chat import ChatResult
 from jc_pipeline.questions import Request, Response
 from jc_pipeline.study.settings.models import ModelSettings
+
+if TYPE_CHECKING:
+    from jc_pipeline.models.adapters.local import LocalAdapter
 
 Result = TypeVar("Result")
 
@@ -98,9 +101,7 @@ class InProcessModel:
             return self._versions.known or self._name
         settings = self._settings
         if settings.api == "local":
-            from jc_pipeline.models.adapters.local import current_version
-
-            return current_version(settings, self._root)
+            return self._local().version
         watched = [content_version(self._root / Path(settings.watch).expanduser())] if settings.watch else []
         return "@".join([self._script.name, code_version(self._script), *watched])
 
@@ -112,9 +113,7 @@ class InProcessModel:
     def adapter(self) -> Adapter:
         with self._loading:
             if self._adapter is None and self._settings.api == "local":
-                from jc_pipeline.models.adapters.local import LocalAdapter
-
-                self._adapter = LocalAdapter(self._settings, self._root, self._loaded_version)
+                self._adapter = self._local()
             elif self._adapter is None:
                 source = self._script if self._client is None else self._client
                 self._adapter = PythonAdapter(self._name, self._settings, self._meter, source)
@@ -142,7 +141,12 @@ class InProcessModel:
 
     @cached_property
     def _loaded_version(self) -> str:
-        return self.current_version()
+        return getattr(self.adapter, "version", None) or self.current_version()
+
+    def _local(self) -> "LocalAdapter":
+        from jc_pipeline.models.adapters.local import LocalAdapter
+
+        return LocalAdapter(self._settings, self._root)
 
     @property
     def _script(self) -> Path:

@@ -131,8 +131,9 @@ async def _discover(name: str, given: dict[str, Any], api: str | None, key: str 
     url = given["url"]
     listed = await _listing(_remote(name, ModelSettings(api="chat", **given), key), url)
     given["model"] = given["model"] or ("jev-latest" if "jev-latest" in listed else None)
-    if given["model"] is None and len(listed) == 1:
-        given["model"] = next(iter(listed))
+    names = {re.sub(r"@[0-9a-f]{12}$", "", name) for name in listed}  # `jcp models serve` adds the version
+    if given["model"] is None and len(names) == 1:
+        given["model"] = names.pop()
     if on_this_machine(url) and any(entry.get("owned_by") in _OWN_SERVERS for entry in listed.values()):
         given |= {"price_in": 0, "price_out": 0}
     outcomes: list[str] = []

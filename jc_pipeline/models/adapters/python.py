@@ -6,7 +6,8 @@ import inspect
 import sys
 import time
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -97,11 +98,10 @@ class PythonAdapter:
         if spec is None or not self._source.is_file():
             raise InputError(f"{self._name}: {self._source} is not a Python file. Correct its path.")
         module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
-        if str(self._source.parent) not in sys.path:
-            sys.path.append(str(self._source.parent))
         try:
-            # Compiled afresh: cached bytecode misses an edit of the same length within the same second.
-            exec(compile(self._source.read_bytes(), self._source, "exec"), module.__dict__)
+            with _importing_beside(self._source):
+                # Compiled afresh: cached bytecode misses an edit of the same length within the same second.
+                exec(compile(self._source.read_bytes(), self._source, "exec"), module.__dict__)
         except (Exception, SystemExit) as error:
             cause = f"loading it raised {self._described(error)}. Run it with python to see why."
             raise InputError(f"{self._source}: {cause}") from None
@@ -113,6 +113,23 @@ class PythonAdapter:
         lines = [frame.lineno for frame in frames if frame.filename == str(self._source)]
         line = lines[-1] if lines else getattr(error, "lineno", None)
         return type(error).__name__ + (f" at line {line}" if line else "")
+
+
+@contextmanager
+def _importing_beside(script: Path) -> Iterator[None]:
+    """Two models' folders can each have a module of one name, so what one imports is not left for the other."""
+    folder, before = str(script.parent), set(sys.modules)
+    sys.path.insert(0, folder)
+    try:
+        yield
+    finally:
+        sys.path.remove(folder)
+        if folder not in sys.path:
+            sys.path.append(folder)  # for imports inside functions
+        for name in set(sys.modules) - before:
+            file = Path(getattr(sys.modules[name], "__file__", None) or "")
+            if file.is_relative_to(script.parent / name.partition(".")[0]) or file == script.with_name(f"{name}.py"):
+                del sys.modules[name]
 
 
 def _plain_value(value: Any) -> Any:

@@ -77,9 +77,14 @@ class OnnxText:
         self._tokenizer = definition.compile()
         self._inputs = [port.name for port in self._session.get_inputs()]
 
+    def token_ids(self, *texts: str) -> list[int]:
+        """All of them, where `run` would cut."""
+        ids: list[int] = self._tokenizer.encode(texts if len(texts) > 1 else texts[0], truncation=None).ids
+        return ids
+
     def run(self, *texts: str) -> NDArray[np.float32]:
         """The model's first output for one text, or for one pair of texts."""
-        tokens = self._tokenizer.encode(*texts)
+        tokens = self._tokenizer.encode(texts if len(texts) > 1 else texts[0])
         given = {"input_ids": tokens.ids, "attention_mask": tokens.attention_mask, "token_type_ids": tokens.type_ids}
         feed = {name: np.array([given[name]], dtype=np.int64) for name in self._inputs}
         output: NDArray[np.float32] = self._session.run(None, feed)[0][0]
