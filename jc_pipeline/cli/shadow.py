@@ -1,0 +1,71 @@
+"""jcp shadow"""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from jc_pipeline.cli.options import DEFAULT_STUDY, CandidatesOption, JsonOption, StudyOption
+
+ConfigOption = Annotated[
+    Path | None,
+    typer.Option(metavar="FILE", help="A stuntdouble.json: its star is the upstream, its doubles candidates."),
+]
+
+
+def command(
+    upstream: Annotated[
+        str | None, typer.Option(metavar="URL", help="The app's present base URL, such as https://api.typesafe.ai.")
+    ] = None,
+    candidate: CandidatesOption = None,
+    port: Annotated[int | None, typer.Option(min=0, max=65535, help="The default is 8010; 0 takes a free one.")] = None,
+    host: Annotated[
+        str, typer.Option(help="The address to listen on. The proxy has no login of its own.")
+    ] = "127.0.0.1",
+    sample: Annotated[
+        float | None, typer.Option(min=0, max=1, help="The share of requests, or of named tasks, to record.")
+    ] = None,
+    redact: Annotated[
+        bool, typer.Option("--redact", "--no-state", help="Store no state, and no chat call. Candidates still see it.")
+    ] = False,
+    queue: Annotated[int, typer.Option(min=1, help="Requests that may wait for a candidate. More are dropped.")] = 1000,
+    route: Annotated[
+        Path | None, typer.Option(metavar="POLICY", help="Answer certified choices locally, by `jcp export`'s policy.")
+    ] = None,
+    audit_rate: Annotated[
+        float, typer.Option(min=0, max=1, help="With --route: the share that goes upstream anyway, as a check.")
+    ] = 0.02,
+    route_timeout: Annotated[
+        float, typer.Option(min=0.001, help="With --route: seconds to wait for a local answer.")
+    ] = 2.0,
+    config: ConfigOption = None,
+    study: StudyOption = DEFAULT_STUDY,
+    as_json: JsonOption = False,
+) -> None:
+    """Relay an app's model calls unchanged, record them, and ask candidates in the background."""
+    from jc_pipeline.cli.options import print_json
+    from jc_pipeline.progress import printable
+    from jc_pipeline.shadow.proxy.server import serve
+    from jc_pipeline.shadow.proxy.setup import proxy_options
+    from jc_pipeline.study.folder import Study
+
+    options = proxy_options(
+        Study.open(study),
+        config,
+        candidate or [],
+        upstream=upstream,
+        host=host,
+        port=port,
+        sample=sample,
+        redact=redact,
+        queue=queue,
+    )
+    if route:
+        from jc_pipeline.shadow.proxy.routed import LocalAnswers
+
+        options.local = LocalAnswers(route, audit_rate, route_timeout)
+    status = serve(options)
+    if as_json:
+        print_json(status.snapshot())
+    else:
+        print(printable(status.summary()))

@@ -1,0 +1,121 @@
+"""One request's answers put through the app's code: what it would have done, and which answer is to blame."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import msgspec
+
+from jc_pipeline.models.wire.validation import as_text
+from jc_pipeline.shadow.app_code.process import Outcome
+from jc_pipeline.study.schemas.answers import BASELINE
+
+Wire = dict[str, msgspec.Raw]  # answers by question name, in System One's shape
+Row = dict[str, Any]
+
+
+@dataclass
+class Side:
+    """One version of one candidate."""
+
+    answers: Wire = field(default_factory=dict)
+    error: str | None = None
+    recorded: Outcome | None = None
+
+
+@dataclass
+class Comparison:
+    step_id: str
+    task_id: str
+    state: str
+    expected: dict[str, Any] | None
+    reference: Wire = field(default_factory=dict)
+    upstream_version: str | None = None
+    recorded: Outcome | None = None
+    sides: dict[tuple[str, str], Side] = field(default_factory=dict)
+
+    def calls(self) -> list[str]:
+        """The reference's answers; then for each candidate all of its own, and each of its own alone.
+
+        Questions are routed one by one, so the app may meet either. A failed answer falls back to the reference.
+        """
+        variants = [self.reference]
+        for side in self.sides.values():
+            if side.answers:
+                variants.append(self.reference | side.answers)
+            if self._tried_alone(side):
+                variants += [self.reference | {name: answer} for name, answer in side.answers.items()]
+        return [msgspec.json.encode(variant).decode() for variant in variants]
+
+    def judged(self, outcomes: list[Outcome] | None) -> tuple[list[Row], list[Row]]:
+        """Rows of ACTIONS, and `differs` for answers. With no outcomes, those that the record holds are used."""
+        remaining = iter(outcomes or ())
+        original = next(remaining, self.recorded) if self.reference else None
+        if not self.reference:
+            next(remaining, None)
+        actions = [self._row(BASELINE, self.upstream_version, original, original)] if original else []
+        blamed: list[Row] = []
+        for (model, version), side in self.sides.items():
+            together = next(remaining, side.recorded) if side.answers else None
+            alone = self._alone(side, remaining) if outcomes else {}
+            row = self._row(model, version, original, together)
+            changed = original and together and _changed(original, together)
+            actions.append(row | {"changed": changed, "error": row["error"] or side.error})
+            if original and changed is not None:
+                guilty = {name for name, outcome in alone.items() if _changed(original, outcome)}
+                blamed += [
+                    {"case_id": f"{self.step_id}/{name}", "model": model, "model_version": version}
+                    # A change that no one answer explains counts against them all.
+                    | {"differs": name in guilty if guilty else changed}
+                    for name in side.answers
+                ]
+        return actions, blamed
+
+    def _tried_alone(self, side: Side) -> bool:
+        return bool(self.reference) and len(side.answers) > 1
+
+    def _alone(self, side: Side, remaining: Iterator[Outcome]) -> dict[str, Outcome]:
+        return dict(zip(side.answers, remaining, strict=False)) if self._tried_alone(side) else {}
+
+    def _row(self, model: str, version: str | None, original: Outcome | None, outcome: Outcome | None) -> Row:
+        return {
+            "step_id": self.step_id,
+            "task_id": self.task_id,
+            "model": model,
+            "model_version": version,
+            "reference_action": _action_text(original),
+            "action": _action_text(outcome),
+            "as_expected": None if self.expected is None else _includes(outcome, self.expected),
+            "error": outcome.error[:200] if outcome and outcome.error else None,
+        }
+
+
+def _changed(original: Outcome, outcome: Outcome) -> bool | None:
+    """None where the code has no view on this request, which leaves the options to be compared."""
+    if original.error or outcome.error:
+        return True
+    if original.value is None and outcome.value is None:
+        return None
+    return _decision(original) != _decision(outcome)
+
+
+def _decision(outcome: Outcome) -> dict[str, Any]:
+    value = outcome.value
+    if isinstance(value, dict) and "action" in value:
+        return {name: part for name, part in value.items() if name != "reason"}
+    return {"action": value}
+
+
+def _includes(outcome: Outcome | None, expected: dict[str, Any]) -> bool:
+    if outcome is None or outcome.error:
+        return False
+    decision = _decision(outcome)
+    return all(decision.get(name) == part for name, part in expected.items())
+
+
+def _action_text(outcome: Outcome | None) -> str | None:
+    if outcome is None or outcome.error or outcome.value is None:
+        return None
+    details = _decision(outcome)
+    action = as_text(details.pop("action"))
+    return f"{action} {msgspec.json.encode(details, order='sorted').decode()}" if details else action

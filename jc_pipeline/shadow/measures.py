@@ -1,0 +1,160 @@
+"""What was observed in recorded traffic: availability, latency, agreement, accuracy and calibration."""
+
+from collections.abc import Callable
+
+import msgspec
+import polars as pl
+from scipy.special import betaincinv
+
+from jc_pipeline.shadow.recorded import PART, recorded_questions
+from jc_pipeline.shadow.records import DROPPED
+from jc_pipeline.shadow.traffic import traffic_of
+from jc_pipeline.study.folder import Study
+from jc_pipeline.study.schemas.answers import ANSWERS, BASELINE, CHECKPOINTS
+from jc_pipeline.study.schemas.choices import CASES, CHOICES
+from jc_pipeline.study.schemas.shadow import AGREEMENTS, GATES, TRAFFIC
+from jc_pipeline.verdicts.tasks import merged_tasks
+
+THRESHOLDS = (0.5, 0.6, 0.7, 0.8, 0.85, 0.9, 0.95)
+
+_SCOPES = {"all": ["model"], "type": ["model", "type"], "choice": ["model", "type", "choice_id"]}
+_BINS = 10
+_ERROR_LIMIT = 0.05
+_ANSWERED = pl.col("answer").is_not_null()
+_NOUL = pl.col("type") == "noul"
+
+
+def measure_traffic(study: Study) -> None:
+    """Fill TRAFFIC, AGREEMENTS and GATES, for each candidate's current version and for the upstream."""
+    if not study.tables.files(CASES, PART):
+        return
+    answers = _with_probabilities(_current_answers(study))
+    level = study.settings.level
+    study.tables.write(TRAFFIC, traffic_of(study, answers))
+    study.tables.write(AGREEMENTS, _in_each_scope(answers, lambda rows, keys: _agreements(rows, keys, level)))
+    study.tables.write(GATES, _in_each_scope(answers.filter(pl.col("agrees").is_not_null()), _gates))
+
+
+def _in_each_scope(answers: pl.DataFrame, measure: Callable[[pl.DataFrame, list[str]], pl.DataFrame]) -> pl.DataFrame:
+    frames = (measure(answers, keys).with_columns(scope=pl.lit(scope)) for scope, keys in _SCOPES.items())
+    return pl.concat(frames, how="diagonal")
+
+
+def _current_answers(study: Study) -> pl.DataFrame:
+    tables, pair = study.tables, ["choice_id", "model"]
+    cases = tables.scan(CASES, PART)
+    # A version found by asking the candidate is newer than one seen in the records.
+    checkpoints = pl.concat([tables.scan(CHECKPOINTS, PART), tables.scan(CHECKPOINTS, "all")])
+    current = checkpoints.filter("current").unique(pair, keep="last").select(*pair, "model_version", "current")
+    return (
+        tables.scan(ANSWERS)
+        .join(current, on=[*pair, "model_version"], how="left")
+        .filter(pl.col("current") | (pl.col("model") == BASELINE))
+        .join(cases.select("case_id", "step_id", "task_id", "reference", "truth"), on="case_id")
+        .sort(_ANSWERED, pl.col("error").ne_missing(DROPPED))
+        .unique(["case_id", "model"], keep="last")
+        .join(merged_tasks(cases).lazy(), on=["choice_id", "task_id"], how="left")
+        .join(tables.scan(CHOICES, PART).select("choice_id", "type", "options"), on="choice_id")
+        .join(recorded_questions(study).select("case_id", "soft_truth"), on="case_id", how="left")
+        .with_columns(
+            agrees=pl.when(pl.col("model") != BASELINE, pl.col("reference").is_not_null()).then(
+                pl.col("answer").eq_missing(pl.col("reference"))
+            ),
+            right=pl.when(pl.col("truth").is_not_null()).then(pl.col("answer").eq_missing(pl.col("truth"))),
+        )
+        .sort("case_id", "model")
+        .collect()
+    )
+
+
+def _with_probabilities(answers: pl.DataFrame) -> pl.DataFrame:
+    """Add what takes the whole distribution: P(true), the Brier score, and a score's distance from the upstream's."""
+    needed = answers.filter(_ANSWERED, (pl.col("type") == "score") | pl.col("truth").is_not_null())
+    columns = needed.select("type", "options", "answer", "probabilities", "truth", "soft_truth")
+    schema = dict.fromkeys(("p_true", "brier", "level"), pl.Float64)
+    scores = pl.DataFrame([_scored(*row) for row in columns.iter_rows()], schema, orient="row")
+    upstream_level = pl.when(pl.col("model") == BASELINE).then("level").max().over("case_id")
+    return answers.join(
+        needed.select("case_id", "model").hstack(scores), on=["case_id", "model"], how="left", maintain_order="left"
+    ).with_columns(gap=pl.when(pl.col("model") != BASELINE).then((pl.col("level") - upstream_level).abs()))
+
+
+def _scored(
+    kind: str, options: list[str], answer: str, probabilities: str | None, truth: str | None, soft_truth: str | None
+) -> tuple[float | None, float | None, float | None]:
+    shares = msgspec.json.decode(probabilities) if probabilities else {answer: 1.0}
+    level = sum(place * shares.get(option, 0) for place, option in enumerate(options)) if kind == "score" else None
+    if not probabilities or truth is None:
+        return None, None, level
+    gold = msgspec.json.decode(soft_truth) if soft_truth else {truth: 1.0}
+    brier = sum((shares.get(option, 0) - gold.get(option, 0)) ** 2 for option in options)
+    return (shares.get("true", 0), brier / 2, None) if kind == "noul" else (None, brier, level)
+
+
+def _agreements(answers: pl.DataFrame, keys: list[str], level: float) -> pl.DataFrame:
+    agrees, true = pl.col("agrees"), (pl.col("truth") == "true").filter(pl.col("p_true").is_not_null())
+    positives = true.sum().cast(pl.Float64)
+    rank_sum = pl.col("p_true").drop_nulls().rank().filter(true).sum()
+    totals = answers.group_by(keys, maintain_order=True).agg(
+        cases=pl.len(),
+        answered=_ANSWERED.sum(),
+        agreement=agrees.mean(),
+        agreed=agrees.sum(),
+        judged=agrees.count(),
+        independent=pl.col("merged_id").n_unique() == pl.len(),
+        score_within_half=(pl.col("gap") <= 0.5).mean(),
+        score_gap=pl.col("gap").mean(),
+        labelled=pl.col("right").count(),
+        accuracy=pl.col("right").mean(),
+        brier=pl.col("brier").mean(),
+        auroc=((rank_sum - positives * (positives + 1) / 2) / (positives * (true.len() - positives))).fill_nan(None),
+    )
+    agreed, judged = totals["agreed"].to_numpy(), totals["judged"].to_numpy()
+    bound = pl.Series(betaincinv(judged - agreed + 1, agreed, level), dtype=pl.Float64)
+    high = pl.when(pl.col("agreed") == 0).then(1.0).otherwise(pl.lit(bound))
+    return (
+        totals.with_columns(disagreement_high=pl.when("independent", pl.col("judged") > 0).then(high))
+        .join(_calibration_error(answers, keys), on=keys, how="left", maintain_order="left")
+        .join(_coverage_at_error(answers, keys), on=keys, how="left", maintain_order="left")
+    )
+
+
+def _calibration_error(answers: pl.DataFrame, keys: list[str]) -> pl.DataFrame:
+    """Nouls that share bins with other types go by their confidence too."""
+    by_p_true = _NOUL & ("type" in keys)
+    forecast = pl.when(by_p_true).then("p_true").otherwise("confidence")
+    outcome = pl.when(by_p_true).then(pl.col("truth") == "true").otherwise("right")
+    return (
+        answers.filter(pl.col("brier").is_not_null())
+        .group_by(*keys, bin=(forecast * _BINS).floor().clip(upper_bound=_BINS - 1), maintain_order=True)
+        .agg(pl.len(), gap=(forecast - outcome).sum().abs())
+        .group_by(keys)
+        .agg(ece=pl.col("gap").sum() / pl.col("len").sum())
+    )
+
+
+def _coverage_at_error(answers: pl.DataFrame, keys: list[str]) -> pl.DataFrame:
+    """Answers of equal confidence are taken together, and the first breach ends the run."""
+    count, known = pl.col("len"), pl.col("confidence").is_not_null()
+    within = ((pl.col("wrong").cum_sum() <= _ERROR_LIMIT * count.cum_sum()) & known).cum_min()
+    return (
+        answers.filter(pl.col("right").is_not_null())
+        .group_by(*keys, "confidence")
+        .agg(pl.len(), wrong=(~pl.col("right")).sum())
+        .sort("confidence", descending=True, nulls_last=True)
+        .group_by(keys)
+        .agg(coverage_at_error=pl.when(known.any()).then(count.filter(within).sum() / count.sum()))
+    )
+
+
+def _gates(answers: pl.DataFrame, keys: list[str]) -> pl.DataFrame:
+    def gate(threshold: float) -> pl.DataFrame:
+        routed = (pl.col("confidence") >= threshold).fill_null(False) & pl.col("held_back").is_null()
+        return answers.group_by(keys).agg(
+            threshold=pl.lit(threshold),
+            routed=routed.sum(),
+            coverage=routed.mean(),
+            agreement=pl.col("agrees").filter(routed).mean(),
+        )
+
+    return pl.concat(map(gate, THRESHOLDS)).sort(*keys, "threshold")

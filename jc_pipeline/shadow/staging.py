@@ -1,0 +1,176 @@
+"""Record files, read once into tables. A stretch of a file becomes a part named after its content."""
+
+import itertools
+import time
+import zlib
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import xxhash
+
+from jc_pipeline.errors import InputError
+from jc_pipeline.questions import Answer, Question, state_to_columns
+from jc_pipeline.shadow.forgetting import forgotten
+from jc_pipeline.shadow.labels import soft_truth_of, truth_of
+from jc_pipeline.shadow.records import MAX_LINE_BYTES, Record, is_ours, open_lines, question_key
+from jc_pipeline.shadow.stuntdouble import records as stuntdouble
+from jc_pipeline.study.digest import digest
+from jc_pipeline.study.folder import Study
+from jc_pipeline.study.schemas.shadow import RECORDED_ANSWERS, RECORDED_QUESTIONS
+from jc_pipeline.study.schemas.traces import PROBLEMS
+from jc_pipeline.study.store import frame_of
+
+_STRETCH_BYTES = 4 << 20
+_decode_record = msgspec.json.Decoder(Record).decode
+
+Row = dict[str, Any]
+
+
+def stage_file(study: Study, path: Path) -> None:
+    """Only stretches that are new are parsed. One that has grown takes the place of its shorter self."""
+    inside = path.resolve().is_relative_to(study.root)
+    source = path.resolve().relative_to(study.root).as_posix() if inside else str(path)
+    first_line, order = 1, itertools.count(time.time_ns())
+    for stretch in _stretches(path):
+        if not stretch.endswith(b"\n") and is_ours(stretch):
+            stretch = stretch[: stretch.rfind(b"\n") + 1]  # being written now, or torn by a crash
+        opening = xxhash.xxh3_64_hexdigest(stretch[: stretch.find(b"\n")])
+        part = f"{opening}-{_content_name(stretch)}"
+        siblings = [file.stem for file in study.tables.files(RECORDED_QUESTIONS, f"{opening}-*")]
+        if stretch and part not in siblings:
+            _Rows(study, source, order).read(stretch, first_line).write(part)
+        for sibling in siblings:
+            if sibling != part and sibling.endswith(_content_name(stretch[: int(sibling.split("-")[1])])):
+                study.tables.remove(PROBLEMS, f"shadow-{sibling}")
+                study.tables.remove(RECORDED_ANSWERS, sibling)
+                study.tables.remove(RECORDED_QUESTIONS, sibling)
+        first_line += stretch.count(b"\n")
+
+
+def _content_name(content: bytes) -> str:
+    return f"{len(content)}-{xxhash.xxh3_64_hexdigest(content)}"
+
+
+def _stretches(path: Path) -> Iterator[bytes]:
+    try:
+        with open_lines(path) as file:
+            while start := file.read(_STRETCH_BYTES):
+                rest = file.readline(MAX_LINE_BYTES)
+                if len(rest) == MAX_LINE_BYTES:
+                    raise InputError.at(path, None, f"a line is over {MAX_LINE_BYTES >> 20} MB. Remove it.")
+                yield start + rest
+    except (EOFError, zlib.error):
+        raise InputError.at(path, None, "the gzip file is cut short or damaged. Copy it again.") from None
+
+
+class _Rows:
+    def __init__(self, study: Study, source: str, order: Iterator[int]) -> None:
+        self._order = order
+        self._study = study
+        self._source = source
+        self._forgotten = forgotten(study)
+        self._keys: dict[bytes, tuple[str, str]] = {}
+        self._questions: list[Row] = []
+        self._answers: list[Row] = []
+        self._problems: list[Row] = []
+
+    def read(self, stretch: bytes, first_line: int) -> "_Rows":
+        for number, line in enumerate(stretch.split(b"\n"), first_line):
+            if not line.strip():
+                continue
+            try:
+                record = _decode_record(line) if is_ours(line) else stuntdouble.record_of(line)
+            except (ValueError, RecursionError) as error:
+                self._problem(number, f"skipped, as it is not a record: {str(error)[:200]}")
+                continue
+            if not (self._forgotten and {digest(record.id), digest(record.task)} & self._forgotten):
+                self._add_questions(record, number)
+                self._add_answers(record)
+        return self
+
+    def write(self, part: str) -> None:
+        tables = self._study.tables
+        if self._problems:
+            tables.write(PROBLEMS, frame_of(PROBLEMS, self._problems), f"shadow-{part}")
+        tables.write(RECORDED_ANSWERS, frame_of(RECORDED_ANSWERS, self._answers), part)
+        # Last, since this part is what marks the stretch as read.
+        tables.write(RECORDED_QUESTIONS, frame_of(RECORDED_QUESTIONS, self._questions), part)
+
+    def _problem(self, line: int, message: str) -> None:
+        self._problems.append({"source": self._source, "line": line, "message": message})
+
+    def _identity(self, question: Question) -> tuple[str, str]:
+        definition = msgspec.json.encode(question)
+        if definition not in self._keys:
+            self._keys[definition] = question_key(question), definition.decode()
+        return self._keys[definition]
+
+    def _add_questions(self, record: Record, line: int) -> None:
+        state, structured = state_to_columns(record.state)
+        for name, question in record.questions.items():
+            key, definition = self._identity(question)
+            label = record.labels.get(name)
+            truth = None if label is None else truth_of(label, question)
+            if label is not None and truth is None:
+                self._problem(line, f"the label for {name} is none of its options, and is ignored.")
+            self._questions.append(
+                {
+                    "record_id": record.id,
+                    "name": name,
+                    "question_key": key,
+                    "definition": definition,
+                    "site": record.site,
+                    "task_id": record.task or record.id,
+                    "state": state,
+                    "structured": structured,
+                    "fingerprint": record.fingerprint if state is None else None,
+                    "truth": truth,
+                    "soft_truth": _json(soft_truth_of(label, question)) if truth else None,
+                    "expected_action": _json(record.expected_action),
+                    "suite": record.suite,
+                    "asked_for": record.model,
+                    "slice": record.slice,
+                    "at": _in_utc(record.at),
+                    "read_order": next(self._order),
+                }
+            )
+
+    def _add_answers(self, record: Record) -> None:
+        for model, reply in record.replies.items():
+            usage, action = reply.usage, _json(reply.action)
+            names: list[str | None] = [*record.questions] or [None]
+            answers = dict.fromkeys(names, Answer(error=reply.error)) if reply.error else reply.answers
+            for name, answer in answers.items():
+                self._answers.append(
+                    {
+                        "record_id": record.id,
+                        "name": name,
+                        "model": model,
+                        "model_version": reply.version,
+                        "answer": answer.answer,
+                        "confidence": answer.confidence,
+                        "probabilities": _json(answer.probabilities),
+                        "held_back": answer.held_back,
+                        "shortened": reply.shortened,
+                        "as_sent": _json(reply.as_sent.get(name or "")),
+                        "action": action,
+                        "latency_ms": usage.latency_ms,
+                        "call_input_tokens": usage.input_tokens,
+                        "call_cached_tokens": usage.cached_tokens,
+                        "call_output_tokens": usage.output_tokens,
+                        "call_cost_usd": usage.cost_usd,
+                        "error": answer.error,
+                        "read_order": next(self._order),
+                    }
+                )
+
+
+def _json(value: Any) -> str | None:
+    return None if value is None else msgspec.json.encode(value).decode()
+
+
+def _in_utc(at: datetime | None) -> datetime | None:
+    return at.astimezone(UTC).replace(tzinfo=None) if at and at.tzinfo else at

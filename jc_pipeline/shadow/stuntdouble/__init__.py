@@ -1,0 +1,1 @@
+"""The files that stuntdouble writes and reads."""

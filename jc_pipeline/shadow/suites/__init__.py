@@ -1,0 +1,1 @@
+"""Test suites: fixed items, often labelled, that stand in for traffic."""
