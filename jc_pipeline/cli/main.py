@@ -14,7 +14,7 @@ COMMANDS = (
     *("probe", "ask", "models"),
     *("shadow", "replay", "suite"),
     *("scan", "preview", "review", "compare", "formats", "tables"),
-    "forget",
+    *("forget", "worker"),
 )
 
 

@@ -3,19 +3,25 @@
 import dagster as dg
 
 from jc_pipeline.pipeline import checks, import_assets, result_assets, sensors, trial_assets
+from jc_pipeline.pipeline.cluster import celery_executor, is_clustered
 from jc_pipeline.pipeline.jobs import JOBS
-from jc_pipeline.pipeline.resources import RunOptions, StudyFolder
+from jc_pipeline.pipeline.resources import RunOptions, StudyFolder, ThroughTables
+from jc_pipeline.pipeline.shards import sharded_test_runs
 
 
 def definitions_for(root: str) -> dg.Definitions:
     """Loading these touches neither the study nor any key."""
+    assets = dg.load_assets_from_modules([import_assets, trial_assets, result_assets])
+    executor = dg.in_process_executor
+    if is_clustered():
+        assets = [sharded_test_runs() if asset is trial_assets.test_runs else asset for asset in assets]
+        executor = celery_executor()
     return dg.Definitions(
-        assets=dg.load_assets_from_modules([import_assets, trial_assets, result_assets]),
+        assets=assets,
         asset_checks=dg.load_asset_checks_from_modules([checks]),
         jobs=JOBS,
         sensors=[sensors.new_exports, sensors.approved_choices, sensors.new_checkpoints, sensors.changed_tables],
         schedules=[sensors.nightly_retest],
-        # Assets meet in the study's tables and pass no values, so nothing is pickled.
-        resources={"folder": StudyFolder(root=root), "options": RunOptions(), "io_manager": dg.mem_io_manager},
-        executor=dg.in_process_executor,
+        resources={"folder": StudyFolder(root=root), "options": RunOptions(), "io_manager": ThroughTables()},
+        executor=executor,
     )

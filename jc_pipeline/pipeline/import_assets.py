@@ -8,10 +8,9 @@ import polars as pl
 from pydantic import Field
 
 from jc_pipeline.choices.cases import build_cases
-from jc_pipeline.choices.detection import detect_choices
 from jc_pipeline.choices.review import approved_ids, set_approval, sync_choices
 from jc_pipeline.pipeline.freshness import EVERY_TASK, IMPORT, mark_done, mark_undone
-from jc_pipeline.pipeline.intake import import_traces, watched_paths
+from jc_pipeline.pipeline.intake import find_choices, import_traces, watched_paths
 from jc_pipeline.pipeline.metadata import columns_of, contents_of, preview
 from jc_pipeline.pipeline.resources import RunOptions, StudyFolder
 from jc_pipeline.pipeline.tasks import has_work
@@ -54,7 +53,7 @@ def decision_records(folder: StudyFolder, options: RunOptions) -> Result:
 def detected_choices(context: dg.AssetExecutionContext, folder: StudyFolder) -> Result:
     """One row per closed-set choice, found by rules and written to choices.yaml for review."""
     with folder.working() as study:
-        detect_choices(study)
+        find_choices(study)
         study.publish()
         mark_done(study, IMPORT, context.run_tags)
         return dg.MaterializeResult(metadata=contents_of(study, CHOICES))

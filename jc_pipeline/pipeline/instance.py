@@ -3,7 +3,12 @@
 import json
 import shutil
 from pathlib import Path
+from typing import Any
 
+import dagster as dg
+
+from jc_pipeline.pipeline.cluster import POSTGRES, is_clustered
+from jc_pipeline.pipeline.partitions import register
 from jc_pipeline.study.atomic import private_folder, write_atomically
 from jc_pipeline.study.folder import Study
 
@@ -25,12 +30,26 @@ def prepared_home(study: Study) -> Path:
             "module": "dagster._core.storage.noop_compute_log_manager",
             "class": "NoOpComputeLogManager",
         },
-        "event_log_storage": {
-            "module": "jc_pipeline.pipeline.event_log",
-            "class": "PooledEventLog",
-            "config": {"base_dir": str(home / "history" / "runs")},
-        },
+        **_storage(home),
         "run_coordinator": {"module": "dagster._core.run_coordinator", "class": "DefaultRunCoordinator"},
     }
     write_atomically(private_folder(home) / "dagster.yaml", json.dumps(settings, indent=2))
     return home
+
+
+def wipe_history(study: Study) -> None:
+    """Its previews hold trace text."""
+    if is_clustered():
+        with dg.DagsterInstance.from_config(str(prepared_home(study))) as instance:
+            instance.wipe()
+            register(instance, [])
+    shutil.rmtree(home_of(study), ignore_errors=True)
+
+
+def _storage(home: Path) -> dict[str, Any]:
+    if is_clustered():
+        return {"storage": {"postgres": {"postgres_url": {"env": POSTGRES}}}}
+    config = {"base_dir": str(home / "history" / "runs")}
+    return {
+        "event_log_storage": {"module": "jc_pipeline.pipeline.event_log", "class": "PooledEventLog", "config": config}
+    }

@@ -3,9 +3,13 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from jc_pipeline.choices.detection import detect_choices
+from jc_pipeline.errors import InputError
 from jc_pipeline.progress import note
 from jc_pipeline.shadow.records import record_files
 from jc_pipeline.study.folder import Study
+from jc_pipeline.study.schemas.answers import BASELINE
+from jc_pipeline.study.settings.models import ModelSettings
 from jc_pipeline.traces.importing import ImportSummary, export_files, import_exports
 
 
@@ -28,3 +32,31 @@ def import_traces(study: Study, paths: Sequence[Path]) -> ImportSummary:
     for remark in summary.notes:
         note(remark)
     return summary
+
+
+def find_choices(study: Study, judge: str | None = None) -> None:
+    """`judge` is a model, named in study.yaml or as NAME=URL[,MODEL], to ask about sites that the rules left unclear."""
+    summary = detect_choices(study)
+    remarks = list(summary.notes)
+    if judge:
+        from jc_pipeline.choices.judge import judge_unclear
+
+        remarks += judge_unclear(study, *_judge_named(study, judge)).notes
+    elif summary.unclear:
+        remarks.append(f"Sites that the rules left unclear: {summary.unclear}. `jcp import --judge NAME` asks a model.")
+    for remark in dict.fromkeys(remarks):
+        note(remark)
+
+
+def _judge_named(study: Study, judge: str) -> tuple[str, ModelSettings]:
+    from jc_pipeline.models.probe import candidate_from_flag
+
+    if "=" in judge:
+        return candidate_from_flag(judge, study.root)
+    settings = study.settings
+    known = {**settings.candidates, **({BASELINE: settings.baseline} if settings.baseline else {})}
+    if judge not in known:
+        raise InputError(
+            f"{study.settings_file} has no model called {judge}. Add it, or give --judge NAME=URL[,MODEL]."
+        )
+    return judge, known[judge]

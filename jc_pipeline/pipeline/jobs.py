@@ -14,6 +14,7 @@ import_job = dg.define_asset_job(
     IMPORT,
     dg.AssetSelection.assets(import_assets.detected_choices).upstream(),
     description="Read new exports and records, and find choices. Calls no model.",
+    executor_def=dg.in_process_executor,  # the files may be on this machine alone
 )
 approve_job = dg.define_asset_job(
     "approve_choices",

@@ -79,6 +79,6 @@ def _can_be_skipped(study: Study) -> bool:
 
 
 def _execute(study: Study, job: str, tags: dict[str, str], **options: Any) -> None:
-    from jc_pipeline.pipeline.in_process import execute
+    from jc_pipeline.pipeline.execution import execute
 
     execute(study, job, tags, **options)

@@ -31,3 +31,13 @@ class RunOptions(dg.ConfigurableResource):  # type: ignore[type-arg]
     verify: bool = Field(False, description="Also run the policy, on tasks that were not used to choose it.")
     automatic: bool = Field(False, description="Use the verdict that holds over repeated looks, as sensors do.")
     resume: bool = Field(False, description="Keep earlier answers even when the run is for a single task.")
+
+
+class ThroughTables(dg.ConfigurableIOManager):
+    """Assets meet in the study's tables and pass no values, so nothing is pickled."""
+
+    def handle_output(self, context: dg.OutputContext, obj: None) -> None:
+        return None
+
+    def load_input(self, context: dg.InputContext) -> None:
+        return None

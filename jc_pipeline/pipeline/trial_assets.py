@@ -1,8 +1,9 @@
 """Asking models. A direct launch bypasses the gate, so the functions called here read choices.yaml themselves."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from typing import Any
 
 import dagster as dg
 
@@ -50,7 +51,7 @@ def baseline_runs(context: dg.AssetExecutionContext, folder: StudyFolder, option
 
     A harness runs a task's other arms here too, because fair timing has them take turns.
     """
-    with folder.working() as study, _spending(study) as counts:
+    with folder.working() as study, spending(study) as counts:
         tasks, redo = selected_tasks(study, context.partition_keys, options)
         counts.update(run_baseline(study, tasks, redo))
         counts.update(run_arms(study, tasks, redo))
@@ -67,8 +68,12 @@ def baseline_runs(context: dg.AssetExecutionContext, folder: StudyFolder, option
 )
 def test_runs(context: dg.AssetExecutionContext, folder: StudyFolder, options: RunOptions) -> Result:
     """One row per case and candidate. Cases that a candidate's current version has answered are skipped."""
-    with folder.working() as study, _spending(study) as counts:
-        tasks, redo = selected_tasks(study, context.partition_keys, options)
+    return dg.MaterializeResult(metadata=run_tests(folder, context.partition_keys, options))
+
+
+def run_tests(folder: StudyFolder, keys: Sequence[str], options: RunOptions) -> dict[str, Any]:
+    with folder.working() as study, spending(study) as counts:
+        tasks, redo = selected_tasks(study, keys, options)
         names = options.candidates or None
         if names:
             counts.update(run_arms(study, tasks, False))  # only the arms whose checkpoint moved
@@ -79,10 +84,10 @@ def test_runs(context: dg.AssetExecutionContext, folder: StudyFolder, options: R
                 counts.update(run_whole_call(study, name, tasks, redo))
         if study.settings.check_order:
             counts.update(check_option_order(study, names))
-    return dg.MaterializeResult(metadata={**contents_of(study, ANSWERS), **counts})
+    return {**contents_of(study, ANSWERS), **counts}
 
 
-def selected_tasks(study: Study, keys: list[str], options: RunOptions) -> tuple[set[str] | None, bool]:
+def selected_tasks(study: Study, keys: Sequence[str], options: RunOptions) -> tuple[set[str] | None, bool]:
     """The tasks that a run covers, None for all, and whether to ask about them again."""
     if options.tasks:
         return set(options.tasks), True
@@ -96,7 +101,7 @@ def selected_tasks(study: Study, keys: list[str], options: RunOptions) -> tuple[
 
 
 @contextmanager
-def _spending(study: Study) -> Iterator[Counter[str]]:
+def spending(study: Study) -> Iterator[Counter[str]]:
     """Reaching max_cost is a clean stop: what was answered is a random sample, and goes on to the report."""
     counts: Counter[str] = Counter()
     lend_keys(study)

@@ -39,7 +39,8 @@ def test_candidates(
     for assignment in assignments(study, names):
         with assignment.evaluator(study, refresh=redo) as evaluator:
             version = evaluator.current_version()
-            pending = _pending(study, assignment, version, task_ids, redo)
+            pending, outdated = _pending(study, assignment, version, task_ids, redo)
+            discard_answers(study, outdated)
             _announce(assignment, evaluator, pending)
             record_checkpoints(study, assignment.name, dict.fromkeys(assignment.questions, version))
             with progress(f"Asking {assignment.name}", pending.height) as advance:
@@ -55,6 +56,18 @@ def test_candidates(
     return counts
 
 
+def fill_cache(study: Study, task_ids: Collection[str], names: Collection[str] | None = None) -> int:
+    """Make the calls that `test_candidates` would, and write no table, so that many workers can share them out."""
+    asked = 0
+    for assignment in assignments(study, names):
+        if assignment.settings.api != "student":
+            with assignment.evaluator(study) as evaluator:
+                pending, _ = _pending(study, assignment, evaluator.current_version(), task_ids, redo=False)
+                _announce(assignment, evaluator, pending)
+                asked += sum(1 for _ in evaluator.evaluate_all(_all_requests(assignment, pending)))
+    return asked
+
+
 def asked_column(settings: ModelSettings, questions: dict[str, Question]) -> pl.Expr:
     """For rows of CASES, a digest of all that goes into the request."""
     shaping = settings.model_dump(exclude_defaults=True)
@@ -65,24 +78,21 @@ def asked_column(settings: ModelSettings, questions: dict[str, Question]) -> pl.
 
 def _pending(
     study: Study, assignment: Assignment, version: str, task_ids: Collection[str] | None, redo: bool
-) -> pl.DataFrame:
-    """The cases to ask. Answers to a question or state that has since changed are discarded, whatever the task."""
+) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """The cases to ask and, whatever the task, the answers to a question or state that has since changed."""
     asked = asked_column(assignment.settings, assignment.questions)
-    cases = assignment.cases.select("case_id", "task_id", asked, pl.col("state").is_null().alias("stateless")).collect()
-
+    stateless = pl.col("state").is_null().alias("stateless")
+    cases = assignment.cases.select("case_id", "task_id", asked, stateless).collect(engine="streaming")
     own = (pl.col("model") == assignment.name) & (pl.col("model_version") == version)
     tested = study.tables.scan(ANSWERS, TEST_PARTS).filter(own).select(*ANSWER_KEY, "asked").collect()
-    discard_answers(
-        study, tested.join(cases, on="case_id").filter(pl.col("asked") != pl.col("asked_right"))[ANSWER_KEY]
-    )
-
+    outdated = tested.join(cases, on="case_id").filter(pl.col("asked") != pl.col("asked_right")).select(ANSWER_KEY)
     if task_ids is not None:
         cases = cases.filter(pl.col("task_id").is_in(list(task_ids)))
-    if redo:
-        return cases
-    answers = study.tables.scan(ANSWERS).filter(own).select("case_id", "error").collect()
-    settled = cases.join(answers, on="case_id").filter(pl.col("error").is_null() | pl.col("stateless"))
-    return cases.join(settled, on="case_id", how="anti")
+    if not redo:
+        answers = study.tables.scan(ANSWERS).filter(own).select("case_id", "error").collect()
+        standing = cases.join(answers.join(outdated, on="case_id", how="anti"), on="case_id")
+        cases = cases.join(standing.filter(pl.col("error").is_null() | pl.col("stateless")), on="case_id", how="anti")
+    return cases, outdated
 
 
 def _batches(assignment: Assignment, pending: pl.DataFrame) -> Iterator[list[list[Case]]]:
@@ -120,6 +130,10 @@ def _requests(assignment: Assignment, batch: list[list[Case]]) -> Iterator[Reque
             )
 
 
+def _all_requests(assignment: Assignment, pending: pl.DataFrame) -> Iterator[Request]:
+    return (request for batch in _batches(assignment, pending) for request in _requests(assignment, batch))
+
+
 def _answered_tasks(
     assignment: Assignment, evaluator: Evaluator, version: str, batch: list[list[Case]]
 ) -> Iterator[list[Case]]:
@@ -143,5 +157,4 @@ def _answered_tasks(
 def _announce(assignment: Assignment, evaluator: Evaluator, pending: pl.DataFrame) -> None:
     if pending.is_empty() or not assignment.settings.url:
         return
-    requests = (request for batch in _batches(assignment, pending) for request in _requests(assignment, batch))
-    note(f"{assignment.name}: {evaluator.estimate(requests)}")
+    note(f"{assignment.name}: {evaluator.estimate(_all_requests(assignment, pending))}")

@@ -1,4 +1,4 @@
-"""One job, run in this process on the study's own Dagster instance, so that it shows in the UI with its lineage."""
+"""One job, run on the study's own Dagster instance, so that it shows in the UI with its lineage."""
 
 import warnings
 from typing import Any
@@ -6,12 +6,14 @@ from typing import Any
 import dagster as dg
 
 from jc_pipeline.errors import JcpError
+from jc_pipeline.pipeline.cluster import is_clustered
 from jc_pipeline.pipeline.freshness import TEST
 from jc_pipeline.pipeline.graph import definitions_for
 from jc_pipeline.pipeline.instance import prepared_home
 from jc_pipeline.pipeline.jobs import all_partitions, run_config
 from jc_pipeline.pipeline.partitions import keys_by_task, range_tags
 from jc_pipeline.pipeline.tasks import all_tasks
+from jc_pipeline.progress import note
 from jc_pipeline.study.folder import Study
 
 # The command line reports progress and failures in its own words. The events still reach the UI.
@@ -25,14 +27,30 @@ def execute(study: Study, job: str, tags: dict[str, str], **options: Any) -> Non
         warnings.simplefilter("ignore")
         if job == TEST:
             tags = {**tags, **_partitions(study, instance, options.get("tasks"))}
+        config = {**run_config(**options), **_QUIET}
         try:
-            definitions_for(str(study.root)).resolve_job_def(job).execute_in_process(
-                {**run_config(**options), **_QUIET}, instance=instance, tags=tags
-            )
+            if job == TEST and is_clustered():
+                _on_workers(study, instance, config, tags)
+            else:
+                job_named(str(study.root), job).execute_in_process(config, instance=instance, tags=tags)
         except dg.DagsterExecutionInterruptedError:
             raise KeyboardInterrupt from None
         except dg.DagsterError as error:
             raise JcpError(f"{str(error).rstrip('.')}. `jcp ui` shows the run.") from None
+
+
+def job_named(root: str, job: str) -> dg.JobDefinition:
+    return definitions_for(root).resolve_job_def(job)
+
+
+def _on_workers(study: Study, instance: dg.DagsterInstance, config: dict[str, Any], tags: dict[str, str]) -> None:
+    note("Running on the Celery workers. Their logs show progress and cost estimates.")
+    job = dg.build_reconstructable_job(__name__, job_named.__name__, (str(study.root), TEST))
+    with dg.execute_job(job, instance, run_config=config, tags=tags) as result:
+        if not result.success:
+            errors = (event.step_failure_data.error for event in result.get_step_failure_events())
+            causes = [(error.cause or error).message.strip() for error in errors if error]
+            raise JcpError(causes[0] if causes else "A worker failed. `jcp ui` shows the run.")
 
 
 def _partitions(study: Study, instance: dg.DagsterInstance, tasks: list[str] | None) -> dict[str, str]:

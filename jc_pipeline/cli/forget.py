@@ -1,0 +1,33 @@
+"""jcp forget"""
+
+from typing import Annotated
+
+import typer
+
+from jc_pipeline.cli.options import DEFAULT_STUDY, JsonOption, StudyOption, print_json
+
+
+def command(
+    ids: Annotated[list[str], typer.Argument(metavar="ID...", help="Ids of traces, or of whole tasks.")],
+    study: StudyOption = DEFAULT_STUDY,
+    as_json: JsonOption = False,
+) -> None:
+    """Remove traces from every table, cache and fitted student, for good."""
+    from jc_pipeline.errors import InputError
+    from jc_pipeline.pipeline.forgetting import forget
+    from jc_pipeline.progress import note
+    from jc_pipeline.report.figures import counted
+    from jc_pipeline.study.folder import Study
+
+    gone = forget(Study.open(study), ids)
+    if as_json:
+        print_json(gone)
+    elif len(gone.unknown) < len(ids):
+        print(
+            f"Removed {counted(gone.traces, 'trace')}, {counted(gone.cases, 'case')} and {counted(gone.students, 'student')}."
+        )
+        note("No import will bring them back. Your own export files and exported policies are not changed.")
+        if gone.students:
+            note("`jcp run` fits new students.")
+    if gone.unknown:
+        raise InputError(f"The study has no trace or task {', '.join(gone.unknown)}. `jcp show` lists its traces.")

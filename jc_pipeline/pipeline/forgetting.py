@@ -1,0 +1,116 @@
+"""Removing traces from every table, cache, student and page of a study."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+
+import polars as pl
+
+from jc_pipeline.choices.cases import build_cases
+from jc_pipeline.choices.detection import detect_choices
+from jc_pipeline.errors import JcpError
+from jc_pipeline.models.cache import forget_replies
+from jc_pipeline.pipeline.freshness import EVERY_TASK, mark_undone
+from jc_pipeline.pipeline.instance import wipe_history
+from jc_pipeline.report.page import write_report
+from jc_pipeline.runs.answer_store import discard_answers
+from jc_pipeline.runs.comparisons import compare_arms
+from jc_pipeline.runs.exporting import forget_in_policy
+from jc_pipeline.runs.fitting import forget_students
+from jc_pipeline.runs.forgetting import forget_runs
+from jc_pipeline.shadow.forgetting import forget_records
+from jc_pipeline.shadow.importing import import_records
+from jc_pipeline.shadow.measures import measure_traffic
+from jc_pipeline.stats.promise import Looks
+from jc_pipeline.study.atomic import DRAFT_SUFFIX
+from jc_pipeline.study.folder import Study
+from jc_pipeline.study.schemas import TABLES
+from jc_pipeline.study.schemas.choices import CASES
+from jc_pipeline.study.schemas.runs import RUNS
+from jc_pipeline.study.schemas.shadow import ACTIONS
+from jc_pipeline.study.schemas.student import PILOTS, SPLITS, STUDENTS
+from jc_pipeline.study.schemas.traces import STEPS
+from jc_pipeline.study.schemas.verdicts import VERDICTS
+from jc_pipeline.traces.forgetting import forget_traces
+from jc_pipeline.verdicts.engine import compute_verdicts
+
+
+@dataclass
+class Forgotten:
+    traces: int
+    cases: int
+    students: int
+    unknown: list[str]
+
+
+def forget(study: Study, ids: Collection[str]) -> Forgotten:
+    """Ids are of traces or of whole tasks. The traces themselves go last, so a run cut short can be repeated."""
+    if study.is_locked("ui"):
+        raise JcpError("`jcp ui` is serving this study, and its history holds previews. Stop it first.")
+    with study.locked("run"), study.locked():
+        doomed = _doomed(study, ids)
+        tasks, traces = set(doomed["task_id"].drop_nulls()), set(doomed["trace_id"].drop_nulls())
+        students = 0
+        if doomed.height:
+            wipe_history(study)
+            mark_undone(study, EVERY_TASK)
+            students = _forget_students(study, tasks)
+            forget_runs(study, tasks)
+            forget_in_policy(study, tasks)
+            forget_replies(study.cache)
+            _remove_rows(study, doomed)
+        records = forget_records(study, {*ids, *traces})
+        forget_traces(study, traces)
+        _rebuild(study)
+    unknown = [] if records else sorted(set(ids) - tasks - traces)
+    return Forgotten(len(traces), doomed["case_id"].count(), students, unknown)
+
+
+def _doomed(study: Study, ids: Collection[str]) -> pl.DataFrame:
+    named = pl.any_horizontal(pl.col("trace_id", "task_id").is_in(list(ids)))
+    steps = study.tables.scan(STEPS).filter(named).select("trace_id", "task_id", "step_id")
+    cases = study.tables.scan(CASES).filter(named).select("trace_id", "task_id", "step_id", "case_id")
+    runs = study.tables.scan(RUNS).filter(pl.col("task_id").is_in(list(ids))).select("task_id")
+    return pl.concat([steps, cases, runs], how="diagonal").collect()
+
+
+def _forget_students(study: Study, task_ids: Collection[str]) -> int:
+    """A deleted student's answers go with it, so that no verdict rests on a model that is gone."""
+    before = study.tables.read(STUDENTS)
+    deleted = forget_students(study, task_ids)
+    gone = before.join(study.tables.read(STUDENTS), on="path", how="anti")
+    discard_answers(study, gone.select("choice_id", "model", "model_version"))
+    return deleted
+
+
+def _remove_rows(study: Study, doomed: pl.DataFrame) -> None:
+    """From every table that has a row per case, and those that say on which side a task was."""
+    others = study.tables.scan(STEPS).filter(~pl.col("trace_id").is_in(doomed["trace_id"].drop_nulls().implode()))
+    whole_tasks = doomed.lazy().join(others, on="task_id", how="anti").collect()
+    keyed = [
+        (table, doomed["case_id"]) for table in TABLES.values() if "case_id" in table.columns and table is not CASES
+    ]
+    keyed += [(ACTIONS, doomed["step_id"]), (SPLITS, whole_tasks["task_id"]), (PILOTS, whole_tasks["task_id"])]
+    for table, values in keyed:
+        hit = pl.col(values.name).is_in(values.drop_nulls().implode()).fill_null(False)
+        for path in study.tables.files(table):
+            if (rows := study.tables.scan(table, path.stem)).select(hit.any()).collect().item():
+                study.tables.write(table, rows.filter(~hit).collect(), path.stem)
+
+
+def _rebuild(study: Study) -> None:
+    import_records(study)
+    detect_choices(study)
+    if study.tables.count(CASES):
+        build_cases(study)
+    if study.tables.count(VERDICTS) or study.report.exists():
+        looks: Looks | None = "many" if "many" in study.tables.read(VERDICTS)["looks"] else None
+        measure_traffic(study)
+        compute_verdicts(study, looks)
+        compare_arms(study, looks)
+        write_report(study)
+    study.publish()
+    for page in study.root.glob("trace*.html"):
+        page.unlink()
+    for folder in (study.root, *study.tables.folder.glob("*/")):
+        for draft in folder.glob(f".*{DRAFT_SUFFIX}"):
+            draft.unlink()
