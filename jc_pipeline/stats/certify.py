@@ -3,9 +3,10 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
+from jc_pipeline.stats.arrays import as_numbers, task_numbers
 from jc_pipeline.stats.evidence import Answers, Evidence, Verdict
 from jc_pipeline.stats.promise import BudgetOf, Looks, Promise
-from jc_pipeline.stats.tally import Flags, Floats, Ints
+from jc_pipeline.stats.tally import Flags, Floats
 
 _ROUNDING = 1e-6
 
@@ -39,7 +40,7 @@ def certify(
     """
     promise = Promise(budget, level, budget_of, looks)
     confidences, disagreements = _checked(confidence, disagreed)
-    tasks = np.arange(len(confidences)) if groups is None else _task_numbers(groups, len(confidences))
+    tasks = task_numbers(groups, len(confidences))
     evidence = Evidence(
         Answers(confidences, disagreements, tasks),
         cap=1 if groups is None else None,
@@ -58,26 +59,3 @@ def _checked(confidence: ArrayLike, disagreed: ArrayLike) -> tuple[Floats, Flags
     if not np.all((disagreements == 0) | (disagreements == 1) | unanswered):
         raise ValueError("disagreed must be true or false (1 or 0) for every case that has a confidence.")
     return np.maximum(confidences, 0), disagreements != 0
-
-
-def as_numbers(name: str, values: ArrayLike) -> Floats:
-    try:
-        numbers = np.asarray(values, dtype=np.float64)
-    except (TypeError, ValueError):
-        raise ValueError(f"{name} must be a list or array of numbers.") from None
-    if numbers.ndim != 1:
-        raise ValueError(f"{name} must have one dimension, not the shape {numbers.shape}.")
-    return numbers
-
-
-def _task_numbers(groups: ArrayLike, cases: int) -> Ints:
-    ids = np.asarray(groups)
-    if ids.shape != (cases,):
-        raise ValueError(f"groups must hold one task id for each of the {cases} cases, not the shape {ids.shape}.")
-    if ids.dtype.kind in "iub":
-        return np.unique(ids, return_inverse=True)[1]
-    numbers: dict[object, int] = {}
-    tasks = np.fromiter((numbers.setdefault(task, len(numbers)) for task in ids.tolist()), np.int64, cases)
-    if any(task is None or task != task for task in numbers):
-        raise ValueError("groups has a missing task id. Give every case one.")
-    return tasks

@@ -1,39 +1,27 @@
 """A candidate's answers on one choice, and the verdict that they support."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
 
-from jc_pipeline.stats.betting import STAKES
+from jc_pipeline.stats.outlook import hopeless, more_cases, obstacle
 from jc_pipeline.stats.promise import WORTHWHILE, Promise
-from jc_pipeline.stats.search import certified, promising_threshold
+from jc_pipeline.stats.search import Pilot, certified
 from jc_pipeline.stats.tally import Flags, Floats, Ints, Tally, cuts_of
-from jc_pipeline.stats.thresholds import TOO_NARROW, Cap, Claim, over_budget, within_budget
-
-Reason = Literal[
-    "within_budget",
-    "over_budget",
-    "few_routable",
-    "no_cases",
-    "few_tasks",
-    "repeated_tasks",
-    "long_tasks",
-    "near_budget",
-    "likely_over_budget",
-]
+from jc_pipeline.stats.thresholds import Cap, Requirement
 
 # Over many looks the longest task grows, so each cap that might come to be used has its own share of the doubt.
-_CAP_SHARES = {1: 0.5, 2: 0.1, 3: 0.08, 5: 0.08, 10: 0.08, 20: 0.05, 40: 0.04}
-_TYPICAL_START = 0.4  # of the doubt, for projections only
+# Past the last, caps double and shares halve, which brings the sum to 1.
+_CAP_SHARES = {1: 0.5, 2: 0.1, 3: 0.08, 5: 0.08, 10: 0.08, 20: 0.05, 40: 0.04, 80: 0.035}
 
 
 @dataclass(frozen=True)
 class Verdict:
     verdict: Literal["swap", "keep", "not proven"]
-    reason: Reason
+    reason: str
+    """Why, in a word. The verdicts table lists them."""
     cases: int
     tasks: int
     cases_per_task: int
@@ -51,17 +39,23 @@ class Verdict:
 
 @dataclass(frozen=True)
 class Answers:
-    """One entry per case. Tasks are numbered from 0."""
+    """One entry per case. Tasks are small whole numbers."""
 
     confidence: Floats
     disagreed: Flags
     task: Ints
     original: Flags | None = None  # false for a task that is a copy of another
     part: Ints | None = None  # 0, or k for an answer under the k-th tighter budget
+    guarded: Flags | None = None  # the reference is a rare option that must not be lost
+    missed: Flags | None = None  # the case is guarded, and the answer loses it
 
 
 class Evidence:
-    """`cap` is a limit on cases per task that was set before the data was seen. Cases past it must be NaN."""
+    """Tallied once, and judged against any promise.
+
+    `cap` is a limit on cases per task that was set before the data was seen; cases past it must be NaN.
+    `miss_budget` limits, among tasks with a guarded case, the share in which a miss is routed.
+    """
 
     def __init__(
         self,
@@ -70,74 +64,95 @@ class Evidence:
         cap: int | None = None,
         pilot: tuple[Floats, Flags] | None = None,
         part_budgets: Sequence[float] = (),
+        miss_budget: float | None = None,
         all_or_nothing: bool = False,
     ) -> None:
         self.thresholds, self.cut = cuts_of(answers.confidence)
+        self._never = len(self.thresholds)
         self._answers = answers
         self._cap = cap
-        self._part_budgets = part_budgets
-        self._all_or_nothing = all_or_nothing
+        self._usable = slice(-1 if all_or_nothing else 0, None)
+        self._samples = [np.ones(len(self.cut), bool)]
         # Copies may be real traffic or an accident of logging. A verdict must hold on both readings.
+        if answers.original is not None and not answers.original.all():
+            self._samples.append(answers.original)
         self.readings = self._tallies(self.cut)
+        self._part_budgets = part_budgets
         self._parts = [self.readings]
         if part_budgets:
-            never = len(self.thresholds)
             parts = range(len(part_budgets) + 1)
-            self._parts = [self._tallies(np.where(answers.part == part, self.cut, never)) for part in parts]
+            self._parts = [self._tallies(np.where(answers.part == part, self.cut, self._never)) for part in parts]
+        self._misses = []
+        if miss_budget is not None and answers.guarded is not None and answers.missed is not None:
+            self._misses = [(self._miss_tallies(answers.guarded, answers.missed), miss_budget)]
         self._pilot = None
         if pilot is not None:
             thresholds, cut = cuts_of(pilot[0])
-            self._pilot = thresholds, Tally(len(thresholds), cut, pilot[1], np.arange(len(cut)))
+            same_cuts = np.searchsorted(-self.thresholds, -thresholds, side="right") - 1
+            self._pilot = Pilot(Tally(len(thresholds), cut, pilot[1], np.arange(len(cut))), same_cuts)
 
     def _tallies(self, cut: Ints) -> list[Tally]:
-        answers, cuts = self._answers, len(self.thresholds)
-        tallies = [Tally(cuts, cut, answers.disagreed, answers.task)]
-        if (original := answers.original) is not None and not original.all():
-            tallies.append(Tally(cuts, cut[original], answers.disagreed[original], answers.task[original]))
+        disagreed, task = self._answers.disagreed, self._answers.task
+        return [Tally(self._never, cut[sample], disagreed[sample], task[sample]) for sample in self._samples]
+
+    def _miss_tallies(self, guarded: Flags, missed: Flags) -> list[Tally]:
+        """A case for each task with a guarded case, which goes wrong at the first cut that routes a miss."""
+        tallies = []
+        for sample in self._samples:
+            tasks, task = np.unique(self._answers.task[sample & guarded], return_inverse=True)
+            first_miss = np.full(len(tasks), self._never)
+            np.minimum.at(first_miss, task, np.where(missed, self.cut, self._never)[sample & guarded])
+            tallies.append(Tally(self._never, first_miss, np.ones(len(tasks), bool), np.arange(len(tasks))))
         return tallies
+
+    def _whole(self, promise: Promise) -> Requirement:
+        if self._cap is not None:
+            return Requirement(self.readings, Cap(self._cap), promise)
+        longest = self.readings[0].longest
+        if promise.looks == "one":
+            return Requirement(self.readings, Cap(longest, observed=longest > 1), promise)
+        cap = min((cap for cap in _CAP_SHARES if cap >= longest), default=max(_CAP_SHARES))
+        share = _CAP_SHARES[cap]
+        while cap < longest:
+            cap, share = cap * 2, share / 2
+        return Requirement(self.readings, Cap(cap), promise.sharing(share))
+
+    def _requirements(self, whole: Requirement) -> tuple[list[Requirement], list[Requirement]]:
+        """One for each part and one for a miss budget. The main budget has half the doubt if there are others."""
+        extras = len(self._part_budgets) + len(self._misses)
+        if not extras:
+            return [whole], []
+        promise, extra = whole.promise.sharing(0.5), whole.promise.sharing(0.5 / extras)
+        parts = [Requirement(self.readings if promise.budget_of == "all" else self._parts[0], whole.cap, promise)]
+        for tallies, budget in zip(self._parts[1:], self._part_budgets, strict=True):
+            tighter = replace(extra, budget=min(budget, promise.budget), budget_of="routed")
+            parts.append(Requirement(tallies, whole.cap, tighter))
+        misses = [
+            Requirement(tallies, Cap(1), replace(extra, budget=budget, budget_of="all"))
+            for tallies, budget in self._misses
+        ]
+        return parts, misses
 
     def certified(self, promise: Promise) -> Flags:
         """A row per part and a column per threshold: whether that part may be routed there."""
-        cap, promise = self._capped(promise)
-        if self._part_budgets:
-            promise = promise.sharing(0.5)
-        whole = self.readings if promise.budget_of == "all" else self._parts[0]
-        passed = [self._passing(whole, cap, promise, self._pilot_cut(promise))]
-        for tallies, budget in zip(self._parts[1:], self._part_budgets, strict=True):
-            tighter = replace(promise, budget=min(budget, promise.budget), budget_of="routed")
-            own = self._passing(tallies, cap, tighter.sharing(1 / len(self._part_budgets)), None)
-            passed.append(own & passed[0] if promise.budget_of == "all" else own)
-        return np.array(passed)
-
-    def _passing(self, tallies: list[Tally], cap: Cap, promise: Promise, pilot_cut: int | None) -> Flags:
-        passed: Flags = np.all([certified(tally, cap, promise, pilot_cut) for tally in tallies], axis=0)
+        parts, misses = self._requirements(self._whole(promise))
+        passed = np.array([certified(parts[0], self._pilot), *map(certified, parts[1:])])
+        if promise.budget_of == "all":
+            passed &= passed[0].copy()
+        for requirement in misses:
+            passed &= certified(requirement)
         return passed
 
-    def _pilot_cut(self, promise: Promise) -> int | None:
-        threshold = self._pilot and promising_threshold(*self._pilot, promise.budget)
-        return None if threshold is None else int(np.count_nonzero(self.thresholds >= threshold)) - 1
-
-    def _capped(self, promise: Promise) -> tuple[Cap, Promise]:
-        if self._cap is not None:
-            return Cap(self._cap), promise
-        longest = self.readings[0].longest
-        if promise.looks == "one":
-            return Cap(longest, observed=longest > 1), promise
-        cap, share = next((rung for rung in _CAP_SHARES.items() if rung[0] >= longest), (80, 0.035))
-        while cap < longest:
-            cap, share = cap * 2, share / 2
-        return Cap(cap), promise.sharing(share)
-
     def verdict(self, promise: Promise) -> Verdict:
-        cap, capped = self._capped(promise)
+        whole = self._whole(promise)
         traffic, distinct = self.readings[0], self.readings[-1]
-        unproven = Verdict("not proven", "no_cases", traffic.cases, distinct.tasks, cap.cases)
+        unproven = Verdict("not proven", "no_cases", traffic.cases, distinct.tasks, whole.cap.cases)
         if not traffic.cases:
-            return replace(unproven, more_cases=_flawless_run(capped))
+            return replace(unproven, more_cases=whole.promise.fewest_tasks)
         passed = self.certified(promise)
         routed = (passed * [part[0].routed for part in self._parts]).sum(axis=0)
         best = int(np.argmax(routed))  # the strictest of the thresholds that route the most
-        if routed[best] >= WORTHWHILE * traffic.cases:
+        if routed[best] / traffic.cases >= WORTHWHILE:
             wrong = passed[:, best] @ [part[0].wrong[best] for part in self._parts]
             return replace(
                 unproven,
@@ -148,63 +163,11 @@ class Evidence:
                 disagreement=float(wrong / routed[best]),
                 withheld=tuple(map(int, np.flatnonzero(~passed[:, best]))),
             )
-        if self._hopeless(cap, capped):
+        if hopeless(whole, self._usable):
             few_routable = traffic.routed[-1] < WORTHWHILE * traffic.cases
             return replace(unproven, verdict="keep", reason="few_routable" if few_routable else "over_budget")
-        return replace(unproven, reason=self._obstacle(cap, capped), more_cases=self._more_cases(cap, capped))
-
-    @property
-    def _usable(self) -> slice:
-        return slice(-1 if self._all_or_nothing else 0, None)
-
-    def _hopeless(self, cap: Cap, promise: Promise) -> bool:
-        """Whether every threshold is shown to be over budget or too narrow.
-
-        One good threshold is all that it takes to make this wrong, so the search costs nothing.
-        """
-        for tally in self.readings:
-            p = np.minimum(*(claim.p_values(tally, cap, promise) for claim in (over_budget(promise), TOO_NARROW)))
-            if np.any(p[self._usable] > promise.doubt / 2):
-                return False
-        return True
-
-    def _obstacle(self, cap: Cap, promise: Promise) -> Reason:
-        traffic, distinct = self.readings[0], self.readings[-1]
-        wide = traffic.routed >= WORTHWHILE * traffic.cases
-        trials = traffic.routed if promise.budget_of == "routed" else traffic.cases
-        if not wide.any():
-            return "few_routable"
-        if not np.any(wide & (traffic.wrong <= promise.budget * trials)):
-            return "likely_over_budget"
-        needed = _flawless_run(promise.sharing(_TYPICAL_START))
-        if distinct.tasks < 2 * needed:
-            return "repeated_tasks" if traffic.tasks >= 2 * distinct.tasks else "few_tasks"
-        long_tailed = cap.cases * distinct.tasks > 3 * distinct.cases
-        return "long_tasks" if long_tailed and distinct.cases / cap.cases < 2 * needed else "near_budget"
-
-    def _more_cases(self, cap: Cap, promise: Promise) -> int:
-        """Evidence grows in step with the sample, if further cases are like these."""
-        traffic = self.readings[0]
-
-        def growth(claim: Claim, readings: list[Tally]) -> Floats:
-            rates = [claim.log_wealth(tally, Cap(cap.cases), STAKES).max(axis=1) for tally in readings]
-            slowest: Floats = np.min(rates, axis=0)
-            return slowest
-
-        wide = traffic.routed >= WORTHWHILE * traffic.cases
-        budgets = [promise.budget, *(min(budget, promise.budget) for budget in self._part_budgets)]
-        to_swap = max(
-            growth(within_budget(replace(promise, budget=budget)), part)[wide].max(initial=0)
-            for budget, part in zip(budgets, self._parts, strict=True)
-        )
-        to_keep = np.maximum(growth(over_budget(promise), self.readings), growth(TOO_NARROW, self.readings))
-        # The floor keeps a dead heat finite: it is then settled by a sample some hundreds of times the size.
-        rate = max(to_swap, to_keep[self._usable].min(), 0.01)
-        share = _TYPICAL_START if promise.looks == "one" else _TYPICAL_START**2
-        times = math.log(1 / (promise.doubt * share)) / rate
-        return math.ceil(traffic.cases * max(times - 1, 0.25))
-
-
-def _flawless_run(promise: Promise) -> int:
-    """The fewest single-case tasks that could prove the budget."""
-    return math.ceil(math.log(promise.doubt) / math.log1p(-promise.budget))
+        parts, misses = self._requirements(whole)
+        reason = obstacle(whole)
+        if (misses or parts[1:]) and traffic.routed[certified(whole)].max(initial=0) >= WORTHWHILE * traffic.cases:
+            reason = "misses" if misses else "costly_options"
+        return replace(unproven, reason=reason, more_cases=more_cases(whole, parts, misses, self._usable))

@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import bdtr, stdtrit
 
-from jc_pipeline.stats.betting import STAKES, bets, p_value
-from jc_pipeline.stats.certify import as_numbers
+from jc_pipeline.stats.arrays import as_numbers, task_numbers
+from jc_pipeline.stats.betting import STAKES, bets, more_needed, p_value
 from jc_pipeline.stats.promise import Looks, Promise, require_share
 from jc_pipeline.stats.tally import Floats
 
@@ -19,8 +19,8 @@ from jc_pipeline.stats.tally import Floats
 class Comparison:
     """Over the tasks that have a number on both sides. With none, all but the counts are None."""
 
-    tasks: int
-    wins: int  # tasks on which the arm's number is the higher
+    tasks: int  # copies count once
+    wins: int  # pairs in which the arm's number is the higher
     losses: int
     baseline: float | None = None
     value: float | None = None
@@ -32,53 +32,74 @@ class Comparison:
 
 
 def compare_scores(
-    baseline: ArrayLike, arm: ArrayLike, margin: float = 0.05, level: float = 0.95, *, looks: Looks = "one"
+    baseline: ArrayLike,
+    arm: ArrayLike,
+    margin: float = 0.05,
+    level: float = 0.95,
+    *,
+    looks: Looks = "one",
+    groups: ArrayLike | None = None,
 ) -> Comparison:
     """Scores from 0 to 1, one pair per task. Each end of the interval holds at `level`, at any size.
 
     `safe` means that the loss is shown to be less than the margin, and `worse` that it is shown to be more.
+    Pairs with the same entry in `groups` are copies of one task.
     """
     require_share("margin", margin, 0.05)
     promise = Promise(margin, level, looks=looks)
-    before, after = _pairs(baseline, arm)
+    before, after = _numbers(baseline, arm)
     if np.any((before < 0) | (before > 1) | (after < 0) | (after > 1)):
         raise ValueError("Scores must lie from 0 to 1.")
-    gains = Differences(after - before, np.ones(len(before)), promise)
-    comparison = _described(before, after)
+    comparison, readings = _described(before, after, groups)
     if not comparison.tasks:
-        return replace(comparison, verdict="not proven", more_tasks=math.ceil(-math.log(promise.doubt) / margin))
-    low, high = gains.interval()
+        return replace(comparison, verdict="not proven", more_tasks=promise.fewest_tasks)
+    gains = [Differences(reading, np.ones(len(reading)), promise) for reading in readings]
+    low, high = _widest([gain.interval() for gain in gains])
     comparison = replace(comparison, low=low, high=high)
     if low > -margin or high < -margin:
         return replace(comparison, verdict="safe" if low > -margin else "worse")
-    return replace(comparison, verdict="not proven", more_tasks=gains.tasks_to_tell_from(-margin))
+    return replace(comparison, verdict="not proven", more_tasks=max(gain.tasks_to_tell_from(-margin) for gain in gains))
 
 
-def compare_amounts(baseline: ArrayLike, arm: ArrayLike, level: float = 0.95) -> Comparison:
-    """Time, calls, tokens or cost. These have no bounds, so the interval is Student's, and approximate."""
+def compare_amounts(
+    baseline: ArrayLike, arm: ArrayLike, level: float = 0.95, *, groups: ArrayLike | None = None
+) -> Comparison:
+    """Time, calls, tokens or cost. These have no bounds, so the interval is Student's: two-sided, and approximate."""
     require_share("level", level, 0.95)
-    before, after = _pairs(baseline, arm)
-    comparison = _described(before, after)
-    if comparison.difference is None or comparison.tasks < 2:
+    comparison, readings = _described(*_numbers(baseline, arm), groups)
+    if comparison.tasks < 2:
         return comparison
-    error = np.std(after - before, ddof=1) / math.sqrt(comparison.tasks)
-    reach = float(stdtrit(comparison.tasks - 1, (1 + level) / 2) * error)
-    return replace(comparison, low=comparison.difference - reach, high=comparison.difference + reach)
+
+    def interval(gains: Floats) -> tuple[float, float]:
+        reach = stdtrit(len(gains) - 1, (1 + level) / 2) * gains.std(ddof=1) / math.sqrt(len(gains))
+        return float(gains.mean() - reach), float(gains.mean() + reach)
+
+    low, high = _widest([interval(reading) for reading in readings])
+    return replace(comparison, low=low, high=high)
 
 
-def _pairs(baseline: ArrayLike, arm: ArrayLike) -> tuple[Floats, Floats]:
+def _numbers(baseline: ArrayLike, arm: ArrayLike) -> tuple[Floats, Floats]:
     before, after = as_numbers("baseline", baseline), as_numbers("arm", arm)
     if len(before) != len(after):
         raise ValueError(f"baseline has {len(before)} entries and arm has {len(after)}.")
+    return before, after
+
+
+def _described(before: Floats, after: Floats, groups: ArrayLike | None) -> tuple[Comparison, list[Floats]]:
+    """The means, and the differences read as traffic and, if there are copies, with each task once."""
     known = ~(np.isnan(before) | np.isnan(after))
-    return before[known], after[known]
+    _, task, copies = np.unique(task_numbers(groups, len(known))[known], return_inverse=True, return_counts=True)
+    before, after = before[known], after[known]
+    gains = after - before
+    counts = len(copies), int(np.sum(gains > 0)), int(np.sum(gains < 0))
+    if not len(gains):
+        return Comparison(*counts), []
+    readings = [gains] if len(copies) == len(gains) else [gains, np.bincount(task, gains) / copies]
+    return Comparison(*counts, float(before.mean()), float(after.mean()), float(gains.mean())), readings
 
 
-def _described(before: Floats, after: Floats) -> Comparison:
-    counts = len(before), int(np.sum(after > before)), int(np.sum(after < before))
-    if not len(before):
-        return Comparison(*counts)
-    return Comparison(*counts, float(before.mean()), float(after.mean()), float((after - before).mean()))
+def _widest(intervals: list[tuple[float, float]]) -> tuple[float, float]:
+    return min(low for low, _ in intervals), max(high for _, high in intervals)
 
 
 class Differences:
@@ -118,9 +139,8 @@ class Differences:
 
     def tasks_to_tell_from(self, mean: float) -> int:
         """An estimate, if further tasks are like these."""
-        growth = max(*(self._log_wealth(sign, mean, STAKES).max() for sign in (1, -1)), 0.01)
-        times = math.log(2 / self._promise.doubt) / growth
-        return math.ceil(self._tasks * max(times - 1, 0.25))
+        growth = max(self._log_wealth(sign, mean, STAKES).max() for sign in (1, -1))
+        return more_needed(self._tasks, growth, math.log(2 / self._promise.doubt))
 
 
 def _last_passing(passes: Callable[[float], bool]) -> float:

@@ -1,5 +1,6 @@
 """What a swap promises."""
 
+import math
 from dataclasses import dataclass
 from numbers import Real
 from typing import Literal
@@ -30,6 +31,11 @@ class Promise:
     def doubt(self) -> float:
         """The allowed chance of a wrong verdict."""
         return 1 - self.level
+
+    @property
+    def fewest_tasks(self) -> int:
+        """That could prove the budget: single-case tasks, none of which disagrees."""
+        return math.ceil(math.log(self.doubt) / math.log1p(-self.budget))
 
     def sharing(self, share: float) -> "Promise":
         """The same promise for one of several tests, which gets this share of the doubt."""

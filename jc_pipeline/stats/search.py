@@ -1,40 +1,78 @@
-"""The search over thresholds: fixed-sequence tests from several starts, each handing its share of the doubt on.
+"""The search over thresholds. Either way, the chance that it passes any bad threshold is at most the doubt.
 
-A start must not depend on the sample. Ours are quantiles of confidence in traffic, which are fixed but unknown.
-Each is bracketed by two order statistics, and counts only if every threshold in its bracket passes.
+A small sample of single-case tasks is swept by one bet. Any other is searched by fixed-sequence tests from several
+starts. Which one is used depends on the sample's size, never on its outcomes. docs/method.md has the proofs.
 """
 
 from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
-from scipy.special import gammaln
+from scipy.special import gammaln, rel_entr
 
 from jc_pipeline.stats.promise import WORTHWHILE, Looks, Promise
-from jc_pipeline.stats.tally import Flags, Floats, Tally
-from jc_pipeline.stats.thresholds import Cap, within_budget
+from jc_pipeline.stats.tally import Flags, Floats, Ints, Tally
+from jc_pipeline.stats.thresholds import Cap, Requirement, within_budget
 
-# A start is named by the share of tasks that it routes. The last one routes everything.
-_LATER_STARTS = (0.25, 0.5)
-_EARLIEST = 2.2  # times the tasks that a flawless run would need
-_MISSED_BRACKET = 0.08  # the part of a start's share that pays for its bracket
-_PILOT = 0.5
-_A=20
-_CL=1.0
+# Sizes are in multiples of the fewest tasks that could prove the budget. All were tuned by simulation.
+_SWEEP_UP_TO = 12
+_EARLIEST_START = 2.2
+_LATEST_START = 0.75  # as a share of the tasks
+_MISSED_BRACKET = 0.04  # the part of a start's share that pays for its bracket
+_PILOT_SHARE = 0.5
+_SWEEP_STAKES = np.linspace(0.999, 0.3, 36)
+
+
+@dataclass(frozen=True)
+class Pilot:
+    """Answers on other tasks. They steer the search, and being independent of the sample cannot bias it."""
+
+    tally: Tally
+    cuts: Ints  # for each of its thresholds, the sample's cut that routes the same cases
 
 
 @dataclass(frozen=True)
 class Start:
+    """It lies somewhere from the first cut to the last, and has this share of the doubt."""
+
     first: int
     last: int
     doubt: float
 
 
-def certified(tally: Tally, cap: Cap, promise: Promise, pilot_cut: int | None = None) -> Flags:
-    """The thresholds shown to be within budget. The chance that any of them is not is at most the doubt."""
-    p = within_budget(promise).p_values(tally, cap, promise)
-    allowed = np.zeros(tally.cuts)
-    for start in sorted(_starts(tally, cap, promise, pilot_cut), key=lambda start: start.last):
+def certified(requirement: Requirement, pilot: Pilot | None = None) -> Flags:
+    """The thresholds that are shown to be within budget."""
+    cap, promise = requirement.cap, requirement.promise
+    passed: Flags = np.all([_search(tally, cap, promise, pilot) for tally in requirement.readings], axis=0)
+    return passed
+
+
+def _search(tally: Tally, cap: Cap, promise: Promise, pilot: Pilot | None) -> Flags:
+    if promise.budget_of == "all":
+        starts = [Start(0, 0, promise.doubt)]  # this risk can only grow as the threshold falls
+    elif cap.cases == 1 and promise.looks == "one" and tally.routed[-1] <= _SWEEP_UP_TO * promise.fewest_tasks:
+        return _sweep(tally, promise)
+    else:
+        starts = _starts(tally, cap, promise, pilot)
+    return _in_sequence(within_budget(promise).p_values(tally, cap, promise), starts)
+
+
+def _sweep(tally: Tally, promise: Promise) -> Flags:
+    """Bet on each case from the most confident down. Ville's inequality covers all thresholds at once."""
+    budget, goal = promise.budget, -np.log(promise.doubt)
+    # A stake suits cases that disagree at budget * (1 - stake). Aim at the highest rate that most cases could prove.
+    rate = budget * (1 - _SWEEP_STAKES)
+    provable = 0.6 * tally.routed[-1] * (rel_entr(rate, budget) + rel_entr(1 - rate, 1 - budget)) >= goal
+    stake = _SWEEP_STAKES[max(np.count_nonzero(provable) - 1, 0)]
+    won = (tally.routed - tally.wrong) * np.log1p(stake * budget / (1 - budget))
+    passed: Flags = won + tally.wrong * np.log1p(-stake) >= goal
+    return passed
+
+
+def _in_sequence(p: Floats, starts: list[Start]) -> Flags:
+    """From each start, test ever lower thresholds until one fails. A run that reaches a start adds their shares."""
+    allowed = np.zeros(len(p))
+    for start in sorted(starts, key=lambda start: start.last):
         bracket = slice(start.first, start.last + 1)
         if np.all(p[bracket] <= allowed[bracket] + start.doubt):
             carried = allowed[start.last] + start.doubt
@@ -44,14 +82,15 @@ def certified(tally: Tally, cap: Cap, promise: Promise, pilot_cut: int | None = 
     return (allowed > 0) & (p <= allowed)
 
 
-def _starts(tally: Tally, cap: Cap, promise: Promise, pilot_cut: int | None) -> list[Start]:
-    if promise.budget_of == "all":
-        return [Start(0, 0, promise.doubt)]  # this risk can only grow as the threshold falls
-    end = tally.cuts - 1
+def _starts(tally: Tally, cap: Cap, promise: Promise, pilot: Pilot | None) -> list[Start]:
+    """A start must not depend on the sample, so each is a quantile of confidence in traffic: fixed, but unknown.
+
+    Two order statistics bracket it, and it counts only if every threshold between them passes.
+    """
+    tasks, end = len(tally.middle_cuts), tally.cuts - 1
     ranked = np.concatenate([[0], tally.middle_cuts, [end]])
-    tasks = len(tally.middle_cuts)
-    weights = _weights(tasks, cap, promise)
-    starts = [] if pilot_cut is None else [Start(pilot_cut, pilot_cut, promise.doubt * _PILOT)]
+    weights = _quantile_weights(tasks, cap, promise)
+    starts = [] if pilot is None else _pilot_start(pilot, promise)
     unit = (promise.doubt - sum(start.doubt for start in starts)) / (sum(weights.values()) + 1)
     for share, weight in weights.items():
         fewest, most = _likely_counts(tasks, share, unit * weight * _MISSED_BRACKET, promise.looks)
@@ -60,15 +99,23 @@ def _starts(tally: Tally, cap: Cap, promise: Promise, pilot_cut: int | None) -> 
     return [*starts, Start(end, end, unit)]
 
 
-def _weights(tasks: int, cap: Cap, promise: Promise) -> dict[float, float]:
-    """Each start's weight, beside 1 for routing everything. A small sample can afford only one good try."""
+def _quantile_weights(tasks: int, cap: Cap, promise: Promise) -> dict[float, float]:
+    """The share of tasks that each start routes, and its weight beside 1 for the start that routes everything."""
     if promise.looks == "many":
         return {WORTHWHILE: 1.0, 0.25: 1.5, 0.5: 2.5}
-    flawless = np.log(promise.doubt) / np.log1p(-promise.budget) * 2 * cap.cases / (cap.cases + 1)
-    earliest = max(WORTHWHILE, _EARLIEST * (_CL if cap.cases>1 else 1) * flawless / max(tasks, 1))
-    if earliest > 0.8:
-        return {}
-    return {earliest: _A * earliest} | {share: 1.0 for share in _LATER_STARTS if share > 1.5 * earliest}
+    fewest = promise.fewest_tasks * 2 * cap.cases / (cap.cases + 1) / max(tasks, 1)
+    earliest = max(WORTHWHILE, _EARLIEST_START * fewest)
+    if earliest > _LATEST_START:
+        return {_LATEST_START: 2.0} if fewest < _LATEST_START else {}
+    # The smaller the sample, the more rides on its one good try.
+    return {earliest: 20 * earliest} | {share: 1.0 for share in (0.25, 0.5) if share > 1.5 * earliest}
+
+
+def _pilot_start(pilot: Pilot, promise: Promise) -> list[Start]:
+    """Where the pilot is most clearly under budget, if it is anywhere."""
+    margin = (promise.budget * pilot.tally.routed - pilot.tally.wrong - 1) / np.sqrt(pilot.tally.routed + 1)
+    cut = int(pilot.cuts[np.argmax(margin)])
+    return [Start(cut, cut, promise.doubt * _PILOT_SHARE)] if margin.max() > 0 else []
 
 
 @lru_cache(maxsize=1024)
@@ -83,10 +130,3 @@ def _likely_counts(trials: int, share: float, miss: float, looks: Looks) -> tupl
     else:
         likely = counts[(np.cumsum(chance) > miss / 2) & (np.cumsum(chance[::-1])[::-1] > miss / 2)]
     return int(likely[0]), int(likely[-1])
-
-
-def promising_threshold(thresholds: Floats, pilot: Tally, budget: float) -> float | None:
-    """Where a pilot's disagreement is most clearly under budget, if it is anywhere."""
-    margin = (budget * pilot.routed - pilot.wrong - 1) / np.sqrt(pilot.routed + 1)
-    best = int(np.argmax(margin))
-    return float(thresholds[best]) if margin[best] > 0 else None

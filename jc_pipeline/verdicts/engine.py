@@ -91,7 +91,7 @@ def _hold_trials(study: Study, judged: Judged, looks: Looks) -> tuple[pl.DataFra
 
 def _trials(study: Study, judged: Judged, looks: Looks) -> Iterator[Trial]:
     pilots = study.tables.read(PILOTS).partition_by(VERSION, as_dict=True)
-    rows = judged.rows.select("entrant", "task", "unit", "answer", "usable", "disagreed")
+    rows = judged.rows.select("entrant", "task", "unit", "reference", "answer", "usable", "disagreed")
     edges = rows["entrant"].search_sorted(pl.int_range(judged.entrants.height + 1, dtype=pl.UInt32, eager=True))
     for entrant in judged.entrants.filter("standing").iter_rows(named=True):
         own_rows = rows[edges[entrant["entrant"]] : edges[entrant["entrant"] + 1]]

@@ -33,7 +33,7 @@ def judged_answers(study: Study) -> Judged:
     choices = choices.join(cases.group_by("choice_id").agg(choice_cases=pl.len()), on="choice_id", how="left")
     choices = choices.filter(pl.col("approved") | pl.col("choice_cases").is_not_null())
     answers = _answers(study)
-    settings = ("choice_id", "origin", "options", "never_route", "option_budgets", "choice_cases")
+    settings = ("choice_id", "origin", "options", "never_route", "option_budgets", "miss_budgets", "choice_cases")
     entrants = entrants_of(study, choices.select(settings), answers)
     answers = answers.join(entrants.select(*VERSION, "entrant"), on=VERSION, nulls_equal=True).drop(VERSION)
     rows = _one_per_case(answers.join(cases, on="case_id"))

@@ -10,7 +10,7 @@ import polars as pl
 from jc_pipeline.stats.evidence import Answers, Evidence, Verdict
 from jc_pipeline.stats.promise import Looks, Promise
 from jc_pipeline.stats.rates import Moments, rate_interval
-from jc_pipeline.stats.tally import Flags, Floats, Tally
+from jc_pipeline.stats.tally import Flags, Floats, Ints, Tally
 from jc_pipeline.study.settings.study import Settings
 
 Row = dict[str, Any]
@@ -29,24 +29,17 @@ class Trial:
             settings.budget, settings.level, settings.budget_of, "many" if entrant["origin"] == "shadow" else looks
         )
         budgets: dict[str, float] = json.loads(entrant["option_budgets"] or "{}")
-        never = entrant["never_route"] or []
-        budgets = {option: budget for option, budget in budgets.items() if option not in never}
-        self._options = list(budgets)
-        self._answers = rows["answer"]
-        task, unit = rows["task"].to_numpy().astype(np.int64), rows["unit"].to_numpy()
-        self._disagreed = rows["disagreed"].to_numpy()
-        task -= task.min() if len(task) else 0
-        self._part = np.zeros(len(task), np.int64)
-        for part, option in enumerate(self._options, 1):
-            self._part[self._answers.eq_missing(option).to_numpy()] = part
-        self._unit = (unit - (unit.min() if len(unit) else 0)).astype(np.int64)
-        first_copy = np.full(self._unit.max(initial=0) + 1, task.max(initial=0))
-        np.minimum.at(first_copy, self._unit, task)
+        misses: dict[str, float] = json.loads(entrant["miss_budgets"] or "{}")
+        self._options = [option for option in budgets if option not in (entrant["never_route"] or [])]
+        self._given = rows["answer"]
+        self._unit = _from_zero(rows["unit"])
+        self._answers = _answers(rows, self._unit, self._options, list(misses))
         self._evidence = Evidence(
-            Answers(rows["usable"].to_numpy(), self._disagreed, task, first_copy[self._unit] == task, self._part),
+            self._answers,
             cap=settings.cases_per_task,
             pilot=None if pilot is None else _pilot_arrays(pilot),
-            part_budgets=list(budgets.values()),
+            part_budgets=[budgets[option] for option in self._options],
+            miss_budget=min(misses.values(), default=None),
             all_or_nothing=bool(entrant["all_or_nothing"]),
         )
         self.own = self._verdict(self._promise(settings.budget))
@@ -67,7 +60,7 @@ class Trial:
         """Where the budget is a share of routed cases, a costly option may be proven while the rest is not."""
         options = {self._options[part - 1] for part in verdict.withheld if part}
         if 0 in verdict.withheld:
-            options |= {*self._entrant["options"], *self._answers.drop_nulls().unique()} - set(self._options)
+            options |= {*self._entrant["options"], *self._given.drop_nulls().unique()} - set(self._options)
         return sorted(options.union(self._entrant["never_route"] or []))
 
     def at_other_budgets(self) -> list[Row]:
@@ -87,8 +80,8 @@ class Trial:
         thresholds, withheld = evidence.thresholds, list(self.own["withheld"])
         tally = evidence.readings[0]
         if withheld or len(evidence.readings) > 1:
-            cut = np.where(np.isin(self._part, withheld), len(thresholds), evidence.cut)
-            tally = Tally(len(thresholds), cut, self._disagreed, self._unit)
+            cut = np.where(np.isin(np.asarray(self._answers.part), withheld), len(thresholds), evidence.cut)
+            tally = Tally(len(thresholds), cut, self._answers.disagreed, self._unit)
         if not tally.routed[-1]:
             return []
         spread = np.searchsorted(tally.routed, np.linspace(1, tally.routed[-1], _CURVE_POINTS))
@@ -111,11 +104,31 @@ class Trial:
         return [{"entrant": self._entrant["entrant"], **dict(zip(columns, point, strict=True))} for point in points]
 
 
+def _from_zero(numbers: pl.Series) -> Ints:
+    values = numbers.to_numpy().astype(np.int64)
+    return values - values.min() if len(values) else values
+
+
+def _answers(rows: pl.DataFrame, unit: Ints, costly: list[str], guarded: list[str]) -> Answers:
+    task = _from_zero(rows["task"])
+    first_copy = np.full(unit.max(initial=0) + 1, task.max(initial=0))
+    np.minimum.at(first_copy, unit, task)
+    part = np.zeros(len(task), np.int64)
+    for number, option in enumerate(costly, 1):
+        part[rows["answer"].eq_missing(option).to_numpy()] = number
+    answers = Answers(rows["usable"].to_numpy(), rows["disagreed"].to_numpy(), task, first_copy[unit] == task, part)
+    if not guarded:
+        return answers
+    is_guarded = rows["reference"].is_in(guarded).fill_null(False)
+    missed = is_guarded & rows["answer"].ne_missing(rows["reference"])
+    return replace(answers, guarded=is_guarded.to_numpy(), missed=missed.to_numpy())
+
+
 def _pilot_arrays(pilot: pl.DataFrame) -> tuple[Floats, Flags]:
     return pilot["confidence"].clip(0, 1).to_numpy(), pilot["disagreed"].fill_null(True).to_numpy()
 
 
-def _upper_bounds(tally: Tally, promise: Promise, cuts: Any) -> Floats:
+def _upper_bounds(tally: Tally, promise: Promise, cuts: Ints) -> Floats:
     hits = tally.standings.wrong
     trials = tally.standings.routed if promise.budget_of == "routed" else tally.standings.size
     sums = tally.total(np.hstack([hits, trials, hits * hits, hits * trials, trials * trials]).astype(float))

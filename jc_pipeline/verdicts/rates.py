@@ -7,7 +7,9 @@ import polars as pl
 from jc_pipeline.stats.rates import Moments, rate_interval
 
 
-def rates(rows: pl.DataFrame, keys: Sequence[str], hit: pl.Expr, level: float, weight: str | None = None) -> pl.DataFrame:
+def rates(
+    rows: pl.DataFrame, keys: Sequence[str], hit: pl.Expr, level: float, weight: str | None = None
+) -> pl.DataFrame:
     """For each group: cases, and the rate of `hit` with its low and high. Rows of one `unit` are one task."""
     worth = pl.col(weight) if weight else pl.lit(1.0)
     hits, trials = pl.col("hits"), pl.col("trials")

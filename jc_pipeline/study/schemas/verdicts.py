@@ -23,7 +23,8 @@ _VERDICT: _Columns = {
     "reason": (
         "text",
         "within_budget for a swap; over_budget or few_routable for a keep; for a not proven, no_cases, few_tasks, "
-        "repeated_tasks, long_tasks, near_budget, likely_over_budget, few_routable or several_candidates.",
+        "repeated_tasks, long_tasks, near_budget, likely_over_budget, few_routable, several_candidates, "
+        "costly_options (their own budgets are unproven) or misses (a scan's miss budget is).",
     ),
     "threshold": ("float", "Route at or above this confidence; 0 routes every answer. Null unless swap."),
     "all_or_nothing": ("bool", "Whether the candidate gave no probabilities, so that a swap routes every answer."),
