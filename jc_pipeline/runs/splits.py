@@ -15,9 +15,13 @@ _COPIES = ["choice_id", "merged_id"]
 
 
 def share_to_test(tasks: int, cases: int) -> float:
-    """Proof needs a few hundred tasks before it can begin, and gains little past a few thousand."""
+    """Proof needs a few hundred tasks before it can begin, and gains little past a few thousand.
+
+    Long tasks teach more each than short ones and prove no more, so more of them are tested.
+    """
+    best = 3.6 * tasks**-0.32 * (cases / tasks) ** 0.15  # fitted to the coverage that other shares gave
     enough = max(_ENOUGH_TASKS / tasks, _ENOUGH_CASES / cases)
-    return float(min(0.6, max(0.25, 3.2 * tasks**-0.28), enough))
+    return float(min(0.6, max(0.25, best), enough))
 
 
 def draw_of(task_id: str) -> float:

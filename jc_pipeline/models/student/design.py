@@ -8,11 +8,12 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from jc_pipeline.models.student.signals import Exemplars
+from jc_pipeline.models.student.signals import Exemplars, centred
 from jc_pipeline.models.student.terms import BUCKETS, Floats, Integers, Lexicon, Terms
 
 _MAX_TERM_WEIGHTS = 6_000_000
 _MAX_TERMS = 150_000
+_CENTRING = 0.8  # short of all the way, which would leave nothing of inputs that are all alike
 NO_LABEL = -1
 
 
@@ -66,29 +67,39 @@ class Design:
         self.known: Floats = self.terms.power(2) @ (tasks_with[buckets] > 1).astype(np.float32)
 
     @cached_property
+    def centre(self) -> Floats:
+        centre: Floats = _CENTRING * self._raw_embeddings[self.cases].mean(axis=0)
+        return centre
+
+    @cached_property
     def embeddings(self) -> Floats:
+        return centred(self._raw_embeddings, self.centre)
+
+    @cached_property
+    def _raw_embeddings(self) -> Floats:
         assert self._embed is not None
         return np.array([self._embed(row.gist) for row in self.rows])
 
     @cached_property
     def likeness(self) -> list[Floats]:
-        """Each row's likeness to the options, with its own task left out."""
+        """Each case's likeness to the options, with its own task left out."""
         exemplars = Exemplars(self.embeddings, self.bounds)
-        likeness = np.zeros((3, *self.targets.shape), dtype=np.float32)
-        for first in range(0, len(self.tasks), 32):
-            batch = [rows for rows in self.tasks[first : first + 32] if self.rows[rows[0]].task]
-            if not batch:
-                continue
-            places = np.concatenate(batch)
-            cosines = self.embeddings[places] @ exemplars.embeddings.T
-            lengths = np.tile(exemplars.sum_lengths, (len(places), 1))
-            start = 0
-            for rows in batch:
-                own, block = rows[self.labels[rows] != NO_LABEL], slice(start, start + len(rows))
-                cosines[block, own] = 0
-                for label in set(self.labels[own]):
-                    removed = self.embeddings[own[self.labels[own] == label]].sum(axis=0)
-                    lengths[block, label] = np.linalg.norm(exemplars.sums[label] - removed)
-                start = block.stop
-            likeness[:, places] = exemplars.likeness(cosines, lengths)
-        return list(likeness)
+        tasks = [rows for rows in self.tasks if self.rows[rows[0]].task]
+        batches = [self._likeness_of(tasks[first : first + 32], exemplars) for first in range(0, len(tasks), 32)]
+        found_at = np.empty(len(self.rows), dtype=np.int32)
+        found_at[np.concatenate(tasks)] = np.arange(len(self.cases))
+        return [np.concatenate(signal)[found_at[self.cases]] for signal in zip(*batches, strict=True)]
+
+    def _likeness_of(self, tasks: list[Integers], exemplars: Exemplars) -> list[Floats]:
+        cosines = self.embeddings[np.concatenate(tasks)] @ self.embeddings.T
+        lengths, counts = (np.tile(whole, (len(cosines), 1)) for whole in (exemplars.lengths, exemplars.counts))
+        start = 0
+        for rows in tasks:
+            block = slice(start, start + len(rows))
+            cosines[block, rows] = 0
+            for label in set(self.labels[rows]) - {NO_LABEL}:
+                own = self.embeddings[rows[self.labels[rows] == label]]
+                lengths[block, label] = np.linalg.norm(exemplars.sums[label] - own.sum(axis=0))
+                counts[block, label] -= len(own)
+            start = block.stop
+        return exemplars.likeness(cosines, lengths, counts)

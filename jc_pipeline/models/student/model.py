@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from jc_pipeline.models.student.encoder import Encoder, encoder_in
 from jc_pipeline.models.student.onnx import ModelUnavailable
-from jc_pipeline.models.student.signals import Exemplars, closeness, probabilities_from, stacked
+from jc_pipeline.models.student.signals import Contest, Exemplars, centred, closeness, stacked
 from jc_pipeline.models.student.terms import Lexicon, terms_of
 from jc_pipeline.models.student.view import view_of
 from jc_pipeline.questions import Answer, Question, State
@@ -100,15 +100,16 @@ class Student:
 
         view = view_of(state)
         rows, values = self._lexicon.weigh(terms_of(view))
-        scores = values @ self._arrays["term_weights"][rows]
+        scores = values[None] @ self._arrays["term_weights"][rows]
         familiar = values @ values >= self.card.least_known
         likeness = []
-        if self._encoder and self._exemplars and self.card.recipe.sharpness:
-            cosines = self._exemplars.embeddings @ self._encoder.embed(view.gist)
+        if self._encoder and (exemplars := self._exemplars) and self.card.recipe.sharpness:
+            cosines = (exemplars.embeddings @ centred(self._encoder.embed(view.gist), self._arrays["centre"]))[None]
             scores += closeness(cosines, self.card.recipe.sharpness) @ self._arrays["exemplar_weights"]
-            likeness = self._exemplars.likeness(cosines, self._exemplars.sum_lengths)
+            likeness = exemplars.likeness(cosines, exemplars.lengths[None], exemplars.counts[None])
             familiar &= likeness[0].max() >= self.card.least_cosine
 
-        chances = [*probabilities_from(stacked(scores, likeness), self._arrays["blend"], offered[:-1]).tolist(), 0.0]
+        contest = Contest.of(stacked(scores, likeness), self._arrays["blend"], offered[None, :-1])
+        chances = [*contest.probabilities(self._arrays["correction"])[0].tolist(), 0.0]
         probabilities = {option: chances[column] for option, column in zip(question.options, columns, strict=True)}
         return Answer.most_probable(probabilities, None if familiar else UNFAMILIAR)

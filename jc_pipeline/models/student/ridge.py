@@ -1,14 +1,14 @@
 """Kernel ridge regression. One factorisation gives the fit and what it would say of each task left out."""
 
 import numpy as np
-from numpy.typing import NDArray
-from scipy import linalg, optimize, sparse
+from scipy import linalg, optimize, sparse, special
 
-from jc_pipeline.models.student.signals import probabilities_from
+from jc_pipeline.models.student.signals import Contest, Doubles, Flags, logits_of, softmax
 from jc_pipeline.models.student.terms import Floats, Integers
 
 _BLOCK = 512
 _BLEND_PENALTY = 0.02
+_CORRECTION_PENALTY = 5.0
 
 
 def gram(terms: sparse.csr_array) -> Floats:
@@ -40,17 +40,35 @@ def solve(kernel: Floats, ridge: float, targets: Floats, tasks: list[Integers]) 
     return weights, scores
 
 
-def fit_blend(signals: Floats, labels: Integers, offered: NDArray[np.bool_]) -> tuple[Floats, float]:
+def fit_blend(signals: Floats, labels: Integers, offered: Flags) -> tuple[Floats, float]:
     """The weights that turn signals into calibrated probabilities, and the log loss per case with them."""
     cases = np.arange(len(labels))
     flat = signals.reshape(-1, signals.shape[-1])
     observed = signals[cases, labels].sum(axis=0, dtype=np.float64)
 
-    def loss(blend: NDArray[np.float64]) -> tuple[float, NDArray[np.float64]]:
-        chances = probabilities_from(signals, blend.astype(np.float32), offered)
-        surprise = -np.log(chances[cases, labels] + 1e-300).sum()
+    def loss(blend: Doubles) -> tuple[float, Doubles]:
+        logits = logits_of(signals, blend.astype(np.float32), offered)
+        chances, normalisers = softmax(logits)
+        surprise = (normalisers - logits[cases, labels]).sum()
         slope = chances.ravel().astype(np.float32) @ flat - observed
         return surprise + _BLEND_PENALTY * (blend @ blend) / 2, slope + _BLEND_PENALTY * blend
 
-    best = optimize.minimize(loss, np.zeros(flat.shape[1]), jac=True, method="L-BFGS-B", options={"ftol": 1e-5})
+    best = optimize.minimize(loss, np.zeros(flat.shape[1]), jac=True, method="L-BFGS-B", options={"ftol": 1e-6})
     return best.x.astype(np.float32), best.fun / len(labels)
+
+
+def fit_correction(contest: Contest, right: Flags) -> Doubles:
+    """A logistic regression of being right on a contest's clues, which starts from the contest's own odds."""
+    middle, spread = contest.clues.mean(axis=0), np.maximum(contest.clues.std(axis=0), 0.02)
+    middle[0], spread[0] = 0, 1
+    clues = (contest.clues - middle) / spread
+
+    def loss(weights: Doubles) -> tuple[float, Doubles]:
+        log_odds = contest.log_odds + clues @ weights
+        surprise = np.logaddexp(0, np.where(right, -log_odds, log_odds)).sum()
+        slope = (special.expit(log_odds) - right) @ clues
+        return surprise + _CORRECTION_PENALTY * (weights @ weights) / 2, slope + _CORRECTION_PENALTY * weights
+
+    correction: Doubles = optimize.minimize(loss, np.zeros(len(middle)), jac=True, method="L-BFGS-B").x / spread
+    correction[0] -= correction @ middle
+    return correction

@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 from jc_pipeline.models.student.design import NO_LABEL, Design, Row
 from jc_pipeline.models.student.encoder import Encoder
 from jc_pipeline.models.student.model import FORMAT, Card, Recipe, Student
-from jc_pipeline.models.student.ridge import fit_blend, gram, solve
-from jc_pipeline.models.student.signals import closeness, probabilities_from, stacked
+from jc_pipeline.models.student.ridge import fit_blend, fit_correction, gram, solve
+from jc_pipeline.models.student.signals import Contest, closeness, stacked
 from jc_pipeline.models.student.terms import Floats, terms_of
 from jc_pipeline.models.student.view import view_of
 from jc_pipeline.questions import Question, State
@@ -127,32 +127,33 @@ def _fit(design: Design, kernel: Floats, recipe: Recipe) -> _Fit:
             block = slice(start, start + 512)
             kernel[block] += closeness(design.embeddings[block] @ design.embeddings.T, recipe.sharpness)
     weights, scores = solve(kernel, recipe.ridge, design.targets, design.tasks)
-    signals = stacked(scores, design.likeness if recipe.sharpness else [])
-    scored = design.cases[design.labels[design.cases] != NO_LABEL]
-    return _Fit(recipe, weights, signals, *fit_blend(signals[scored], design.labels[scored], design.offered[scored]))
+    signals = stacked(scores[design.cases], design.likeness if recipe.sharpness else [])
+    labels, offered = design.labels[design.cases], design.offered[design.cases]
+    on_menu = labels != NO_LABEL
+    return _Fit(recipe, weights, signals, *fit_blend(signals[on_menu], labels[on_menu], offered[on_menu]))
 
 
 def _finish(design: Design, fit: _Fit, options: tuple[str, ...], encoder: Encoder | None, features: str) -> Training:
+    contest = Contest.of(fit.signals, fit.blend, design.offered[design.cases])
+    right = contest.best == design.labels[design.cases]
     arrays: dict[str, NDArray[Any]] = {
         "buckets": design.lexicon.buckets,
         "rarity": design.lexicon.rarity,
         "term_weights": design.terms.T @ (fit.recipe.lexical * fit.weights),
         "blend": fit.blend,
+        "correction": fit_correction(contest, right),
     }
     known = design.known[design.cases]
     nearest = np.ones_like(known)
     if encoder:
         arrays |= {"embeddings": design.embeddings, "bounds": design.bounds, "exemplar_weights": fit.weights}
-        nearest = design.likeness[0][design.cases].max(axis=1)
+        arrays["centre"] = design.centre
+        nearest = design.likeness[0].max(axis=1)
     least_known, least_cosine = (
         _FAMILIARITY_SLACK * float(np.quantile(x, _UNFAMILIAR_SHARE)) for x in (known, nearest)
     )
     card = Card(FORMAT, features, options, fit.recipe, encoder.name if encoder else None, least_known, least_cosine)
 
-    chances = probabilities_from(fit.signals[design.cases], fit.blend, design.offered[design.cases])
+    confidence = contest.probabilities(arrays["correction"]).max(axis=1)
     familiar = (known >= least_known) & (nearest >= least_cosine)
-    return Training(
-        Student(card, arrays, encoder),
-        np.where(familiar, chances.max(axis=1), np.nan),
-        chances.argmax(axis=1) != design.labels[design.cases],
-    )
+    return Training(Student(card, arrays, encoder), np.where(familiar, confidence, np.nan), ~right)
