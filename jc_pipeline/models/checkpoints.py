@@ -1,5 +1,6 @@
 """The version of a model that lives in files. It depends on their content alone, so a study can be moved."""
 
+from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 
@@ -21,17 +22,18 @@ def content_version(path: Path) -> str:
 
 
 def code_version(script: Path) -> str:
-    """It covers the modules beside the script that it imports. None of them is run."""
+    return digest([content_version(file) for file in code_files(script)])[:12]
+
+
+def code_files(script: Path) -> list[Path]:
+    """The script, then the modules beside it that it imports. None of them is run."""
     from modulefinder import ModuleFinder
 
-    own = content_version(script)
     finder = ModuleFinder([str(script.parent)])
-    try:
+    with suppress(SyntaxError, ValueError, ImportError, AttributeError, OSError):  # loading it will say what is wrong
         finder.run_script(str(script))
-    except (SyntaxError, ValueError, ImportError, AttributeError, OSError):
-        return own  # loading the script will say what is wrong with it
-    files = {name: getattr(module, "__file__", None) for name, module in finder.modules.items()}
-    return digest({name: _hash_of(Path(file)) for name, file in files.items() if file})[:12]
+    files = {getattr(module, "__file__", None) for module in finder.modules.values()}
+    return [script, *sorted({Path(file) for file in files if file} - {script})]
 
 
 def _hash_of(file: Path) -> str:

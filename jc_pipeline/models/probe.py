@@ -16,10 +16,10 @@ from jc_pipeline.models.endpoint import Endpoint, key_variable
 from jc_pipeline.models.failures import CallFailed, ModelStopped
 from jc_pipeline.models.hosted import beside, call_url, completed, hosted_settings, named_route, on_this_machine
 from jc_pipeline.models.meter import Meter
-from jc_pipeline.models.readout import OFF_MENU
 from jc_pipeline.models.remote import CANARY, Remote
 from jc_pipeline.models.transport import Lost
 from jc_pipeline.models.versions import Versions, listed_models
+from jc_pipeline.models.wire.validation import NO_ANSWER, NO_REPLY
 from jc_pipeline.questions import NOUL_OPTIONS, Question, Request, Response
 from jc_pipeline.study.settings.models import ModelSettings
 
@@ -143,7 +143,7 @@ async def _discover(name: str, given: dict[str, Any], api: str | None, key: str 
         remote = _remote(name, settings.model_copy(update={"retries": 2}), key)
         try:
             answer = (await remote.unwatched(CANARY)).answers["colour"]
-            if answer.error in (None, OFF_MENU):
+            if answer.error not in (NO_REPLY, NO_ANSWER):
                 return settings
             outcome = "no answer"
         except ModelStopped as error:  # some gateways refuse the key on any route that they lack

@@ -10,7 +10,6 @@ from jc_pipeline.models.wire.validation import is_number, member
 from jc_pipeline.questions import Answer
 
 MIN_LABEL_MASS = 0.5
-OFF_MENU = "invalid reply: it names no option"
 
 # What surrounds a label in a token or a reply: spacing, tokenizers' marks for it, Markdown and punctuation.
 _TRIM = " \t\r\n▁ĠĊ*_`\"'()[]{}.:,"
@@ -36,10 +35,11 @@ def read(options: Sequence[str], text: str, entries: Any, cut: bool = False) -> 
     said = _THOUGHT.sub("", text)
     position = None if is_thinking(said) else _position_in_text(options, said, cut)
     if position is None:
-        return Reading(Answer(error=OFF_MENU), _label_mass(options, entries))
+        return Reading(Answer(error="invalid reply: it names no option"), _label_mass(options, entries))
     plain = Answer(options[position])
-    first = _first_word(entries)
-    # After reasoning or a lead-in, the first token is not the decision.
+    # After reasoning or a lead-in, the label only repeats a decision that was made earlier.
+    reasoned = re.sub(r"<[^<>]*>", "", text.removesuffix(said)).strip()
+    first = None if reasoned else _first_word(entries)
     if first is None or not first.get("top_logprobs") or first["token"].strip(_TRIM) != LABELS[position]:
         return Reading(plain)
     tokens = _alternatives(first)
@@ -73,7 +73,7 @@ def _position_in_text(options: Sequence[str], text: str, cut: bool) -> int | Non
             option = options[position].lower()
             # "A good question" and "I think" are English, not labels.
             is_word = said[1] == " " and said[2:].lstrip()[0].isalnum()
-            if not is_word or option.startswith(rest) or rest.startswith(option):
+            if option.startswith(rest) or rest.startswith(option) or not (is_word or rest in map(str.lower, options)):
                 return position
     return None
 

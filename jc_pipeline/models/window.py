@@ -19,6 +19,7 @@ class Window:
     def __init__(self, count_tokens: Callable[[Messages, Any], Awaitable[int | None]]) -> None:
         self._count_tokens = count_tokens
         self._size: int | None = None
+        self._usual_density = 6.0  # characters a token, which ordinary text stays below
         self._fits = float(_SMALLEST_WINDOW - _SLACK - 1)
 
     async def check(self, messages: Messages, counted: int | None, tools: Any = None) -> None:
@@ -27,12 +28,13 @@ class Window:
             return
         if self._size is not None and abs(counted - self._size) <= _SLACK:
             raise TooLarge
-        texts = [message["content"] for message in messages if isinstance(message["content"], str)]
+        density = sum(len(turn["content"]) for turn in messages if isinstance(turn["content"], str)) / counted
         round_number = -counted % _SMALLEST_WINDOW <= _SLACK
-        if not round_number and counted * 6 > sum(map(len, texts)):
+        if not round_number and density < self._usual_density:
             return
         again = await self._count_tokens(_padded(messages), tools)
         if again is None or abs(again - counted) > _SLACK:
+            self._usual_density = max(self._usual_density, density * 1.2)
             if round_number:
                 self._fits = max(self._fits, counted)
             return

@@ -33,7 +33,7 @@ def test_no_answer_is_invented_or_lost_and_a_rerun_asks_only_for_what_failed(con
 
     stub.fault = lambda number, body: number_in(body) is not None and fault(number, body)
     requests = tickets(100)
-    responses = list(connect(api, timeout_s=2, retries=1).evaluate_all(requests))
+    responses = list(connect(api, timeout_s=1.5, retries=1).evaluate_all(requests))
     assert teams(responses) == [None if n in broken else answer for n, answer in enumerate(right_answers(requests))]
     assert SECRET not in str(responses)
 

@@ -71,11 +71,7 @@ def test_a_fault_gives_the_right_answer_or_none(server, config, tmp_path, fault)
         with pytest.raises(ModelStopped, match="no API answered"):
             answers_from(server, tmp_path)
         return
-    if fault in ("choice-sum", "choice-second"):  # the probe's own question is a choice, so it is skipped
-        with Evaluator("jev", ModelSettings(api="systemone", url=server.url), root=tmp_path) as evaluator:
-            answers = evaluator.evaluate_one(AWKWARD).answers
-    else:
-        answers = answers_from(server, tmp_path).answers
+    answers = answers_from(server, tmp_path).answers
     assert {name for name, answer in answers.items() if answer.error} == UNANSWERED.get(fault, set())
     if fault not in OTHER_NUMBERS:
         assert all(answer == clean[name] for name, answer in answers.items() if not answer.error)

@@ -26,8 +26,9 @@ from jc_pipeline.study.settings.models import ModelSettings
 root, url, first = Path(sys.argv[1]), sys.argv[2], int(sys.argv[3])
 settings = ModelSettings(api="chat", url=url, model="stub-1", price_in=10, price_out=0)
 team = Question("choice", "Which team?", ("billing", "shipping", "other"), {"billing": "Money matters"})
+wallet = Wallet(root / "spending.json", 2)
 try:
-    with Evaluator("small", settings, root=root, cache=root / "cache", wallet=Wallet(root / "spending.json", 2)) as model:
+    with Evaluator("small", settings, root=root, cache=root / "cache", wallet=wallet) as model:
         list(model.evaluate_all(Request(f"ticket {n}", {"team": team}) for n in range(first, first + 500)))
 except JcpError:
     sys.exit(3)

@@ -210,7 +210,7 @@ def test_other_token_counts_are_not_taken_for_a_cut(connect, stub, count):
 def test_questions_share_a_call_and_are_halved_when_too_large(connect, stub):
     questions = {f"q{number}": Question("noul", f"Claim {number} " * 20, ("true", "false")) for number in range(40)}
     assert len(connect("systemone").wire_requests(Request("x", questions))) == 1
-    assert len(connect("systemone", batch_tokens=1200).wire_requests(Request("x", questions))) == 4
+    assert len(connect("systemone", batch_tokens=1200).wire_requests(Request("x", questions))) == 5
     assert len(connect().wire_requests(ticket(1, ALL_TYPES))) == 3
     stub.fault = lambda _number, body: len(body["questions"]) > 10 and 413
     response = connect("systemone").evaluate_one(Request("x", questions))

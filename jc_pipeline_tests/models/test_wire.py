@@ -16,7 +16,7 @@ from typesafe_sdk._schemas.models import SystemOneRequest, SystemOneResponse
 from jc_pipeline.calls import ChatRequest, Message, Tool, ToolCall
 from jc_pipeline.models import readout
 from jc_pipeline.models.wire import chat, decide, decisions, systemone
-from jc_pipeline.models.wire.validation import WireError, option_answer
+from jc_pipeline.models.wire.validation import WireError, option_answer, parsed
 from jc_pipeline.questions import Answer, Question, Request, Response, Usage
 from jc_pipeline_tests.models.examples import ALL_TYPES, APIS, TEAM, ticket
 from jc_pipeline_tests.stub_server import completion, token_entry
@@ -37,7 +37,8 @@ ANSWERED = Response(
 
 def assert_is(kind, body):
     """Validating must keep every field. It is lazy for iterables, so the result is walked too."""
-    checked = pydantic.TypeAdapter(kind).validate_python(body)
+    adapter = pydantic.TypeAdapter(kind)
+    checked = adapter.validate_python(body)
     assert json.loads(json.dumps(checked, default=list)) == body
 
 
@@ -174,6 +175,11 @@ def test_two_decimals_over_many_options_may_miss_the_sum():
     assert option_answer(options, "0", dict.fromkeys(options, 0.0) | {"0": 0.4}).confidence == 0.4
 
 
+def test_bodies_that_are_not_quite_json():
+    assert parsed(b'{"logprob": -Infinity}') == {"logprob": float("-inf")}
+    assert [parsed(body) for body in (b'"\\ud800"', b"\xff", b"[" * 100_000, b"")] == [None] * 4
+
+
 WORDS = (
     *("answers", "decisions", "team", "urgent", "mood", "type", "choice", "noul", "score", "predicate", "selected"),
     *("probabilities", "probability", "value", "name", "billing", "0", "usage", "input_tokens", "cost", "model"),
@@ -181,7 +187,7 @@ WORDS = (
     *("questions", "criteria", "levels", "label", "assets", "state"),
 )
 JUNK = st.recursive(
-    st.sampled_from([None, True, 0, 1, -1, 0.5, 10**400, float("nan"), float("-inf"), "\ud800", *WORDS]),
+    st.sampled_from([None, True, 0, 1, -1, 0.5, 10**400, float("nan"), float("-inf"), *WORDS]),
     lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.sampled_from(WORDS), inner, max_size=4),
     max_leaves=6,
 )

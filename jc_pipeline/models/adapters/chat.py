@@ -14,7 +14,7 @@ from jc_pipeline.models.failures import Rejected
 from jc_pipeline.models.menu import Menu
 from jc_pipeline.models.window import Window
 from jc_pipeline.models.wire import chat
-from jc_pipeline.models.wire.validation import member
+from jc_pipeline.models.wire.validation import as_text, member
 from jc_pipeline.questions import Answer, Request, Response
 from jc_pipeline.study.settings.models import ModelSettings
 
@@ -62,10 +62,11 @@ class ChatAdapter:
         text, choice = result.message.content, member(reply.body, "choices", 0)
         entries = member(choice, "logprobs", "content")
         cut = result.finish_reason == "length"
-        answer, self.label_mass = readout.read(question.options, text, entries, cut)
+        thought = any(as_text(choice["message"].get(field)).strip() for field in ("reasoning", "reasoning_content"))
+        answer, self.label_mass = readout.read(question.options, text, None if thought else entries, cut)
         self._gives_logprobs |= bool(entries)
-        thought = readout.is_thinking(text) or any(choice["message"].get(k) for k in ("reasoning", "reasoning_content"))
-        if answer.error and cut and not wordy and (thought or not self._gives_logprobs):
+        needs_room = thought or readout.is_thinking(text) or not self._gives_logprobs
+        if answer.error and cut and needs_room and not wordy:
             self.habits = replace(self.habits, wordy=True)
             return await self.ask(request)
         return Response({name: answer}, result.version, reply.usage)

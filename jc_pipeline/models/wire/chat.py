@@ -89,7 +89,7 @@ def decode_reply(body: Any) -> ChatResult:
     calls = member(wire, "tool_calls") or []
     named = isinstance(calls, list) and all(isinstance(member(call, "function", "name"), str) for call in calls)
     if not isinstance(wire, dict) or not named:
-        return ChatResult(usage=usage, version=version, error="invalid reply: it holds no message")
+        return ChatResult(usage=usage, version=version, error=validation.NO_REPLY)
     content = wire.get("content")
     if isinstance(content, list):
         content = "".join(as_text(member(part, "text")) for part in content)

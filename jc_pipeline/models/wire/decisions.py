@@ -79,7 +79,7 @@ def decode_reply(body: Any, request: Request) -> Response:
             by_name = dict(zip(asked, given, strict=True))
         answers = {name: _decode_answer(by_name.get(name), question) for name, question in asked.items()}
     else:
-        answers = dict.fromkeys(asked, validation.invalid("it holds no answers"))
+        answers = dict.fromkeys(asked, Answer(error=validation.NO_REPLY))
     return Response(answers, validation.version_of(body), validation.usage_of(body))
 
 

@@ -87,7 +87,7 @@ def decode_reply(body: Any, request: Request) -> Response:
     if isinstance(given, Mapping):
         answers = {name: decode_answer(given.get(name), question) for name, question in request.questions.items()}
     else:
-        answers = dict.fromkeys(request.questions, validation.invalid("it holds no answers"))
+        answers = dict.fromkeys(request.questions, Answer(error=validation.NO_REPLY))
     return Response(answers, validation.version_of(body), validation.usage_of(body))
 
 

@@ -14,6 +14,7 @@ SUM_TOLERANCE = 0.05
 # Hosted models round to two decimals, so the pick can trail the top by a step.
 ROUNDING = 0.005
 
+NO_REPLY = "invalid reply: it is not of this API"
 NO_ANSWER = "no answer to this question"
 REFUSED = "the model refused"
 
@@ -28,9 +29,11 @@ def parsed(body: bytes) -> Any:
         return msgspec.json.decode(body)
     except (ValueError, RecursionError):
         try:
-            return json.loads(body)  # servers written in Python send NaN and -Infinity
+            value = json.loads(body)  # servers written in Python send NaN and -Infinity
+            msgspec.json.encode(value)  # refuses half a surrogate pair, which nothing could store
         except (ValueError, RecursionError):
             return None
+        return value
 
 
 def as_text(value: Any) -> str:
