@@ -13,6 +13,8 @@ _DATES = (
 )
 _OPENINGS = ("", "", "", "Hi! ", "Hello, ", "Quick one: ", "Good morning. ", "Sorry to bother you, but ", "Hey, ")
 _CLOSINGS = ("", "", "", " Thanks.", " Cheers!", " Thank you so much.", " No rush.", " It's a bit urgent.")
+# Either desk could take this one, so no model can predict it, and a threshold has to leave it out.
+_EITHER_DESK = "sort out the whole trip to {city} for me, {date}."
 _WORDINGS = {
     "flights": (
         "find me a flight to {city} {date}.",
@@ -22,6 +24,7 @@ _WORDINGS = {
         "two plane tickets to {city} {date}, please.",
         "which airlines fly to {city} {date}?",
         "looking for a return flight, {city}, leaving {date}.",
+        _EITHER_DESK,
     ),
     "hotels": (
         "I need a hotel in {city} {date}.",
@@ -30,6 +33,7 @@ _WORDINGS = {
         "any guesthouses with breakfast in {city} {date}?",
         "looking for accommodation in {city}, checking in {date}.",
         "a double room in {city} for four nights {date}, please.",
+        _EITHER_DESK,
     ),
     "change_booking": (
         "please move my booking {code} so that I leave {date}.",

@@ -1,5 +1,6 @@
 """Asking models. A direct launch bypasses the gate, so the functions called here read choices.yaml themselves."""
 
+import warnings
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -27,6 +28,7 @@ from jc_pipeline.study.schemas.answers import ANSWERS
 from jc_pipeline.study.schemas.runs import RUNS
 from jc_pipeline.study.schemas.student import SPLITS
 
+warnings.filterwarnings("ignore", ".*backfill_policy.*", dg.BetaWarning)
 _ONE_RUN = dg.BackfillPolicy.single_run()
 
 

@@ -10,7 +10,6 @@ import polars as pl
 from jc_pipeline.questions import state_from_columns
 from jc_pipeline.report.charts import reliability_chart, threshold_chart
 from jc_pipeline.report.explanations import Row
-from jc_pipeline.routing.adoption import adoption_text
 from jc_pipeline.study.folder import Study
 from jc_pipeline.study.schemas import verdicts
 from jc_pipeline.study.schemas.answers import BASELINE
@@ -51,7 +50,6 @@ def choice_details(study: Study, recommendations: Sequence[Row], redact: bool) -
         choice, own = choices[choice_id][0], {name: rows[choice_id] for name, rows in tables.items()}
         candidates = sorted(own["verdicts"], key=lambda row: row["model"] != recommendation["model"])
         judged = [verdict for verdict in candidates if verdict["cases"]][:_MOST_CANDIDATES]
-        adoptable = recommendation["verdict"] == "swap" and choice["origin"] != "scan" and not redact
         details.append(
             {
                 "choice": choice,
@@ -59,7 +57,6 @@ def choice_details(study: Study, recommendations: Sequence[Row], redact: bool) -
                 "versions": _versions(own),
                 "candidates": [_candidate(choice, verdict, own, redact) for verdict in judged],
                 "examples": [] if redact else examples[choice_id],
-                "adoption": adoption_text(study, choice_id, recommendation["model"]) if adoptable else None,
             }
         )
     return details

@@ -6,12 +6,15 @@ from typing import Any
 
 import polars as pl
 
+from jc_pipeline.errors import InputError
 from jc_pipeline.report.call_map import call_map
-from jc_pipeline.report.details import choice_details
+from jc_pipeline.report.details import MOST_CHOICES, choice_details
 from jc_pipeline.report.html import render
 from jc_pipeline.report.side_by_side import walks
 from jc_pipeline.report.summary import summarize
 from jc_pipeline.report.text import SYNTHETIC
+from jc_pipeline.routing.handover import prompt_of, snippet_of
+from jc_pipeline.runs.exporting import current_policy
 from jc_pipeline.study.atomic import write_atomically
 from jc_pipeline.study.folder import Study
 from jc_pipeline.study.schemas.answers import BASELINE
@@ -34,11 +37,23 @@ def write_report(study: Study, redact: bool = False, output: Path | None = None)
         details=choice_details(study, summary.recommendations, redact),
         call_map=call_map(study, summary.recommendations),
         walks=[] if redact else walks(study),
+        adoption=None if redact else _adoption(study),
         arms=_arms(study, redact),
         **_recorded_traffic(study, redact),
     )
     write_atomically(output or study.report, page)
     return output or study.report
+
+
+def _adoption(study: Study) -> dict[str, Any] | None:
+    try:
+        policy, notes = current_policy(study)
+    except InputError:
+        return None  # there is no verdict, or the study has changed since: `jcp export` says which
+    if not policy.rules:
+        return None
+    prompts = {choice_id: prompt_of(rule) for choice_id, rule in list(policy.rules.items())[:MOST_CHOICES]}
+    return {"prompts": prompts, "snippet": snippet_of(policy), "notes": notes[:MOST_CHOICES]}
 
 
 def _arms(study: Study, redact: bool) -> list[dict[str, Any]]:
