@@ -1,7 +1,9 @@
 """jcp scan"""
 
+import gc
 import sys
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
@@ -20,6 +22,7 @@ from jc_pipeline.progress import note
 
 if TYPE_CHECKING:
     from jc_pipeline.scan.views import View
+    from jc_pipeline.study.folder import Study
 
 
 @dataclass
@@ -76,6 +79,18 @@ class Escalating:
     ] = None
 
 
+def _refreshed_copies(study: "Study", scan: str) -> Path:
+    from jc_pipeline.scan.findings import QUEUE_PAGE, lags_behind
+
+    if lags_behind(study.database, study, scan):
+        study.publish()
+    if lags_behind(study.root / QUEUE_PAGE, study, scan):
+        from jc_pipeline.report.queue import write_queue
+
+        write_queue(study)
+    return study.root / QUEUE_PAGE
+
+
 @with_option_groups
 def command(
     file: FileArgument,
@@ -93,7 +108,7 @@ def command(
     study: StudyOption = DEFAULT_STUDY,
 ) -> None:
     """Check every field of a table, and queue the doubtful ones for review. Exits 1 if any entry was not checked."""
-    from jc_pipeline.report.queue import write_queue
+    gc.set_threshold(50_000)  # at the usual 700, looking for cycles among the entries in flight takes a fifth of a scan
     from jc_pipeline.scan.job import Job
     from jc_pipeline.scan.outputs import destination, write_rows
     from jc_pipeline.scan.running import Run
@@ -116,8 +131,7 @@ def command(
         raise run.stopped
     if save:
         save_scan(run)
-    job.study.publish()
-    note(f"{run.tally} The queue is in {write_queue(job.study)}; `jcp review` goes through it.")
+    note(f"{run.tally} The queue is in {_refreshed_copies(job.study, run.name)}; `jcp review` goes through it.")
     if run.tally.failed:
         note(run.tally.shortfall)
         raise typer.Exit(1)

@@ -7,7 +7,7 @@ from typing import Any
 
 from jc_pipeline.report.html import render
 from jc_pipeline.scan.entries import as_text
-from jc_pipeline.scan.findings import part_of
+from jc_pipeline.scan.findings import QUEUE_PAGE, part_of
 from jc_pipeline.scan.pointers import keys_of
 from jc_pipeline.scan.queue import Item, queue_of, scans_in
 from jc_pipeline.study.atomic import write_atomically
@@ -28,7 +28,7 @@ class _Line:
 
 
 def write_queue(study: Study) -> Path:
-    path = study.root / "queue.html"
+    path = study.root / QUEUE_PAGE
     write_atomically(path, render("queue.html", scans=[_section(study, scan) for scan in scans_in(study)]))
     return path
 

@@ -10,6 +10,7 @@ from pydantic import ValidationError
 
 from jc_pipeline.errors import InputError
 from jc_pipeline.scan.config import Config
+from jc_pipeline.scan.findings import lags_behind
 from jc_pipeline.scan.job import Job
 from jc_pipeline.scan.previewing import previews
 from jc_pipeline.scan.results import Result
@@ -61,7 +62,8 @@ def _recorded(run: Run) -> Iterator[Result]:
     yield from run.results()
     if run.stopped:
         raise run.stopped
-    run.job.study.publish()
+    if lags_behind(run.job.study.database, run.job.study, run.name):
+        run.job.study.publish()
 
 
 def _unrecorded(job: Job) -> Iterator[Result]:

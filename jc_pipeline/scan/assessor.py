@@ -33,6 +33,8 @@ class Assessor:
         if batch_size != 1 and evaluator.settings.api not in _APIS_THAT_PACK:
             note(f"{evaluator.name} takes one question at a time, so its entries are not batched.")
             batch_size = 1
+        if evaluator.settings.api == "local":
+            note("Most local encoders read the entry and not the question, and so give all its fields one score.")
         self.batch_size, self._batch_tokens = batch_size, batch_tokens
         self.cost_usd: float | None = 0.0
         self.shortened = 0

@@ -104,7 +104,7 @@ class _Side:
         def unsettled() -> Iterator[Entry]:
             for entry in self.job.entries():
                 if entry.error is None:
-                    key = self._key(entry)
+                    key = self._key(entry.id, entry.positional, entry.data)
                     if settled and settled(key, entry):
                         continue
                     keys[entry.id] = key
@@ -116,7 +116,11 @@ class _Side:
             if result.fields:
                 self.models |= {result.model} - {None}
                 fields = {f.path: _Field(f.value, f.label, f.score, f.warning) for f in result.fields}
-                yield keys.pop(result.id, result.id), _Version(result.id, result.source, digest(result.entry), fields)
+                key = keys.pop(result.id, None) or self._key(result.id, result.positional, result.entry)
+                yield key, _Version(result.id, result.source, digest(result.entry), fields)
+
+        if self._copies:
+            note(f"{self.job.path}: with no --id-column, an entry that was edited counts as removed and added.")
 
     def _results(self, entries: Iterator[Entry]) -> Iterator[Result]:
         if self.printed:
@@ -126,13 +130,11 @@ class _Side:
             yield from assessor.results(entries)
         for line in self.job.selection.notes():
             note(f"{self.job.path}: {line}")
-        if self._copies:
-            note(f"{self.job.path}: with no --id-column, an entry that was edited counts as removed and added.")
 
-    def _key(self, entry: Entry) -> str:
-        if not entry.positional:
-            return entry.id
-        content = digest(entry.data)
+    def _key(self, name: str, positional: bool, data: Any) -> str:
+        if not positional:
+            return name
+        content = digest(data)
         self._copies[content] += 1
         return f"{content}:{self._copies[content]}"
 

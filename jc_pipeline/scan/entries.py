@@ -82,6 +82,8 @@ def plain(value: Any, depth: int = 0) -> Any:
     if depth > MAX_DEPTH:
         raise ValueError(TOO_DEEP)
     if isinstance(value, dict):
+        if {*map(type, value), *map(type, value.values())} == {str}:  # a row of a table
+            return dict(value)
         if not all(isinstance(key, str) for key in value):
             raise ValueError("an object has a key that is not text.")
         return {key: plain(item, depth + 1) for key, item in value.items()}

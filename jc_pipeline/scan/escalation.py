@@ -22,8 +22,8 @@ class Escalation:
         self._promise = Promise(job.settings.budget or study.budget, study.level, looks=study.looks)
         self._version: str | None = None
         self._all_or_nothing = False
-        self._sampled = self._warned = self._routed = self._escalated = 0
-        self._verdict: Verdict | None = None
+        self._sampled = self._warned = self._missed = self._routed = self._escalated = 0
+        self._verdict = Verdict("not proven", "no_cases", 0, 0, 0)
 
     def results(self) -> Iterator[Result]:
         job = self._job
@@ -32,14 +32,14 @@ class Escalation:
         # The cheap model goes first, so that its failure to start costs nothing.
         guesses = list(self._cheap.results(sample))
         pairs = list(zip(self._main.results(sample), guesses, strict=True))
-        self._verdict = verdict = self._certify(pairs)
-        write_sample(job.study, self._scan, pairs, self._cheap, job.settings.miss_budget)
+        tried = write_sample(job.study, self._scan, pairs, self._cheap, job.settings.miss_budget)
+        self._verdict = verdict = self._certify(pairs, tried)
         sampled = {main.id: main for main, _cheap in pairs}
         for block in blocks(job.entries()):
             found = {entry.id: sampled[entry.id] for entry in block if entry.id in sampled and not entry.error}
             if verdict.threshold is not None:
-                tried = self._cheap.results(entry for entry in block if not entry.error and entry.id not in found)
-                sure = {result.id: result for result in tried if self._is_sure(result, verdict)}
+                cheap = self._cheap.results(entry for entry in block if not entry.error and entry.id not in found)
+                sure = {result.id: result for result in cheap if self._is_sure(result, verdict)}
                 self._routed += len(sure)
                 found |= sure
             rest = [entry for entry in block if entry.error or entry.id not in found]
@@ -59,7 +59,8 @@ class Escalation:
         covered = len(result.fields) <= verdict.cases_per_task
         return covered and bool(np.min(self._confidences(result)) >= verdict.threshold)
 
-    def _certify(self, pairs: list[Pair]) -> Verdict:
+    def _certify(self, pairs: list[Pair], tried: int) -> Verdict:
+        """The doubt is shared among the cheap models and versions that were `tried` on this scan."""
         cheap = [result for _main, result in pairs]
         self._version = next((result.model for result in reversed(cheap) if result.model), None)
         self._all_or_nothing = all(field.confidence is None for result in cheap for field in result.fields)
@@ -68,29 +69,35 @@ class Escalation:
         original = [first_copy.setdefault(digest(result.entry), task) == task for task, result in enumerate(cheap)]
         task = np.repeat(np.arange(len(pairs)), [len(result.fields) for result in cheap])
         fields = [both for main, other in pairs for both in zip(main.fields, other.fields, strict=True)]
+        warned, warned_too = (np.array([bool(both[side].warning) for both in fields], dtype=bool) for side in (0, 1))
+        self._missed = len(np.unique(task[warned & ~warned_too]))
         answers = Answers(
             confidence=np.array([value for result in cheap for value in self._confidences(result)], dtype=float),
             disagreed=np.array([differs(*both) for both in fields], dtype=bool),
             task=task,
             original=np.array(original, dtype=bool)[task],
-            guarded=np.array([bool(reference.warning) for reference, _answer in fields], dtype=bool),
-            missed=np.array(
-                [bool(reference.warning and not answer.warning) for reference, answer in fields], dtype=bool
-            ),
+            guarded=warned,
+            missed=warned & ~warned_too,
         )
         evidence = Evidence(answers, all_or_nothing=self._all_or_nothing, miss_budget=self._job.settings.miss_budget)
-        return evidence.verdict(self._promise)
+        return evidence.verdict(self._promise.sharing(1 / tried))
 
     def __str__(self) -> str:
         main, cheap, verdict = self._main.evaluator.name, self._cheap.evaluator.name, self._verdict
         budget, misses = f"{100 * self._promise.budget:g}%", f"{100 * self._job.settings.miss_budget:g}%"
-        seen = f"a sample of {self._sampled:,} entries, {self._warned:,} of them with a warning from {main}"
-        if verdict and verdict.threshold is not None:
+        seen = f"on a sample of {self._sampled:,} entries, {self._warned:,} of which {main} warned about"
+        if verdict.threshold is not None:
             sure = "" if self._all_or_nothing else f" at a confidence of {verdict.threshold:g} or more"
             return (
-                f"{cheap}: swap{sure}, on {seen}. At a level of {100 * self._promise.level:g}%, at most {budget} of the "
-                f"fields that it is sure of differ from {main}'s, and at most {misses} of the entries that {main} "
-                f"would warn about lose a warning. Of the other entries it answered {self._routed:,} and passed on "
-                f"{self._escalated:,}."
+                f"{cheap}: swap{sure}, {seen}. It is {100 * self._promise.level:g}% sure that at most {budget} of "
+                f"such answers differ, and that at most {misses} of the entries that {main} would warn about lose a "
+                f"warning. Of the other entries, {cheap} answered {self._routed:,} and passed on {self._escalated:,}."
             )
-        return f"{cheap}: {verdict and verdict.verdict}, on {seen}. {main} answered every entry."
+        if verdict.reason == "misses":
+            why = f"It may lose a warning in more than {misses} of such entries; on its own it did in {self._missed:,}."
+        else:
+            why = f"It may differ on more than {budget} of the fields, or be sure of too few."
+        enough = self._sampled * (1 + (verdict.more_cases or 0) / (verdict.cases or 1))
+        if self._sampled < enough < self._sampled + self._escalated:
+            why += f" About --sample {int(float(f'{enough:.2g}'))} might settle that."
+        return f"{cheap}: {verdict.verdict}, {seen}. {why} So {main} answered every entry."

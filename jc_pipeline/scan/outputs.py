@@ -35,7 +35,8 @@ def json_text(value: object) -> str:
 
 
 def _to_terminal(text: str) -> None:
-    sys.stdout.write(printable(text.replace("\r\n", "\n")))
+    erase_progress_bar = "\r\x1b[K"
+    sys.stdout.write(erase_progress_bar + printable(text.replace("\r\n", "\n")))
 
 
 @contextmanager
@@ -61,10 +62,11 @@ def write_rows(rows: Iterable[Row], write: Write, form: str, by_field: bool = Fa
         for row in rows:
             write(json_text(row) + "\n")
     elif form == "json":
-        write("[")
+        last = "["
         for place, row in enumerate(rows):
-            write((",\n" if place else "") + json_text(row))
-        write("]\n")
+            write(last + (",\n" if place else "\n"))
+            last = json_text(row)
+        write(f"{last}\n]\n")
     elif form == "yaml":
         _write_yaml(map(msgspec.to_builtins, rows), write)
     elif form == "csv":

@@ -1,7 +1,6 @@
 """The JSON lines that a scan printed, here or in jevotron, read back as results."""
 
 from collections.abc import Iterator
-from dataclasses import asdict
 from pathlib import Path
 
 import msgspec
@@ -72,5 +71,5 @@ def import_results(study: Study, path: Path, anomaly_label: str) -> Tally:
             tally.add(result)
             recorder.add(result)
             model = result.model
-        recorder.commit(asdict(tally) | {"model": model, "normal_label": NORMAL, "anomaly_label": anomaly_label})
+        recorder.commit(tally, model=model, normal_label=NORMAL, anomaly_label=anomaly_label)
     return tally

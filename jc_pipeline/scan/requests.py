@@ -1,5 +1,6 @@
 """What a model is asked about an entry: one choice question for each field."""
 
+from functools import lru_cache
 from typing import Any
 
 from jc_pipeline.questions import Question, Request
@@ -13,15 +14,20 @@ _QUESTION = (
 )
 
 
+@lru_cache(256)
+def question_names(fields: int) -> list[str]:
+    return [f"field_{place}" for place in range(fields)]
+
+
 class Asker:
     def __init__(self, config: Config) -> None:
         self.options = tuple(config.labels)
         self.descriptions = config.descriptions
         self.shared = {"guidance": config.guidance, "exemplars": config.exemplars}
 
-    def question(self, path: str, **particulars: Any) -> Question:
-        instructions = {"question": _QUESTION, "field_path": path, **particulars}
-        return Question("choice", instructions, self.options, self.descriptions)
+    def question(self) -> Question:
+        """What is asked of every field."""
+        return Question("choice", _QUESTION, self.options, self.descriptions)
 
     def state(self, data: Any) -> dict[str, Any]:
         """The entry comes last, so that a server can reuse its work on what stays the same."""
@@ -35,7 +41,13 @@ class Asker:
         return Request(self.shared, self._questions(entry, entry=entry.data))
 
     def _questions(self, about: Entry, /, **particulars: Any) -> dict[str, Question]:
+        options, descriptions = self.options, self.descriptions
         return {
-            f"field_{place}": self.question(path, field_value=value, **particulars)
-            for place, (path, value) in enumerate(about.values.items())
+            name: Question(
+                "choice",
+                {"question": _QUESTION, "field_path": path, "field_value": value, **particulars},
+                options,
+                descriptions,
+            )
+            for name, (path, value) in zip(question_names(len(about.values)), about.values.items(), strict=True)
         }

@@ -3,14 +3,17 @@
 from collections.abc import Sequence
 from datetime import UTC, datetime
 from functools import lru_cache
+from operator import attrgetter
 from typing import Any
 
 import msgspec
 
 from jc_pipeline.questions import Answer, Response, Usage
 from jc_pipeline.scan.config import Config
+from jc_pipeline.scan.requests import question_names
 from jc_pipeline.scan.selection import Entry
 
+_RANK = attrgetter("rank")
 _SHORTENED = "the model saw only part of the entry and guidance"
 
 
@@ -41,6 +44,7 @@ class Result(msgspec.Struct, gc=False):
     id: str
     source: str | None = None
     line: int | None = None
+    positional: bool = False
     label: str | None = None
     score: float | None = None
     confidence: float | None = None
@@ -62,7 +66,7 @@ class Result(msgspec.Struct, gc=False):
 
 
 def worst(fields: Sequence[FieldResult]) -> FieldResult:
-    return max(fields, key=lambda field: field.rank)
+    return max(fields, key=_RANK)
 
 
 def field_result(path: str, value: Any, answer: Answer, config: Config) -> FieldResult:
@@ -85,17 +89,17 @@ def unread(entry: Entry) -> Result:
 
 
 def result_of(entry: Entry, response: Response, key: str, config: Config) -> Result:
-    answers = response.answers
-    fields = [
-        field_result(path, value, answers[f"field_{place}"], config)
-        for place, (path, value) in enumerate(entry.values.items())
-    ]
+    fields, error, held_back = [], None, _SHORTENED if response.shortened else None
+    for name, (path, value) in zip(question_names(len(entry.values)), entry.values.items(), strict=True):
+        answer = response.answers[name]
+        fields.append(field_result(path, value, answer, config))
+        error, held_back = error or answer.error, held_back or answer.held_back
     top = worst(fields)
-    error = next((field.error for field in fields if field.label is None), None)
     return Result(
         entry.id,
         entry.source,
         entry.line,
+        entry.positional,
         top.label,
         top.score,
         top.confidence,
@@ -109,5 +113,5 @@ def result_of(entry: Entry, response: Response, key: str, config: Config) -> Res
         response.usage,
         entry.data,
         error,
-        _SHORTENED if response.shortened else next((a.held_back for a in answers.values() if a.held_back), None),
+        held_back,
     )

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from contextlib import ExitStack
-from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -60,9 +59,14 @@ class Run:
             if not (self.tally.entries or self.tally.failed):
                 note(f"{job.path} has no entries.")
             self._conclude()
-            labels = {"normal_label": config.normal_label, "anomaly_label": config.anomaly_label}
-            about = {"model": self._assessors[0].evaluator.name, "threshold": config.threshold}
-            recorder.commit(asdict(self.tally) | labels | about | {"escalation": self._escalation})
+            recorder.commit(
+                self.tally,
+                model=self._assessors[0].evaluator.name,
+                threshold=config.threshold,
+                normal_label=config.normal_label,
+                anomaly_label=config.anomaly_label,
+                escalation=self._escalation,
+            )
 
     def _begin(self, stack: ExitStack) -> Iterator[Result]:
         job = self.job

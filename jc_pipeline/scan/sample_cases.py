@@ -3,11 +3,11 @@
 from typing import Any
 
 from jc_pipeline.questions import Answer, state_to_columns
-from jc_pipeline.runs.answer_store import answer_columns
 from jc_pipeline.scan.assessor import Assessor
 from jc_pipeline.scan.findings import part_of
 from jc_pipeline.scan.outputs import json_text
 from jc_pipeline.scan.results import FieldResult, Result
+from jc_pipeline.study.answer_rows import answer_columns
 from jc_pipeline.study.digest import digest
 from jc_pipeline.study.folder import Study
 from jc_pipeline.study.schemas.answers import ANSWERS, CHECKPOINTS
@@ -21,8 +21,11 @@ def differs(reference: FieldResult, answer: FieldResult) -> bool:
     return (reference.label, reference.warning) != (answer.label, answer.warning)
 
 
-def write_sample(study: Study, scan: str, pairs: list[Pair], cheap: Assessor, miss_budget: float) -> None:
-    """All the fields are one choice, so that their warnings are pooled. An entry is a task, and a field a slice."""
+def write_sample(study: Study, scan: str, pairs: list[Pair], cheap: Assessor, miss_budget: float) -> int:
+    """All the fields are one choice, so that their warnings are pooled. An entry is a task, and a field a slice.
+
+    Returns how many cheap models and versions have been tried.
+    """
     choice_id, model, part = f"scan:{scan}", cheap.evaluator.name, part_of(scan)
     cases, answers = [], []
     for main, other in pairs:
@@ -33,14 +36,14 @@ def write_sample(study: Study, scan: str, pairs: list[Pair], cheap: Assessor, mi
             about = {"model": model, "model_version": other.model, "differs": differs(reference, answer)}
             given = Answer(answer.label, answer.probabilities, answer.error, other.held_back)
             answers.append(ids | about | answer_columns(given, other.usage, len(other.fields)))
-    question = cheap.asker.question("the field that the state names")
+    question = cheap.asker.question()
     choice = {
         "choice_id": choice_id,
         "origin": "scan",
         "site": scan,
         "field": "label",
         "type": question.type,
-        "question": question.instructions["question"],
+        "question": question.instructions,
         "definition": json_text(question),
         "options": list(question.options),
         "options_from": "schema",
@@ -58,6 +61,7 @@ def write_sample(study: Study, scan: str, pairs: list[Pair], cheap: Assessor, mi
         checkpoints = [row | {"current": (row["model"], row["model_version"]) == (model, version)} for row in tried]
         for table, rows in ((CASES, cases), (ANSWERS, answers), (CHECKPOINTS, checkpoints), (CHOICES, [choice])):
             study.tables.write(table, frame_of(table, rows), part)
+    return len(checkpoints)
 
 
 def _case(result: Result, field: FieldResult) -> dict[str, Any]:

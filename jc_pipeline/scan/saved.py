@@ -24,7 +24,10 @@ def save_scan(run: Run) -> None:
         for name, path in paths.items()
     }
     saved |= {key: name_in(saved[key]) for key in ("model", "cheap") if key in saved}
-    if study.settings.scans.get(run.name) != ScanSettings(**saved):
+    earlier = study.settings.scans.get(run.name)
+    if earlier and earlier.path != saved["path"]:
+        note(f"This replaces the scan of {earlier.path}. To keep both, give one a --name.")
+    if earlier != ScanSettings(**saved):
         with study.editing_settings() as document:
             document["scans"] = document.get("scans") or {}
             document["scans"][run.name] = saved

@@ -15,7 +15,11 @@ PEER = "jevotron==0.1.0"
 OPTIONS = ("--id-column", "ident", "--guidance", "Check airport locations.")
 
 # jevotron has no option for another endpoint.
-_POINTED = "import sys, jevotron.cli, jevotron.client; jevotron.client.ENDPOINT = sys.argv.pop(1); sys.exit(jevotron.cli.main())"
+_POINTED = """
+import sys, jevotron.cli, jevotron.client
+jevotron.client.ENDPOINT = sys.argv.pop(1)
+sys.exit(jevotron.cli.main())
+"""
 
 
 def write_table(path, rows):

@@ -31,7 +31,8 @@ def test_warnings_are_new_resolved_or_persistent(jcp, stub, model, people):
 def test_without_ids_moved_rows_are_not_news(jcp, model, people):
     header, *rows = PEOPLE.splitlines()
     later = write(people.with_name("later.csv"), "\n".join([header, *reversed(rows)]))
-    summary = lines(jcp("compare", people, later, *model, "--fail-on", "new-warning").stdout)[0]
+    jcp("scan", people, *model, "-o", "old.jsonl")
+    summary = lines(jcp("compare", "old.jsonl", later, *model, "--fail-on", "new-warning").stdout)[0]
     assert summary["warnings"] == {"new": 0, "resolved": 0, "persistent": 3, "unknown": 0}
 
 

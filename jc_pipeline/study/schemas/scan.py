@@ -44,10 +44,8 @@ SCANS = Table(
         "normal_label": ("text", "The label of a sound field."),
         "anomaly_label": ("text", "The label that is scored."),
         "entries": ("int", "Entries that were answered in full."),
-        "cached": ("int", "Those that needed no request."),
         "warnings": ("int", "Entries with a warning."),
         "failed": ("int", "Entries that were not read or not answered. Above zero, the scan is incomplete."),
-        "cost_usd": ("float", "What this run's new requests cost."),
         "escalation": ("text", "What was shown about the cheap model, in words."),
     },
 )

@@ -1,0 +1,68 @@
+"""Synthetic rows: 4% have an error, so a model that never warns agrees on 98% of the fields."""
+
+import pytest
+
+from jc_pipeline.study.folder import Study
+from jc_pipeline.study.schemas.choices import CASES
+from jc_pipeline.study.schemas.scan import SCANS
+from jc_pipeline.study.schemas.verdicts import VERDICTS
+from jc_pipeline.verdicts.engine import compute_verdicts
+from jc_pipeline_tests.scan.judges import write
+
+ROWS, SAMPLE = 2000, 1200
+CHEAP = """
+def evaluate(request):
+    answers = {}
+    for name, question in request["questions"].items():
+        value = question["instructions"]["field_value"]
+        score = %s
+        answers[name] = {"type": "choice", "probabilities": {"NORMAL": 1 - score, "ANOMALY": score}}
+    return {"model": "cheap-1", "answers": answers}
+"""
+UNSURE_OF_SUBTLE = '0.4 if "subtle" in value else 0.99 if "BAD" in value else 0.01'
+BLIND_TO_SUBTLE = '0.99 if "BAD" in value and "subtle" not in value else 0.01'
+
+
+def city(number):
+    return "subtle BAD" if number % 75 == 0 else "BAD" if number % 25 == 0 else "Oslo"
+
+
+@pytest.fixture
+def escalate(scan, study, tmp_path):
+    table = write(tmp_path / "a.csv", "n,city\n" + "".join(f"{number},{city(number)}\n" for number in range(ROWS)))
+
+    def run(score, sample=SAMPLE):
+        cheap = write(tmp_path / "cheap.py", CHEAP % score)
+        results = scan(table, id_column="n", cheap=f"cheap={cheap}", sample=sample)
+        assert [result.warning for result in results] == ["BAD" in city(number) for number in range(ROWS)]
+        compute_verdicts(Study.open(study.root))
+        return results, study.tables.read(VERDICTS).row(named=True), study.tables.read(SCANS)["escalation"].item()
+
+    return run
+
+
+def test_a_certified_model_answers_what_it_is_sure_of(escalate, client, study):
+    results, verdict, account = escalate(UNSURE_OF_SUBTLE)
+    assert (verdict["verdict"], verdict["threshold"], verdict["tasks"]) == ("swap", 0.99, SAMPLE)
+    assert account.startswith("cheap: swap at a confidence of 0.99")
+    sampled = {task.rpartition(":")[2] for task in study.tables.read(CASES)["task_id"]}
+    assert 500 < sum(int(number) >= ROWS / 2 for number in sampled) < 700
+    unsure = {str(number) for number in range(0, ROWS, 75)}
+    assert {result.id for result in results if result.model.startswith("client-1")} == sampled | unsure
+    assert len(client.requests) == len(sampled | unsure)
+
+
+@pytest.mark.parametrize("score", ["0.01", BLIND_TO_SUBTLE])
+def test_agreement_does_not_excuse_missed_warnings(escalate, client, score):
+    _results, verdict, account = escalate(score)
+    assert verdict["agreement"] > 0.97
+    assert verdict["verdict"] != "swap"
+    assert "lose a warning" in account
+    assert "--sample" not in account
+    assert len(client.requests) == ROWS
+
+
+def test_a_sample_with_few_warnings_proves_nothing(escalate, client):
+    _results, verdict, account = escalate(UNSURE_OF_SUBTLE, sample=300)
+    assert (verdict["verdict"], len(client.requests)) == ("not proven", ROWS)
+    assert "--sample" in account
