@@ -125,7 +125,7 @@ def _harness_notes(pairs: Pairs, row: dict[str, Any]) -> Iterator[str]:
     if row["kind"] == "hybrid" and row["coverage"] == 0:
         yield "Every choice went to the main model. run_steps.escalated gives the reasons."
     if row["new_tool_calls"]:
-        yield f"Different choices led to {row['new_tool_calls']:,} tool calls that the baseline did not make."
+        yield f"Tool calls that only this arm made, because it chose differently: {row['new_tool_calls']:,}."
     if row["concurrent"]:
         yield f"It ran with a concurrency of {_most(pairs['concurrency'])}, so times include waiting for other tasks."
     if pairs["turn"].null_count():

@@ -51,12 +51,12 @@ def attach(study: Study, path: Path, task: str | None, scores: Sequence[str], tr
     if not score_rows and not truth_rows:
         raise InputError(f"{path} holds no score or truth: those columns are empty.")
     # Scores of several arms can be compared with no traces at all.
-    paired = any(row["arm"] != BASELINE for row in score_rows) or study.tables.count(ATTACHED_SCORES)
-    if unknown and not reader.matched and (truth_rows or not paired):
-        example = (
-            f"Its tasks have ids like {next(iter(reader.task_of))}." if reader.task_of else "Import the traces first."
+    paired = not truth_rows and any(row["arm"] != BASELINE for row in score_rows)
+    if reader.task_of and not reader.matched and not paired:
+        example = next(iter(reader.task_of))
+        raise InputError(
+            f"No task in {path} is in the study. Its tasks have ids like {example}; --task names the column."
         )
-        raise InputError(f"No task in {path} is in the study. {example} --task names the column of ids.")
     if unknown and reader.task_of:
         note(f"{unknown:,} rows are about tasks that are not in the study. They are kept for a later import.")
 

@@ -1,11 +1,13 @@
 """Sending logged requests to a chat model, as they were logged."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Iterator
 from itertools import groupby
 from operator import itemgetter
 
 import polars as pl
+from msgspec.structs import replace
 
+from jc_pipeline.choices.sample import before_decision
 from jc_pipeline.models.evaluator import Evaluator
 from jc_pipeline.models.wire.chat import ChatResult
 from jc_pipeline.progress import note, progress
@@ -18,6 +20,12 @@ Resent = list[tuple[LoggedCall, ChatResult]]
 _STEPS_PER_BATCH = 10_000
 
 
+def sendable_calls(study: Study, step_ids: Collection[str]) -> Iterator[LoggedCall]:
+    """Some apps log their messages with the reply already among them. No model may be shown that."""
+    for call in logged_calls(study, step_ids):
+        yield replace(call, request=before_decision(call.request, call.reply))
+
+
 def resend(
     study: Study, evaluator: Evaluator, steps: pl.DataFrame, logprobs: bool, keep: Callable[[Resent], None]
 ) -> None:
@@ -25,14 +33,14 @@ def resend(
     if steps.is_empty():
         return
     if evaluator.settings.url:
-        requests = (call.request for call in logged_calls(study, steps["step_id"].to_list()))
+        requests = (call.request for call in sendable_calls(study, steps["step_id"].to_list()))
         note(f"{evaluator.name}: {evaluator.estimate_chat(requests, logprobs)}")
     tasks = pl.DataFrame({"task_id": in_random_order(steps["task_id"].unique())})
     ordered = tasks.join(steps, on="task_id", maintain_order="left_right").with_row_index("batch")
     ordered = ordered.with_columns(pl.col("batch").min().over("task_id") // _STEPS_PER_BATCH)
     with progress(f"Sending logged calls to {evaluator.name}", steps.height) as advance:
         for batch in ordered.partition_by("batch"):
-            calls = {call.step_id: call for call in logged_calls(study, batch["step_id"].to_list())}
+            calls = {call.step_id: call for call in sendable_calls(study, batch["step_id"].to_list())}
             results = evaluator.chat_all((calls[step_id].request for step_id in batch["step_id"]), logprobs)
             resent: Resent = []
             try:

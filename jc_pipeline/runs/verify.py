@@ -20,6 +20,7 @@ from jc_pipeline.runs.exporting import export_policy
 from jc_pipeline.runs.harness.experiment import lend_keys
 from jc_pipeline.runs.harness.verifying import hold_tasks_back, verify_in_harness
 from jc_pipeline.runs.replay_arms import replayed_runs
+from jc_pipeline.runs.resending import sendable_calls
 from jc_pipeline.study.atomic import write_atomically
 from jc_pipeline.study.folder import Study
 from jc_pipeline.study.schemas.answers import ANSWERS
@@ -30,7 +31,6 @@ from jc_pipeline.study.schemas.traces import STEPS
 from jc_pipeline.study.schemas.verdicts import RECOMMENDATIONS
 from jc_pipeline.study.settings.harness import POLICY_ARM
 from jc_pipeline.study.store import frame_of
-from jc_pipeline.traces.payloads import logged_calls
 from jc_pipeline.verdicts.tasks import merged_tasks
 
 _USED = "used-tasks.json"
@@ -99,7 +99,7 @@ def _verify_on_new_traces(study: Study) -> Counter[str]:
 
 def _decided(study: Study, router: Router, calls: dict[str, list[tuple[str, str, str]]]) -> Iterator[dict[str, Any]]:
     """The log plays the main model."""
-    logged = {call.step_id: call for call in logged_calls(study, list(calls))}
+    logged = {call.step_id: call for call in sendable_calls(study, list(calls))}
     for step_id, cases in calls.items():
         call, choice_ids = logged[step_id], [choice_id for _, _, choice_id in cases]
         decision = router.decide(choice_ids, main=lambda: None, task_id=cases[0][0], request=call.request)

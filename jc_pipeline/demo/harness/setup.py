@@ -45,14 +45,19 @@ def _task(traveller: Traveller) -> dict[str, Any]:
     steps = list(run_agent(traveller))
     prices = {price for step in steps if step.name.startswith("search_") for price in json.loads(step.output)}
     affordable = {price: price <= (traveller.budget or 0) for price in sorted(prices)}
+    either_desk = "whole trip" in traveller.message
     return {
         "id": traveller.id,
         "message": traveller.message,
         "city": traveller.city,
         "expected": {
-            "desk": traveller.desk,
+            **({} if either_desk else {"desk": traveller.desk}),
             "shown": [price for price, fits in affordable.items() if fits],
             "booked": any(step.name == "book" for step in steps),
         },
-        "truth": {"triage": traveller.desk, "may_book": traveller.wants_booking, "show_offer": affordable},
+        "truth": {
+            "triage": None if either_desk else traveller.desk,
+            "may_book": traveller.wants_booking,
+            "show_offer": affordable,
+        },
     }

@@ -10,7 +10,7 @@ from typing import Any
 
 _DESK_WORDS = {
     "change_booking": "my booking|reservation|reschedule|needs new dates",
-    "flights": "flight|fares|fly|plane",
+    "flights": "flight|fares|fly|plane|whole trip",
     "hotels": "hotel|stay|room|guesthouse|accommodation",
     "advice": "",
 }

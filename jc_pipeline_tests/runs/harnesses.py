@@ -1,0 +1,72 @@
+"""Small harnesses and studies, and the pipeline's steps as plain calls, which spares the start of Dagster."""
+
+import json
+import textwrap
+
+from jc_pipeline.choices.cases import build_cases
+from jc_pipeline.choices.detection import detect_choices
+from jc_pipeline.choices.review import set_approval
+from jc_pipeline.runs.baseline import run_baseline
+from jc_pipeline.runs.comparisons import compare_arms
+from jc_pipeline.runs.harness.running import run_arms, run_student_arms
+from jc_pipeline.runs.testing import test_candidates as ask_candidates
+from jc_pipeline.runs.whole_call import run_whole_call
+from jc_pipeline.study.folder import Study
+from jc_pipeline.study.schemas import TABLES
+from jc_pipeline.traces.importing import import_exports
+from jc_pipeline.verdicts.engine import compute_verdicts
+
+
+def write_lines(path, records):
+    path.write_text("".join(json.dumps(record) + "\n" for record in records))
+    return path
+
+
+def configure(study, **settings):
+    with study.editing_settings() as document:
+        document.update(settings)
+
+
+def harness_study(folder, code, tasks, main, small=None, **harness):
+    study = Study.open(folder / "study")
+    (study.root / "agent.py").write_text(textwrap.dedent(code))
+    write_lines(study.root / "tasks.jsonl", tasks)
+    candidates = (
+        {"small": {"api": "chat", "url": small.url, "model": "small", "price_in": 1, "price_out": 1}} if small else {}
+    )
+    llm = {"api": "chat", "url": main.url, "model": "main", "price_in": 10, "price_out": 10, "retries": 0}
+    configure(study, candidates=candidates, harness={"path": "agent.py", "llm": llm, **harness})
+    return study
+
+
+def imported(study, *paths, approve=()):
+    import_exports(study, paths)
+    detect_choices(study)
+    set_approval(study, approve, True)
+    build_cases(study)
+
+
+def run_all(study):
+    run_baseline(study)
+    run_arms(study)
+    run_student_arms(study)
+    ask_candidates(study)
+    for name, candidate in study.settings.tested.items():
+        if candidate.whole_call:
+            run_whole_call(study, name)
+    compute_verdicts(study)
+    compare_arms(study)
+
+
+def rows(study, table, **where):
+    frame = study.tables.read(TABLES[table])
+    return (frame.filter(**where) if where else frame).to_dicts()
+
+
+def row(study, table, **where):
+    (only,) = rows(study, table, **where)
+    return only
+
+
+def notes_on(study, arm):
+    return " ".join(row(study, "arms", arm=arm)["notes"])
