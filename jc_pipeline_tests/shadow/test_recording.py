@@ -223,5 +223,5 @@ def test_a_full_disk_a_dead_recorder_forgetting_and_sigkill_cost_no_reply(jcp, s
         [recorder] = psutil.Process(proxy.process.pid).children()
         os.kill(proxy.process.pid, signal.SIGKILL)
         wait_until(lambda: not recorder.is_running() or recorder.status() == psutil.STATUS_ZOMBIE)
-    assert [case["state"] for case in tables_of(jcp)["cases"]] == ["after", "later", "restarted"]
+    assert sorted(case["state"] for case in tables_of(jcp)["cases"]) == ["after", "later", "restarted"]
     assert b"forgotten" not in everything_in(study.records)

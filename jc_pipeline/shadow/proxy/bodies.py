@@ -1,5 +1,6 @@
 """Reading our own copy of a body. What the app and the upstream exchange is never touched."""
 
+import base64
 import email.parser
 import email.policy
 import zlib
@@ -46,11 +47,24 @@ def json_object(content: bytes) -> dict[str, Any]:
 
 
 def document_of(body: Body, most: int = MAX_BODY_BYTES) -> dict[str, Any]:
-    """The JSON in a body. Of a multipart body, that is its first part."""
     content = decompressed(body, most)
-    if body.media_type.lower().startswith("multipart/"):
-        head = f"Content-Type: {body.media_type}\r\n\r\n".encode()
-        first = next(email.parser.BytesParser(policy=email.policy.HTTP).parsebytes(head + content).iter_parts(), None)
-        part = first.get_payload(decode=True) if first is not None else None
-        content = part if isinstance(part, bytes) else b""
-    return json_object(content)
+    return (
+        _multipart(body.media_type, content)
+        if body.media_type.lower().startswith("multipart/")
+        else json_object(content)
+    )
+
+
+def _multipart(media_type: str, content: bytes) -> dict[str, Any]:
+    """System One's form: the request first, then the images that its assets name."""
+    head = f"Content-Type: {media_type}\r\n\r\n".encode()
+    form = email.parser.BytesParser(policy=email.policy.HTTP).parsebytes(head + content)
+    parts: dict[Any, Any] = {
+        part.get_param("name", header="Content-Disposition"): part.get_payload(decode=True)
+        for part in form.iter_parts()
+    }
+    document = json_object(next(iter(parts.values()), b""))
+    for asset in (document.get("assets") or {}).values():
+        if asset.get("part") in parts:
+            asset["data_base64"] = base64.b64encode(parts[asset["part"]]).decode()
+    return document

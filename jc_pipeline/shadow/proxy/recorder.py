@@ -124,7 +124,7 @@ class Recorder:
                         record.fingerprint = self._fingerprint(request.state, request.images)
                     record.replies |= dict.fromkeys(counts.candidates, Reply(error=DROPPED))
                     records.append(_encode(record))
-                    pending.append(Pending(record_id, request, len(records[-1]) + len(exchange.request.content)))
+                    pending.append(Pending(record_id, request, len(_encode(request))))
             except NOT_UNDERSTOOD:
                 counts.not_understood += 1
         counts.upstream_failures += len(failures)

@@ -1,0 +1,129 @@
+"""From recorded traffic to a certified candidate, and from its policy to local answers. The models are stand-ins."""
+
+import json
+
+import openai
+import pytest
+from typesafe_sdk import TypeSafeClient
+
+from jc_pipeline_tests.commands import Jcp, wait_until
+from jc_pipeline_tests.shadow.proxying import TEAM, URGENT, decision, lines_in, shadowing
+from jc_pipeline_tests.shadow.recorded import record, team, write_lines
+from jc_pipeline_tests.stub_server import Stub
+
+PLAIN = {"type": "choice", "instructions": "Which team?", "criteria": {"billing": None, "shipping": None}}
+
+
+def sure_of_even_tickets(state, _question):
+    number = json.loads(state)["ticket"] if isinstance(state, str) else state["ticket"]
+    return ("shipping", 0.55) if number % 2 else ("billing", 0.99)
+
+
+def asked(stub):
+    return [body["state"]["ticket"] for body in stub.bodies if "ticket" in body["state"]]
+
+
+@pytest.fixture(scope="module")
+def kev():
+    with Stub(sure_of_even_tickets, version="kev-2") as stub:
+        yield stub
+
+
+@pytest.fixture(scope="module")
+def home(tmp_path_factory, kev):
+    jcp = Jcp(tmp_path_factory.mktemp("replay"))
+    lines = [
+        record(number, {"team": team(0.9)}, {"team": team(0.1)}, questions={"team": PLAIN}) for number in range(500)
+    ]
+    kev.fault = lambda _number, body: 400 if body["state"] == {"ticket": 7} else None
+    jcp(
+        "replay", write_lines(jcp.folder / "day.jsonl", lines), "--candidate", f"kev={kev.url}", "--config", config(jcp)
+    )
+    kev.fault = lambda *_: None
+    jcp.first_asked = asked(kev)
+    jcp("replay")
+    jcp.asked_again = asked(kev)[len(jcp.first_asked) :]
+    jcp("export")
+    return jcp
+
+
+def config(jcp):
+    """Its star is on a port where nothing listens, so a call to it would fail the run."""
+    path = jcp.folder / "stuntdouble.json"
+    path.write_text(json.dumps({"star": {"url": "http://127.0.0.1:9", "pricePerMillionInput": 2}}))
+    return path
+
+
+def test_a_replay_judges_the_new_checkpoint_and_resumes_with_what_failed(home):
+    assert (sorted(home.first_asked), home.asked_again) == (list(range(500)), [7])
+    [verdict] = home.sql("SELECT model_version, verdict, coverage FROM verdicts")
+    assert verdict == {"model_version": "kev-2", "verdict": "swap", "coverage": 0.5}
+    versions = home.sql("SELECT agreement FROM performance WHERE model = 'kev' ORDER BY model_version")
+    assert versions == [{"agreement": 0}, {"agreement": 0.5}]
+
+
+def test_there_must_be_something_to_replay(jcp):
+    assert "no records" in jcp("replay", code=2).stderr
+    assert "does not exist" in jcp("replay", "absent.jsonl", code=2).stderr
+
+
+def test_without_the_flag_nothing_is_answered_locally(home):
+    with Stub() as upstream, shadowing(home, "--upstream", upstream.url) as proxy:
+        assert proxy.post(decision({"ticket": 2}, team=PLAIN)).getheader("X-Jcp-Routed") is None
+    assert upstream.calls == 1
+
+
+def test_certified_questions_are_answered_locally_in_the_upstreams_format(home, kev, jcp):
+    def routed(body):
+        reply = proxy.post(body)
+        assert json.loads(reply.content)["model"] == ("kev-2" if reply.getheader("X-Jcp-Routed") else "jev-1.13.0")
+        return reply.getheader("X-Jcp-Routed")
+
+    route = ("--route", home.study / "policy", "--audit-rate", 0)
+    with (
+        Stub(version="jev-1.13.0") as upstream,
+        shadowing(jcp, "--upstream", upstream.url, *route, "--route-timeout", 3) as proxy,
+    ):
+        reply = TypeSafeClient(base_url=proxy.url, api_key="k").system_one(
+            state={"ticket": 2}, questions={"team": PLAIN}
+        )
+        assert (reply.answers["team"].choice, reply.answers["team"].confidence) == ("billing", pytest.approx(0.98))
+        assert reply.request_id
+        question = {**PLAIN, "name": "team", "choices": [{"value": option} for option in PLAIN["criteria"]]}
+        client = openai.OpenAI(base_url=f"{proxy.url}/v1", api_key="k", _strict_response_validation=True)
+        assert (
+            client.decisions.create(model="m", input='{"ticket": 4}', questions=[question]).answers[0].choice
+            == "billing"
+        )
+        assert upstream.calls == 0
+
+        assert routed(decision({"ticket": 6}, team=PLAIN)) == "kev"
+        assert routed(decision({"ticket": 7}, team=PLAIN)) is None
+        assert routed(decision({"ticket": 6}, team=TEAM)) is None
+        assert routed(decision({"ticket": 6}, team=PLAIN, urgent=URGENT)) is None
+        for name, value in (("version", "kev-3"), ("fault", lambda *_: "hang")):
+            with pytest.MonkeyPatch.context() as changed:
+                changed.setattr(kev, name, value)
+                assert routed(decision({"ticket": 8}, team=PLAIN)) is None
+        counts = proxy.stop()
+    assert (counts["routed"], counts["escalated"], counts["recorded"]) == (3, 1, 4)
+
+
+def test_the_audit_stops_routing_after_a_drift_and_a_restart_remembers(home, jcp):
+    def routed(number):
+        return proxy.post(decision({"ticket": 2 * number}, team=PLAIN)).getheader("X-Jcp-Routed")
+
+    tickets = iter(range(10_000))
+    options = ("--route", home.study / "policy", "--audit-rate", 0.5)
+    with Stub(lambda *_: "billing") as upstream:
+        with shadowing(jcp, "--upstream", upstream.url, *options) as proxy:
+            local = sum(bool(routed(next(tickets))) for _ in range(100))
+            assert 20 < local == 100 - upstream.calls < 80
+            assert proxy.settled()["switched_off"] == []
+            assert len(lines_in(jcp.study / "records")) == upstream.calls
+            upstream.answer = lambda *_: "shipping"
+            wait_until(lambda: not routed(next(tickets)) and proxy.health()["switched_off"], interval=0.01)
+            assert not any(routed(next(tickets)) for _ in range(30))
+            assert len(proxy.stop()["switched_off"]) == 1
+        with shadowing(jcp, "--upstream", upstream.url, *options) as proxy:
+            assert not any(routed(next(tickets)) for _ in range(30))
