@@ -43,7 +43,7 @@ def _swap(verdict: Row) -> str:
     base = "those" if verdict["budget_of"] == "routed" else "all cases"
     text = (
         f"{verdict['model']} can take {percent(verdict['coverage'], 0)} of cases, {where}. "
-        f"With {percent(verdict['level'])} confidence, at most {percent(verdict['budget'])} of {base} "
+        f"It is {percent(verdict['level'])} sure that at most {percent(verdict['budget'])} of {base} "
         "will differ from the main model."
     )
     if verdict["cases_per_task"] > 1:
@@ -58,7 +58,9 @@ def _swap(verdict: Row) -> str:
 def next_step(verdict: Row, choice: Row, is_student: bool) -> str:
     if verdict["verdict"] == "swap":
         if verdict["calls_saved"] != 0:
-            return "Adopt it with `jcp export`."
+            guarded = not choice.get("writes") or verdict["never_route"]
+            caution = "" if guarded else " It may trigger a write: consider `never_route` in choices.yaml first."
+            return f"Adopt it with `jcp export`.{caution}"
         return (
             "If the rest of the reply is unused, say so in choices.yaml; if it holds other choices, approve them. "
             "Otherwise test a chat model with `whole_call: true`."

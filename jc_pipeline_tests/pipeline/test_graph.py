@@ -1,0 +1,105 @@
+import os
+import shutil
+import subprocess
+import sys
+
+import dagster as dg
+import pytest
+
+from jc_pipeline.pipeline import sensors
+from jc_pipeline.pipeline.freshness import TEST
+from jc_pipeline.pipeline.graph import definitions_for
+from jc_pipeline.pipeline.instance import prepared_home
+from jc_pipeline.pipeline.jobs import all_partitions
+from jc_pipeline.pipeline.partitions import BUCKETS, keys_by_task
+from jc_pipeline.study.folder import Study
+from jc_pipeline.study.schemas.verdicts import PERFORMANCE, VERDICTS
+
+
+class Graph:
+    def __init__(self, root):
+        self.study = Study.open(root)
+        self.defs = definitions_for(str(root))
+        self.instance = dg.DagsterInstance.from_config(str(prepared_home(self.study)))
+
+    def run(self, job, assets=None, **arguments):
+        selection = assets and [dg.AssetKey(name) for name in assets]
+        job = self.defs.resolve_job_def(job)
+        return job.execute_in_process(instance=self.instance, asset_selection=selection, **arguments)
+
+    def tick(self, sensor):
+        context = dg.build_sensor_context(instance=self.instance, definitions=self.defs, resources=self.defs.resources)
+        return sensor(context)
+
+    def follow(self, sensor):
+        request = self.tick(sensor)
+        return self.run(sensor.job_name, run_config=request.run_config, tags=request.tags)
+
+
+@pytest.fixture
+def graph(imported):
+    return Graph(imported.study)
+
+
+def test_definitions_load_with_no_study_and_no_key(tmp_path):
+    script = "import dagster as dg; from jc_pipeline.definitions import defs; dg.Definitions.validate_loadable(defs)"
+    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, env={**os.environ, "JCP_STUDY": "new"}, check=True)
+    assert not list(tmp_path.iterdir())
+
+
+def test_no_route_reaches_a_model_without_approval(graph, imported, stub):
+    tags = all_partitions(graph.study, graph.instance)
+    waiting = graph.run(TEST, tags=tags)
+    assert waiting.success
+    assert not waiting.get_asset_materialization_events()
+    assert isinstance(graph.tick(sensors.approved_choices), dg.SkipReason)
+
+    # The cases are left over from an approval that is then withdrawn by editing the file.
+    graph.run("approve_choices", run_config={"ops": {"approval": {"config": {"approve": ["all"]}}}})
+    graph.run(TEST, ["cases"])
+    review = graph.study.choices_file
+    assert review.read_text().count("approve: true") == 2
+    review.write_text(review.read_text().replace("approve: true", "approve: false"))
+    assert graph.run(TEST, ["students", "baseline_runs", "test_runs"], tags=tags).success
+    assert stub.calls == 0
+
+
+def test_sensors_run_what_is_approved_one_task_again_and_a_new_checkpoint(graph, imported, stub):
+    imported("approve", "router")
+    result = graph.follow(sensors.approved_choices)
+    assert all(check.passed for check in result.get_asset_check_evaluations())
+    assert len(graph.instance.get_materialized_partitions(dg.AssetKey("test_runs"))) == 150
+    assert result.asset_materializations_for_node("cases")[0].metadata["dagster/row_count"].value == 150
+    assert graph.study.tables.read(VERDICTS).select("verdict", "looks").rows() == [("swap", "many")]
+    assert isinstance(graph.tick(sensors.approved_choices), dg.SkipReason)
+    assert isinstance(graph.tick(sensors.new_checkpoints), dg.SkipReason)
+
+    graph.run(TEST, ["test_runs"], partition_key="t42")
+    assert stub.calls == 151
+    assert "Ticket 42:" in stub.bodies[-1]["state"]
+
+    stub.version, stub.answer = "stub-2", lambda _state, _question: "billing"
+    retest = graph.follow(sensors.new_checkpoints)
+    assert not retest.asset_materializations_for_node("baseline_runs")
+    assert graph.study.tables.read(VERDICTS).select("model_version", "verdict").rows() == [("stub-2", "keep")]
+    assert set(graph.study.tables.read(PERFORMANCE)["model_version"]) == {"stub-1", "stub-2"}
+
+
+def test_sensors_leave_a_copied_study_alone(imported, stub):
+    imported("approve", "--all")
+    copy = Graph(shutil.copytree(imported.study, imported.folder / "received"))
+    for sensor in (sensors.approved_choices, sensors.new_checkpoints, sensors.new_exports):
+        assert "copied from elsewhere" in copy.tick(sensor).skip_message
+    assert stub.calls == 0
+
+
+def test_any_task_id_gets_a_partition_key_of_its_own():
+    ids = ["t1", "a...b", "a|b", "a\nb", "a b", "a_b", "x" * 500, "", "[1,2]", "旅"]
+    keys = keys_by_task(ids, most=100)
+    assert len(set(keys.values())) == len(ids)
+    assert keys["t1"] == "t1"
+    dg.StaticPartitionsDefinition(list(keys.values()))  # refuses reserved characters
+
+    many = keys_by_task([f"t{number}" for number in range(2000)], most=1000)
+    assert len(set(many.values())) == BUCKETS
+    assert keys_by_task(["t5", "t6"], most=1)["t5"] == many["t5"]

@@ -1,0 +1,48 @@
+"""The real web server and daemon."""
+
+import json
+import urllib.request
+from contextlib import suppress
+
+import psutil
+
+from jc_pipeline_tests.call_logs import STUDENT, write_log, write_settings
+from jc_pipeline_tests.commands import free_port, wait_until
+
+
+def graphql(port, query):
+    request = urllib.request.Request(
+        f"http://127.0.0.1:{port}/graphql", json.dumps({"query": query}).encode(), {"Content-Type": "application/json"}
+    )
+    with suppress(OSError), urllib.request.urlopen(request, timeout=60) as reply:
+        return json.load(reply).get("data")
+
+
+def test_a_dropped_file_and_an_edited_approval_lead_to_a_report(jcp, browser):
+    write_settings(jcp.study, candidates=STUDENT, task_partitions=0)
+    port, review = free_port(), jcp.study / "choices.yaml"
+    server = jcp.start("ui", "--port", port)
+    try:
+        wait_until(lambda: (graphql(port, "{assetNodes{id}}") or {}).get("assetNodes"), 300, 1)
+        family = psutil.Process(server.pid).children(recursive=True)
+        listening = [each for process in family for each in process.net_connections() if each.status == "LISTEN"]
+        assert {each.laddr.ip for each in listening} == {"127.0.0.1"}
+
+        write_log(jcp.folder / "calls.jsonl", range(400)).rename(jcp.study / "exports" / "calls.jsonl")
+        wait_until(review.exists, 300)
+        assert not (jcp.study / "report.html").exists()
+        review.write_text(review.read_text().replace("approve: null", "approve: true"))
+        succeeded = '{runsOrError(filter:{pipelineName:"test_choices",statuses:[SUCCESS]}){...on Runs{results{id}}}}'
+        wait_until(lambda: graphql(port, succeeded)["runsOrError"]["results"], 300, 1)
+        assert jcp.sql("SELECT choice_id, verdict FROM verdicts") == [{"choice_id": "router", "verdict": "swap"}]
+        assert "Hand over 1 of 1" in (jcp.study / "report.html").read_text()
+
+        page = browser.new_page()
+        page.route(lambda url: f"127.0.0.1:{port}" not in url, lambda route: route.abort())
+        page.goto(f"http://127.0.0.1:{port}/assets/test_runs", timeout=120_000)
+        page.get_by_text("One row per case and candidate").first.wait_for(timeout=120_000)
+        page.close()
+    finally:
+        server.terminate()
+        assert server.wait(120) == 0
+    assert not psutil.wait_procs(family, timeout=60)[1]
