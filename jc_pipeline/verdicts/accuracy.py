@@ -1,5 +1,6 @@
 """Accuracy, which only a truth or a person's ruling can give."""
 
+import numpy as np
 import polars as pl
 
 from jc_pipeline.stats.paired import Differences
@@ -9,9 +10,9 @@ from jc_pipeline.study.schemas.answers import BASELINE
 from jc_pipeline.study.schemas.verdicts import LABEL_SAMPLE, RULINGS
 from jc_pipeline.verdicts.diagnostics import commonest
 from jc_pipeline.verdicts.judged import Judged
-from jc_pipeline.verdicts.rates import rates
+from jc_pipeline.verdicts.rates import Groups
 
-_KEYS = ["entrant", "source"]
+_KEYS = ["entrant", "from_rulings"]
 _PAIRED = dict.fromkeys(("difference", "difference_low", "difference_high", "p_value"), pl.Float64)
 _ANSWERS = {
     "baseline": pl.col("reference"),
@@ -23,26 +24,32 @@ _ANSWERS = {
 
 def accuracy(study: Study, judged: Judged, routed: pl.DataFrame) -> pl.DataFrame:
     level = study.settings.level
-    routed = routed.select("entrant", "case_id", "unit", "reference", "answer", "routed", "threshold", "truth")
-    known = routed.drop_nulls("truth").with_columns(weight=1.0, source=pl.lit("truth"))
-    ruled = routed.drop("truth").join(weighted_rulings(study), on="case_id").with_columns(source=pl.lit("rulings"))
-    rows = pl.concat([known, ruled]).join(commonest(routed), on="entrant", how="left")
-    rows = rows.with_columns(
-        pl.col("weight") / pl.col("weight").mean().over(_KEYS),
-        **{decider: answer.eq_missing(pl.col("truth")) for decider, answer in _ANSWERS.items()},
-    ).select(*_KEYS, "unit", "threshold", "weight", *_ANSWERS)
+    routed = routed.select("entrant", "case_id", "unit", "reference", "answer", "routed", "truth", "threshold")
+    known = routed.drop_nulls("truth").with_columns(weight=1.0, from_rulings=False)
+    ruled = routed.drop("truth").join(weighted_rulings(study), on="case_id").with_columns(from_rulings=True)
+    ruled = ruled.with_columns(pl.col("weight") / pl.col("weight").mean().over("entrant"))
+    rows = pl.concat([known, ruled.select(known.columns)]).join(commonest(routed), on="entrant", how="left")
+    rows = rows.select(
+        *_KEYS, "unit", "weight", **{name: answer.eq_missing(pl.col("truth")) for name, answer in _ANSWERS.items()}
+    )
+    groups, tables = Groups(rows, _KEYS), []
+    for decider in _ANSWERS:
+        table = groups.rates(pl.col(decider), level, pl.col("weight")).rename({"rate": "accuracy"})
+        if decider in ("candidate", "hybrid"):
+            table = table.hstack(_against_baseline(groups, decider, level))
+        tables.append(table.with_columns(decider=pl.lit(decider)))
 
     has_baseline = pl.col("entrant").is_in(_with_main_model(judged).implode())
-    applies = {"baseline": has_baseline, "hybrid": has_baseline & pl.col("threshold").is_not_null()}
-    tables = []
-    for decider in _ANSWERS:
-        part = rows.filter(applies.get(decider, True))
-        table = rates(part, _KEYS, pl.col(decider), level, "weight").rename({"rate": "accuracy"})
-        if decider in ("candidate", "hybrid"):
-            paired = _against_baseline(part.filter(has_baseline), decider, level)
-            table = table.join(paired, on=_KEYS, how="left", maintain_order="left")
-        tables.append(table.with_columns(decider=pl.lit(decider)))
-    return pl.concat(tables, how="diagonal")
+    has_swap = pl.col("entrant").is_in(routed.drop_nulls("threshold")["entrant"].unique().implode())
+    return (
+        pl.concat(tables, how="diagonal")
+        .filter(has_baseline | ~pl.col("decider").is_in(["baseline", "hybrid"]))
+        .filter(has_swap | (pl.col("decider") != "hybrid"))
+        .with_columns(
+            pl.when(has_baseline).then(pl.col(*_PAIRED)),
+            source=pl.when("from_rulings").then(pl.lit("rulings")).otherwise(pl.lit("truth")),
+        )
+    )
 
 
 def _with_main_model(judged: Judged) -> pl.Series:
@@ -51,15 +58,15 @@ def _with_main_model(judged: Judged) -> pl.Series:
     return judged.entrants.filter(pl.col("origin").ne_missing("shadow") | answered)["entrant"]
 
 
-def _against_baseline(rows: pl.DataFrame, decider: str, level: float) -> pl.DataFrame:
-    gain = (pl.col(decider).cast(pl.Float64) - pl.col("baseline")) * pl.col("weight")
-    tasks = rows.group_by(*_KEYS, "unit").agg(pl.col("weight").sum(), gain=gain.sum())
+def _against_baseline(groups: Groups, decider: str, level: float) -> pl.DataFrame:
+    tasks = groups.totals(pl.col(decider).cast(pl.Int8) - pl.col("baseline"), pl.col("weight"))
+    order = np.argsort(tasks.group, kind="stable")
     results = []
-    for keys, group in tasks.partition_by(_KEYS, as_dict=True).items():
-        gains, weights = group["gain"].to_numpy(), group["weight"].to_numpy()
+    for members in np.split(order, np.cumsum(np.bincount(tasks.group)))[:-1]:
+        gains, weights = tasks.hits[members], tasks.trials[members]
         differences = Differences(gains, weights, Promise(level=level))
-        results.append((*keys, gains.sum() / weights.sum(), *differences.interval(), differences.p_of_no_difference()))
-    return pl.DataFrame(results, {**rows.select(_KEYS).schema, **_PAIRED}, orient="row")
+        results.append((gains.sum() / weights.sum(), *differences.interval(), differences.p_of_no_difference()))
+    return pl.DataFrame(results, _PAIRED, orient="row")
 
 
 def weighted_rulings(study: Study) -> pl.DataFrame:
@@ -67,7 +74,7 @@ def weighted_rulings(study: Study) -> pl.DataFrame:
 
     A stratum with no ruling cannot be estimated, so the cases that joined the sample with it are left out.
     """
-    rulings = study.tables.read(RULINGS).select("case_id", truth="ruling")
+    rulings = study.tables.read(RULINGS).select("case_id", truth=pl.col("ruling").cast(pl.Categorical))
     sample = study.tables.read(LABEL_SAMPLE).join(rulings, on="case_id", how="left")
     stratum = ["choice_id", "draw", "stratum"]
     return (

@@ -5,8 +5,8 @@ import polars as pl
 from jc_pipeline.study.folder import Study
 from jc_pipeline.study.schemas.answers import ORDER_CHECKS
 from jc_pipeline.verdicts.entrants import VERSION
-from jc_pipeline.verdicts.judged import Judged
-from jc_pipeline.verdicts.rates import rates
+from jc_pipeline.verdicts.judged import Judged, pair
+from jc_pipeline.verdicts.rates import Groups
 
 _DISAGREED = pl.col("disagreed")
 _BIN = (pl.col("confidence") * 10).floor().clip(0, 9).cast(pl.Int64).alias("bin")
@@ -32,7 +32,7 @@ def performance(study: Study, judged: Judged) -> pl.DataFrame:
         .group_by("entrant")
         .agg(ece=pl.col("gap").sum() / pl.col("len").sum())
     )
-    agreement = rates(rows, ["entrant"], ~_DISAGREED, study.settings.level).drop("rate")
+    agreement = Groups(rows, ["entrant"]).rates(~_DISAGREED, study.settings.level).drop("rate")
     table = judged.entrants.select("entrant")
     for part in (agreement, counts, ece, commonest(rows), _order_flips(study, judged)):
         table = table.join(part, on="entrant", how="left", maintain_order="left")
@@ -77,15 +77,15 @@ def breakdowns(routed: pl.DataFrame, level: float) -> pl.DataFrame:
             pl.when("late").then(pl.lit("late")).when(~pl.col("late")).then(pl.lit("early"))
         )
     )
-    keys, tables = ["entrant", "value"], []
+    tables = []
     for kind in ("reference", "answer", "slice", "period"):
         part = rows.select("entrant", "unit", "disagreed", "routed", value=kind).drop_nulls("value")
-        handed_over = rates(part.filter("routed"), keys, _DISAGREED, level).rename(
-            {"cases": "routed", "rate": "routed_disagreement", "low": "routed_low", "high": "routed_high"}
+        groups = Groups(part, ["entrant", "value"])
+        handed_over = groups.rates(_DISAGREED, level, weight=pl.col("routed").cast(pl.Float64)).select(
+            routed="cases", routed_disagreement="rate", routed_low="low", routed_high="high"
         )
-        overall = rates(part, keys, _DISAGREED, level).rename({"rate": "disagreement"})
-        both = overall.join(handed_over, on=keys, how="left", maintain_order="left")
-        tables.append(both.with_columns(pl.col("routed").fill_null(0), kind=pl.lit(kind)))
+        overall = groups.rates(_DISAGREED, level).rename({"rate": "disagreement"})
+        tables.append(overall.hstack(handed_over).with_columns(pl.col("value").cast(pl.String), kind=pl.lit(kind)))
     return pl.concat(tables)
 
 
@@ -93,17 +93,14 @@ def calibration(routed: pl.DataFrame, level: float) -> pl.DataFrame:
     rows = routed.select("entrant", "unit", "disagreed", "confidence", _BIN).drop_nulls()
     keys = ["entrant", "bin"]
     means = rows.group_by(keys).agg(pl.col("confidence").mean())
-    return rates(rows, keys, ~_DISAGREED, level).rename({"rate": "agreement"}).join(means, keys, maintain_order="left")
+    agreement = Groups(rows, keys).rates(~_DISAGREED, level).rename({"rate": "agreement"})
+    return agreement.join(means, keys, maintain_order="left")
 
 
 def with_task_changes(verdicts: pl.DataFrame, routed: pl.DataFrame, level: float) -> pl.DataFrame:
     """The chance that a task meets at least one changed answer."""
-    tasks = (
-        routed.select("entrant", "task", "unit", "threshold", changed=pl.col("routed") & _DISAGREED)
-        .drop_nulls("threshold")
-        .group_by("entrant", "task")
-        .agg(pl.col("unit").first(), pl.col("changed").any())
-    )
-    changes = rates(tasks, ["entrant"], pl.col("changed"), level)
+    changed = routed.select(pair("task").filter(pl.col("routed") & _DISAGREED)).to_series()
+    tasks = routed.select("entrant", "task", "unit").filter(routed["opens_task"] & routed["threshold"].is_not_null())
+    changes = Groups(tasks, ["entrant"]).rates(pair("task").is_in(changed.implode()), level)
     changes = changes.select("entrant", task_change="rate", task_change_high="high")
     return verdicts.join(changes, on="entrant", how="left", maintain_order="left")

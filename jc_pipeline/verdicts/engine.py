@@ -22,6 +22,7 @@ _FROM_TRIALS = (
     *("coverage", "disagreement", "cases", "tasks", "more_cases"),
 )
 _FROM_CURVES = ("threshold", "certified", "routed", "coverage", "disagreement", "bound")
+_FROM_ROUTES = ("entrant", "case_id", "answer", "confidence", "disagreed", "routed")
 _SAME_MODEL = pl.col("model").rank("dense")
 
 
@@ -45,7 +46,7 @@ def compute_verdicts(study: Study, looks: Looks | None = None) -> dict[str, int]
     recommended = savings.per_task(priced(best, routes), today, settings.monthly_tasks)
 
     explained = {
-        tables.ROUTES: routes.drop("choice_id").with_columns(calls_saved=pl.col("routed") * pl.col("frees")),
+        tables.ROUTES: routes.select(*_FROM_ROUTES, calls_saved=pl.col("routed") * pl.col("frees")),
         tables.THRESHOLDS: savings.with_curve_savings(curves, routed),
         tables.CONFUSION: diagnostics.confusion(routed),
         tables.BREAKDOWNS: diagnostics.breakdowns(routed, settings.level),

@@ -9,7 +9,7 @@ from jc_pipeline.study.schemas.answers import ANSWERS
 from jc_pipeline.study.schemas.choices import CASES, CHOICES
 from jc_pipeline.study.schemas.student import SPLITS
 from jc_pipeline.verdicts.entrants import VERSION, entrants_of
-from jc_pipeline.verdicts.tasks import merged_tasks
+from jc_pipeline.verdicts.tasks import numbered_tasks
 
 _TASK = ["choice_id", "task_id"]
 
@@ -38,7 +38,8 @@ def judged_answers(study: Study) -> Judged:
     answers = answers.join(entrants.select(*VERSION, "entrant"), on=VERSION, nulls_equal=True).drop(VERSION)
     rows = _one_per_case(answers.join(cases, on="case_id"))
     rows = _without_fitting_side(study, rows, entrants)
-    rows = rows.filter(pl.col("reference").is_not_null() | pl.col("differs").is_not_null()).sort("entrant", "case")
+    rows = rows.filter(pl.col("reference").is_not_null() | pl.col("differs").is_not_null())
+    rows = rows.drop("choice_id", "task_id", "written").sort(pair("case"))
     rows = _with_outcomes(rows, entrants, study.settings.cases_per_task)
     kinds = rows.group_by("entrant").agg(
         all_or_nothing=pl.col("all_or_nothing").first(),
@@ -49,21 +50,16 @@ def judged_answers(study: Study) -> Judged:
 
 
 def _cases(study: Study) -> pl.DataFrame:
-    cases = study.tables.scan(CASES).with_columns(pl.col("task_id", "step_id").fill_null(pl.col("case_id")))
-    tasks = (
-        merged_tasks(cases)
-        .sort(_TASK)
-        .with_row_index("task")
-        .with_columns(unit=pl.col("task").min().over("choice_id", "merged_id"))
-        .drop("merged_id")
+    cases = study.tables.scan(CASES).select(
+        *("case_id", "choice_id", "state", "started_at", "call_choices", "needs_rest", "call_cost_usd", "call_ms"),
+        pl.col("task_id", "step_id").fill_null(pl.col("case_id")),
+        pl.col("reference", "truth", "slice").cast(pl.Categorical),
     )
     return (
-        cases.drop("state", "structured", "options", "trace_id", "call_input_tokens", "call_output_tokens")
-        .with_row_index("case")
+        numbered_tasks(cases)
         .with_columns(call=pl.col("case").min().over("step_id"))
         .with_columns(call_cases=pl.len().over("call"))
-        .join(tasks.lazy(), on=_TASK, maintain_order="left")
-        .collect()
+        .drop("step_id")
     )
 
 
@@ -78,7 +74,8 @@ def _answers(study: Study) -> pl.DataFrame:
             "latency_ms",
             "cost_usd",
             pl.col("whole_call", "shortened").fill_null(False),
-            pl.when(~failed).then(pl.col("answer", "confidence")),
+            answer=pl.when(~failed).then("answer").cast(pl.Categorical),
+            confidence=pl.when(~failed).then("confidence"),
             failed=failed,
             held_back=pl.col("held_back").is_not_null() & ~failed,
         )
@@ -90,18 +87,17 @@ def _answers(study: Study) -> pl.DataFrame:
 
 def _one_per_case(rows: pl.DataFrame) -> pl.DataFrame:
     """Where a case was answered twice, a readable answer wins, and then the later one."""
-    if rows.select((pl.col("entrant").cast(pl.UInt64) * 2**32 + pl.col("case")).n_unique()).item() == rows.height:
+    if rows.select(pair("case").n_unique()).item() == rows.height:
         return rows
     return rows.sort("failed", "written", descending=[True, False]).unique(["entrant", "case"], keep="last")
 
 
 def _without_fitting_side(study: Study, rows: pl.DataFrame, entrants: pl.DataFrame) -> pl.DataFrame:
     splits = study.tables.read(SPLITS)
-    others = [name for name, settings in study.settings.tested.items() if settings.api != "student"]
-    students = entrants.filter(
-        pl.col("model").is_in(list(study.settings.tested.keys() - others)),
-        pl.col("choice_id").is_in(splits["choice_id"].unique().implode()),
-    )
+    names = [name for name, settings in study.settings.tested.items() if settings.api == "student"]
+    students = entrants.filter(pl.col("model").is_in(names)).join(splits, on="choice_id", how="semi")
+    if students.is_empty():
+        return rows
     is_student = pl.col("entrant").is_in(students["entrant"].implode())
     tested = rows.filter(is_student).join(splits.filter(side="test"), on=_TASK, how="semi")
     return pl.concat([rows.filter(~is_student), tested])
@@ -115,8 +111,14 @@ def _with_outcomes(rows: pl.DataFrame, entrants: pl.DataFrame, cap: int | None) 
     differs = pl.coalesce("differs", pl.col("answer") != pl.col("reference"))
     return rows.with_columns(
         disagreed=pl.col("failed") | differs,
+        opens_task=pair("task").is_first_distinct(),
         all_or_nothing=(pl.col("confidence").is_null().all() & ~pl.col("failed").all()).over("entrant"),
     ).with_columns(usable=pl.when(routable).then(pl.when("all_or_nothing").then(0.0).otherwise("confidence")))
+
+
+def pair(number: str) -> pl.Expr:
+    """A row's entrant and one of its numbers as a single key, which is much faster to sort and hash."""
+    return pl.col("entrant").cast(pl.UInt64) * 2**32 + pl.col(number)
 
 
 def among(entrants: pl.DataFrame, options: str) -> pl.Expr:
@@ -124,4 +126,4 @@ def among(entrants: pl.DataFrame, options: str) -> pl.Expr:
     listed = entrants.filter(pl.col(options).list.len() > 0).select("entrant", answer=options).explode("answer")
     if listed.is_empty():
         return pl.lit(False)
-    return pl.struct("entrant", "answer").is_in(listed.to_struct().implode())
+    return pl.struct("entrant", pl.col("answer").cast(pl.String)).is_in(listed.to_struct().implode())

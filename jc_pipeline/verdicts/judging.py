@@ -105,8 +105,7 @@ class Trial:
 
 
 def _from_zero(numbers: pl.Series) -> Ints:
-    values = numbers.to_numpy().astype(np.int64)
-    return values - values.min() if len(values) else values
+    return np.unique(numbers.to_numpy(), return_inverse=True)[1]
 
 
 def _answers(rows: pl.DataFrame, unit: Ints, costly: list[str], guarded: list[str]) -> Answers:
@@ -119,7 +118,7 @@ def _answers(rows: pl.DataFrame, unit: Ints, costly: list[str], guarded: list[st
     answers = Answers(rows["usable"].to_numpy(), rows["disagreed"].to_numpy(), task, first_copy[unit] == task, part)
     if not guarded:
         return answers
-    is_guarded = rows["reference"].is_in(guarded).fill_null(False)
+    is_guarded = rows["reference"].cast(pl.String).is_in(guarded).fill_null(False)
     missed = is_guarded & rows["answer"].ne_missing(rows["reference"])
     return replace(answers, guarded=is_guarded.to_numpy(), missed=missed.to_numpy())
 

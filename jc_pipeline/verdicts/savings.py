@@ -17,7 +17,10 @@ def routed_rows(rows: pl.DataFrame, verdicts: pl.DataFrame, team: pl.Expr) -> pl
     routed too, by an entrant of the same `team`, unless the candidate wrote the whole reply.
     """
     policy = verdicts.select("entrant", "threshold", team=team)
-    rows = rows.join(policy, on="entrant", maintain_order="left").with_columns(
+    # Joining a single column leaves the others in place, uncopied.
+    rows = rows.filter(pl.col("entrant").is_in(policy["entrant"].implode()))
+    rows = rows.hstack(rows.select("entrant").join(policy, on="entrant", maintain_order="left").drop("entrant"))
+    rows = rows.with_columns(
         withheld=among(verdicts, "never_route"), choices=pl.max_horizontal("call_choices", "call_cases")
     )
     rows = rows.with_columns(routed=(pl.col("usable") >= pl.col("threshold")).fill_null(False) & ~pl.col("withheld"))
@@ -89,7 +92,7 @@ def bills(study: Study, judged: Judged) -> pl.DataFrame:
     runs = study.tables.scan(RUNS).filter(mode="harness", arm="baseline")
     runs = runs.select("task_id", origin=pl.lit("harness"), calls="main_calls", usd="cost_usd", ms="duration_ms")
     known = pl.concat([_bill(steps), _bill(runs.with_columns(billed=True))]).collect()
-    calls = cases.join(known.lazy(), on="origin", how="anti").unique("call")
+    calls = cases.join(known.lazy(), on="origin", how="anti").filter(pl.col("case") == pl.col("call"))
     calls = calls.select("task_id", "origin", calls=True, usd="call_cost_usd", ms="call_ms", billed=True)
     return pl.concat([known, _bill(calls).collect()]).join(origins, on="origin", how="semi").sort("origin")
 
@@ -120,7 +123,7 @@ def per_task(recommended: pl.DataFrame, today: pl.DataFrame, monthly_tasks: int 
 
 def totals(recommended: pl.DataFrame, today: pl.DataFrame, judged: Judged) -> pl.DataFrame:
     """All swaps of an origin together. One unknown amount makes the total unknown."""
-    asked_in = judged.cases.group_by("choice_id").agg(choice_tasks=pl.col("task").n_unique())
+    asked_in = judged.cases.group_by("choice_id").agg(choice_tasks=(pl.col("task") == pl.col("case")).sum())
     amounts = pl.col(
         "usd_per_1000_tasks", "seconds_per_1000_tasks", "calls_per_1000_tasks", "share_of_bill", "usd_per_month"
     )

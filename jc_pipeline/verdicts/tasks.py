@@ -1,27 +1,39 @@
-"""The one rule for telling which tasks are copies of each other."""
+"""The one rule for telling which tasks are copies of each other.
+
+Two tasks of a choice are copies when they hold the same set of states. A task with a null state is never a copy,
+since nothing shows it to be one.
+"""
 
 import polars as pl
 
 
 def merged_tasks(cases: pl.DataFrame | pl.LazyFrame) -> pl.DataFrame:
-    """One row per choice and task: choice_id, task_id and `merged_id`, the least id among its copies.
+    """One row per choice and task: choice_id, task_id and `merged_id`, the least id among its copies."""
+    numbered = numbered_tasks(cases.lazy().select("choice_id", "task_id", "state"))
+    numbered = numbered.with_columns(merged_id=pl.col("task_id").gather("unit"))
+    return numbered.filter(pl.col("case") == pl.col("task")).select("choice_id", "task_id", "merged_id")
 
-    `cases` needs choice_id, task_id and state. Two tasks are copies when they hold the same set of states.
-    A task with a null state is never a copy, since nothing shows it to be one.
+
+def numbered_tasks(cases: pl.LazyFrame) -> pl.DataFrame:
+    """The cases without their states, and with three row numbers.
+
+    `case` is the row's own, `task` that of its task's first row, and `unit` the `task` of its copy with the least id.
     """
-    states = cases.lazy().select(
-        "choice_id", "task_id", digest=pl.col("state").hash(), unknown=pl.col("state").is_null()
+    hashed = cases.with_columns(digest=pl.col("state").hash(), unknown=pl.col("state").is_null()).drop("state")
+    rows = hashed.collect(engine="streaming").with_row_index("case")
+    rows = rows.with_columns(task=pl.col("case").min().over("choice_id", "task_id"))
+    stateless = rows.filter("unknown")["task"]
+    # Only a task whose every state recurs can be a copy, and most traffic has few.
+    rows = rows.with_columns(recurs=pl.col("digest").is_duplicated())
+    distinctive = pl.concat([stateless, rows.filter(~pl.col("recurs"))["task"]])
+    ruled_out = pl.repeat(False, rows.height, eager=True).scatter(distinctive, True)
+    copies = (
+        rows.filter(~ruled_out.gather(rows["task"]))
+        .unique(["task", "digest"])
+        .group_by("task", "choice_id", "task_id")
+        .agg(pl.col("digest").sum())  # a wrapping sum, so order does not count
+        .sort("task_id")
+        .select("task", unit=pl.col("task").first().over("choice_id", "digest"))
     )
-    return (
-        states.unique()
-        .group_by("choice_id", "task_id")
-        .agg(pl.col("digest").sum(), pl.col("unknown").any())  # a wrapping sum, so order does not count
-        .select(
-            "choice_id",
-            "task_id",
-            merged_id=pl.when("unknown")
-            .then("task_id")
-            .otherwise(pl.col("task_id").sort().first().over("choice_id", "digest", "unknown")),
-        )
-        .collect(engine="streaming")
-    )
+    rows = rows.join(copies, on="task", how="left", maintain_order="left")
+    return rows.with_columns(pl.col("unit").fill_null(pl.col("task"))).drop("digest", "unknown", "recurs")
