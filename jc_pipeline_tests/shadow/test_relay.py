@@ -208,8 +208,8 @@ def test_an_upstream_that_is_down_gives_502_and_a_websocket_is_relayed_once_it_i
         assert proxy.stop()["upstream_failures"] == 1
 
 
-def test_bad_usage_is_explained(jcp, upstream):
-    taken = upstream.server_address[1]
+def test_bad_usage_is_explained(jcp, proxy, upstream):
+    address = f"127.0.0.1:{upstream.server_address[1]}"
     assert "Name the upstream" in jcp("shadow", code=2).stderr
-    assert "hunter2" not in jcp("shadow", "--upstream", "http://me:hunter2@127.0.0.1:1", code=2).stderr
-    assert "in use" in jcp("shadow", "--upstream", "http://127.0.0.1:1", "--port", taken, code=2).stderr
+    assert "hunter2" not in jcp("shadow", "--upstream", f"http://me:hunter2@{address}", code=2).stderr
+    assert "in use" in jcp("shadow", "--upstream", f"http://{address}", "--port", proxy.port, code=2).stderr

@@ -35,23 +35,18 @@ def home(tmp_path_factory, kev):
     lines = [
         record(number, {"team": team(0.9)}, {"team": team(0.1)}, questions={"team": PLAIN}) for number in range(500)
     ]
-    kev.fault = lambda _number, body: 400 if body["state"] == {"ticket": 7} else None
-    jcp(
-        "replay", write_lines(jcp.folder / "day.jsonl", lines), "--candidate", f"kev={kev.url}", "--config", config(jcp)
-    )
-    kev.fault = lambda *_: None
-    jcp.first_asked = asked(kev)
-    jcp("replay")
+    with Stub() as star:
+        config = {"star": {"url": star.root}, "doubles": [{"name": "kev", "url": kev.root}]}
+        (jcp.folder / "stuntdouble.json").write_text(json.dumps(config))
+        kev.fault = lambda _number, body: "nonsense" if body["state"] == {"ticket": 7} else None
+        jcp("replay", write_lines(jcp.folder / "day.jsonl", lines), "--config", "stuntdouble.json")
+        kev.fault = lambda *_: None
+        jcp.first_asked = asked(kev)
+        jcp("replay")
+    assert star.calls == 0
     jcp.asked_again = asked(kev)[len(jcp.first_asked) :]
     jcp("export")
     return jcp
-
-
-def config(jcp):
-    """Its star is on a port where nothing listens, so a call to it would fail the run."""
-    path = jcp.folder / "stuntdouble.json"
-    path.write_text(json.dumps({"star": {"url": "http://127.0.0.1:9", "pricePerMillionInput": 2}}))
-    return path
 
 
 def test_a_replay_judges_the_new_checkpoint_and_resumes_with_what_failed(home):
