@@ -9,10 +9,10 @@ from collections.abc import Iterable, Iterator
 from concurrent.futures import BrokenExecutor, Future, ProcessPoolExecutor
 from dataclasses import dataclass, field
 from itertools import islice
-from pathlib import Path
 
 from jc_pipeline.errors import JcpError
-from jc_pipeline.traces.containers.recognition import LIST_KEYS, read_record
+from jc_pipeline.study.store import Store
+from jc_pipeline.traces.containers.recognition import LIST_KEYS, decoder_for, read_record
 from jc_pipeline.traces.reading import limits
 from jc_pipeline.traces.reading.json_stream import Block, Item, Skipped, decoded, records_in
 from jc_pipeline.traces.span import Harvest
@@ -27,7 +27,7 @@ Problem = tuple[int | None, str]
 
 @dataclass
 class Batch:
-    tables: Path
+    store: Store
     part: int
     items: dict[int, list[Item]] = field(default_factory=dict)  # by read
     size: int = 0
@@ -95,7 +95,7 @@ def run_batch(batch: Batch) -> dict[int, Outcome]:
             outcomes[read] = _read_items(items, harvest)
         reads = [read for read, outcome in outcomes.items() for _ in range(outcome.spans)]
         if reads:
-            write_part(batch.tables, batch.part, harvest.spans, reads)
+            write_part(batch.store, batch.part, harvest.spans, reads)
     finally:
         if collecting:
             gc.enable()
@@ -119,6 +119,6 @@ def _read_items(items: list[Item], harvest: Harvest) -> Outcome:
 def _records(items: list[Item]) -> Iterator[Item]:
     for line, item in items:
         if type(item) is Block:
-            yield from records_in(item, line or 1, LIST_KEYS)
+            yield from records_in(item, line or 1, LIST_KEYS, decoder_for(item))
         else:
-            yield line, decoded(item) if type(item) is bytes else item
+            yield line, decoded(item, decoder_for(item)) if type(item) is bytes else item

@@ -19,7 +19,7 @@ from jc_pipeline.traces.reading.files import DAMAGE, STDIN, Budget, contents, ex
 from jc_pipeline.traces.reading.items import items_of
 from jc_pipeline.traces.reading.json_stream import Item
 from jc_pipeline.traces.reading.limits import Refused
-from jc_pipeline.traces.span_store import part_path, stored_parts
+from jc_pipeline.traces.span_store import keep_parts
 
 __all__ = ["ImportSummary", "export_files", "import_exports"]
 
@@ -54,14 +54,14 @@ def import_exports(study: Study, paths: Sequence[Path]) -> ImportSummary:
         given = {path: [_describe(study, file) for file in export_files([path])] for path in paths}
         files = {file.key: file for found in given.values() for file in found}
         fresh = [file for file in files.values() if _is_fresh(file, manifest)]
-        steps_before, last_part = study.tables.count(STEPS), manifest.last_part
-        _drop_parts_after(study, last_part)
+        steps_before, committed = study.tables.count(STEPS), range(manifest.last_part + 1)
+        keep_parts(study.tables, committed)
         try:
             _read_files(study, manifest, fresh)
             for path, found in given.items():
                 _check_usable(study, manifest, path, found)
         except BaseException:
-            _drop_parts_after(study, last_part)
+            keep_parts(study.tables, committed)
             raise
         if fresh:
             manifest.joined = None
@@ -96,12 +96,6 @@ def _describe(study: Study, path: Path) -> _File:
 def _is_fresh(file: _File, manifest: Manifest) -> bool:
     known = manifest.files.get(file.key)
     return not (known and file.stamp and known.stamp == file.stamp)
-
-
-def _drop_parts_after(study: Study, last_part: int) -> None:
-    for part in stored_parts(study.tables):
-        if part > last_part:
-            part_path(study.tables, part).unlink()
 
 
 def _read_files(study: Study, manifest: Manifest, files: list[_File]) -> None:
@@ -153,7 +147,7 @@ def _batches(study: Study, manifest: Manifest, items: Iterator[tuple[int, Item]]
     for read, item in items:
         if batch is None:
             manifest.last_part += 1
-            batch = Batch(study.tables.folder, manifest.last_part)
+            batch = Batch(study.tables, manifest.last_part)
         batch.items.setdefault(read, []).append(item)
         batch.size += len(item[1])
         if batch.size >= BATCH_BYTES:

@@ -9,27 +9,21 @@ from typing import Any
 from xxhash import xxh3_64_hexdigest
 
 from jc_pipeline.calls import Message
-from jc_pipeline.traces.dialects.messages import read_message
+from jc_pipeline.traces.dialects.messages import gist
 from jc_pipeline.traces.dialects.replies import is_cut_off, read_reply, reply_facts, settings_echoed
 from jc_pipeline.traces.dialects.requests import Prompt
 from jc_pipeline.traces.dialects.usage import Usage, read_usage
 from jc_pipeline.traces.span import Span
-from jc_pipeline.traces.values import Record, as_text, encode, label, unpacked
+from jc_pipeline.traces.values import Record, encode, label, unpacked
 
 HEAD_CHARS = 200
 _PYTHON_REPR = re.compile(r"\[?(?:\{'(?:role|messages|content)': |role=['<]|content=['\"]|\w*Message\()")
+_NOT_THE_USER = ("assistant", "tool", "function_call", "function_call_output", "reasoning")
 _HIDDEN = frozenset(("__REDACTED__", "redacted-by-litellm", "[REDACTED]", "<redacted>", "<not captured>"))
 
 
-def keep_payloads(span: Span, given: Any, returned: Any) -> None:
-    if given is not None:
-        span.input = encode(given)
-    if returned is not None:
-        span.output = encode(returned)
-
-
 def set_usage(span: Span, usage: Usage) -> None:
-    if span.input_tokens is None and usage[:2] != (None, None):
+    if span.input_tokens is None and (usage[0] is not None or usage[1] is not None):
         span.input_tokens, span.output_tokens, span.cached_tokens, span.cache_write_tokens = usage
 
 
@@ -41,66 +35,62 @@ def sketch_call(span: Span, given: Any, returned: Any, options: Record | None = 
             usage, model = reply_facts(body)
             set_usage(span, read_usage(usage))
             span.model = span.model or label(model)
-        if echoed := settings_echoed(body):
-            options = {**echoed, **(options or {})}
-    if given is not None:
-        sketch_prompt(span, Prompt(given, options))
-        if span.prompt_head is not None:
-            span.input = encode(given)
-            span.options = encode(options) if options else None
-            if body is not given and is_cut_off(given):
-                span.prompt_fault = "cut_off"
-    return None if returned is None else sketch_reply(span, returned)
+        if "instructions" in body and not (type(given) is dict and "model" in given):
+            options = {**settings_echoed(body), **(options or {})}
+    if given is not None and (prompt := Prompt(given, options)).turns:
+        sketch_prompt(span, prompt)
+        if type(given) is str and is_cut_off(given):
+            span.prompt_fault = "cut_off"
+    else:
+        given = None
+    reply = None if returned is None else sketch_reply(span, returned)
+    span.keep(given, None if reply is None else returned, options)
+    return reply
 
 
 def sketch_prompt(span: Span, prompt: Prompt) -> None:
-    turns, settings = prompt.turns, prompt.settings
-    if not turns:
-        return
-    opening = (read_message(turns[0]) or [Message("user")])[0]
-    span.prompt_head = opening.content[:HEAD_CHARS]
-    span.has_system = opening.role == "system"
-    closing = _last_user_text(turns) if len(turns) > 1 else opening.content
+    turns = prompt.turns
+    role, closing = gist(turns[0])
+    span.prompt_head, span.has_system = closing[:HEAD_CHARS], role == "system"
+    if type(turns[0]) is not dict and _PYTHON_REPR.match(closing):
+        span.prompt_fault = "python_repr"
+    if len(turns) > 1:
+        closing = _last_user_text(turns)
     span.prompt_tail = closing[-HEAD_CHARS:]
     if prompt.tools:
-        span.tools = "\n".join([as_text(tool.get("name")) for tool in prompt.tool_fields()]) or None
-    if settings:
-        span.model = span.model or label(settings.get("model"))
-        if (schema := prompt.schema()) is not None:
-            span.schema_key = xxh3_64_hexdigest(encode(schema))
-        if settings.get("previous_response_id"):
-            span.prompt_fault = "history_elsewhere"
+        span.tools = "\n".join([str(tool.get("name")) for tool in prompt.tool_fields()]) or None
+    if prompt.has_format and (schema := prompt.schema()) is not None:
+        span.schema_key = xxh3_64_hexdigest(encode(schema))
+    if span.model is None and "model" in prompt.settings:
+        span.model = label(prompt.settings["model"])
     if prompt.flattened:
         span.prompt_fault = "flattened"
-    elif closing in _HIDDEN:
+    elif len(closing) < 24 and closing in _HIDDEN:
         span.prompt_fault = "hidden"
-    elif type(turns[0]) is not dict and _PYTHON_REPR.match(opening.content):
-        span.prompt_fault = "python_repr"
+    elif prompt.settings.get("previous_response_id"):
+        span.prompt_fault = "history_elsewhere"
 
 
 def sketch_reply(span: Span, returned: Any) -> Message | None:
     reply = read_reply(returned)
     if reply is None:
         return None
-    if reply.content in _HIDDEN:
+    text = reply.content
+    if len(text) < 24 and text in _HIDDEN:
         span.reply_fault = "hidden"
         return None
-    span.output = encode(returned)
-    span.reply_text = reply.content
+    span.reply_text = text
     if reply.tool_calls:
         span.reply_tools = "\n".join([call.name for call in reply.tool_calls])
-        span.reply_calls = encode(reply.tool_calls)
-    elif reply.content is returned and is_cut_off(returned):
+    elif text is returned and len(text) > 16 and is_cut_off(text):
         span.reply_fault = "cut_off"
     return reply
 
 
 def _last_user_text(turns: list[Any]) -> str:
     for turn in reversed(turns):
-        role = turn.get("role") if type(turn) is dict else None
-        if role == "assistant" or role == "tool":
-            continue
-        for message in read_message(turn):
-            if message.role == "user":
-                return message.content
+        if type(turn) is not dict or (turn.get("role") or turn.get("type")) not in _NOT_THE_USER:
+            role, text = gist(turn)
+            if role == "user":
+                return text
     return ""

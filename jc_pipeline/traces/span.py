@@ -5,11 +5,25 @@ from typing import Any
 
 import msgspec
 
-from jc_pipeline.traces.values import Record, first, label, microseconds
+from jc_pipeline.traces.values import Record, encode, label, microseconds
 
-SITE_KEYS = ("app.step.name", "step", "site", "langgraph_node")
-AGENT_KEYS = ("gen_ai.agent.name", "agent.name", "lc_agent_name", "agent_name")
-SESSION_KEYS = ("thread_id", "session_id", "conversation_id", "gen_ai.conversation.id", "session.id")
+NO_PAYLOAD = b"[null,null,null]"
+
+_TRACELOOP = "traceloop.association.properties."
+_LABEL_KEYS = {
+    "declared_site": (
+        *("app.step.name", "step", "site", "langgraph_node", _TRACELOOP + "langgraph_node", "ai.telemetry.functionId"),
+    ),
+    "agent": ("gen_ai.agent.name", "agent.name", "lc_agent_name", "agent_name"),
+    "session_id": (
+        *("thread_id", "session_id", "conversation_id", "gen_ai.conversation.id", "session.id"),
+        *(_TRACELOOP + "thread_id", _TRACELOOP + "session_id"),
+    ),
+    "task_id": ("task_id",),
+}
+# For each key of metadata or attributes: its rank, the field that it fills, and itself.
+LABELS = {key: (rank, name, key) for name, keys in _LABEL_KEYS.items() for rank, key in enumerate(keys)}
+_LABEL_SET = frozenset(LABELS)
 
 
 class Span(msgspec.Struct, gc=False):
@@ -48,21 +62,23 @@ class Span(msgspec.Struct, gc=False):
     schema_key: str | None = None
     reply_text: str | None = None
     reply_tools: str | None = None
-    reply_calls: bytes | None = None
-    truth: bytes | None = None
-    input: bytes | None = None
-    options: bytes | None = None
-    output: bytes | None = None
-    input_row: int | None = None
+    truth: str | None = None
     turns: int | None = None
+    payload: bytes = NO_PAYLOAD
+    input_row: int | None = None  # where the input is: 0 for this row, -1 for the one before
+    has_output: bool = False
+
+    def keep(self, given: Any, returned: Any, options: Record | None = None) -> None:
+        """Keep the input and output as they were logged, with the tools and settings that came beside them."""
+        self.payload = encode((given, options, returned))
+        self.input_row, self.has_output = None if given is None else 0, returned is not None
 
     def take_labels(self, metadata: Record) -> None:
         """Take the site, agent and conversation from metadata or attributes."""
-        if metadata:
-            self.declared_site = self.declared_site or label(first(metadata, SITE_KEYS))
-            self.agent = self.agent or label(first(metadata, AGENT_KEYS))
-            self.session_id = self.session_id or label(first(metadata, SESSION_KEYS))
-            self.task_id = self.task_id or label(metadata.get("task_id"))
+        found = _LABEL_SET.intersection(metadata)
+        for _rank, name, key in sorted(map(LABELS.__getitem__, found)) if found else ():
+            if getattr(self, name) is None:
+                setattr(self, name, label(metadata[key]))
 
 
 @dataclass

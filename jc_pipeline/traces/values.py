@@ -83,6 +83,8 @@ def _plain_names(keys: tuple[str, ...]) -> list[str]:
 def count(value: Any) -> int | None:
     if type(value) is int and 0 <= value < 2**40:
         return value
+    if value is None:
+        return None
     if type(value) is str and _GROUPED_DIGITS.fullmatch(value.strip()):
         value = re.sub(r"\D", "", value)  # a count has no fraction, so these separate thousands
     amount = number(value)

@@ -10,8 +10,8 @@ from jc_pipeline.traces.dialects.messages import is_message, is_part
 from jc_pipeline.traces.dialects.replies import is_cut_off
 from jc_pipeline.traces.dialects.requests import settings_in
 from jc_pipeline.traces.dialects.usage import checked, read_usage
-from jc_pipeline.traces.sketching import keep_payloads, set_usage, sketch_call
-from jc_pipeline.traces.span import Span
+from jc_pipeline.traces.sketching import set_usage, sketch_call
+from jc_pipeline.traces.span import LABELS, Span
 from jc_pipeline.traces.values import Record, as_text, first, label, listed, mapping, number, unpacked
 
 Event = tuple[str, Record]
@@ -65,8 +65,6 @@ _OUTPUT = (
     ),
 )
 _TOOL_NAME = ("gen_ai.tool.name", "tool.name", "ai.toolCall.name", "traceloop.entity.name")
-_SITE = ("traceloop.association.properties.langgraph_node", "ai.telemetry.functionId")
-_SESSION = ("traceloop.association.properties.thread_id", "traceloop.association.properties.session_id")
 _SETTINGS = {
     "gen_ai.tool.definitions": "tools",
     "ai.prompt.tools": "tools",
@@ -88,7 +86,7 @@ _INDEXED = {
 }
 _PADDING = frozenset(("message", "message_content", "tool_call", "tool"))  # OpenInference's extra levels
 _CALL_SIGNS = frozenset((*_SENT, "gen_ai.input.messages", "gen_ai.prompt.0.content", "gcp.vertex.agent.llm_request"))
-_DESCRIBING = frozenset((*_KIND_KEYS, *_CALL_SIGNS, *_MODEL, *_INPUT, *_OUTPUT, *_TOOL_NAME, "app.step.name"))
+_DESCRIBING = frozenset((*_KIND_KEYS, *_CALL_SIGNS, *_MODEL, *_INPUT, *_OUTPUT, *_TOOL_NAME, *LABELS))
 
 
 def declared_kind(attributes: Record) -> str:
@@ -100,14 +98,12 @@ def declared_kind(attributes: Record) -> str:
 
 
 def describe(span: Span, attributes: Record, events: list[Event]) -> None:
-    span.take_labels(attributes)
     if _DESCRIBING.isdisjoint(attributes):
         span.kind = "other"
         return
+    span.take_labels(attributes)
     span.kind = declared_kind(attributes)
     span.take_labels(mapping(attributes.get("metadata")))
-    span.declared_site = span.declared_site or label(first(attributes, _SITE))
-    span.session_id = span.session_id or label(first(attributes, _SESSION))
     if span.kind in ("llm", "wrapper"):
         _describe_call(span, attributes, events)
         return
@@ -119,7 +115,7 @@ def describe(span: Span, attributes: Record, events: list[Event]) -> None:
         returned = returned or said.get("gen_ai.choice", {}).get("message")
     elif as_text(first(attributes, _KIND_KEYS)).lower() == "agent":
         span.agent = span.agent or span.name
-    keep_payloads(span, given, returned)
+    span.keep(given, returned)
 
 
 def request_options(attributes: Record) -> Record:

@@ -55,7 +55,7 @@ SCORES = Table(
 
 SPANS = Table(
     "spans",
-    "A record as it was read, before traces are joined. A row's address is its part's number * 2**32 + its index.",
+    "A record as it was read, before traces are joined. Its payloads are in a file beside its part.",
     {
         "read": ("int", "The reading of a file that gave it, as numbered in manifest.json."),
         "format": ("text", "The container."),
@@ -94,15 +94,11 @@ SPANS = Table(
         "schema_key": ("text", "A digest of the response schema."),
         "reply_text": ("text", "The reply's text."),
         "reply_tools": ("text", "The names of the tools called, one a line."),
-        "reply_calls": ("text", "The tool calls, as JSON."),
         "truth": ("text", "The right answer, as JSON."),
-        "input": ("text", "The input as logged, as JSON."),
-        "options": ("text", "Tools and settings that were logged beside the input, as JSON."),
-        "output": ("text", "The output as logged, as JSON."),
         "turns": ("int", "How many of the input's messages are the prompt, where calls share a conversation."),
         "input_at": ("int", "The address of the row that holds the input."),
         "output_at": ("int", "The address of the row that holds the output."),
-        "at": ("int", "This row's address."),
+        "at": ("int", "This row's address: its part's number * 2**32 + its index."),
     },
     published=False,
 )
@@ -117,6 +113,7 @@ LINKS = Table(
         "declared_site": ("text", "A site key, graph node or step name, its wrapper's included."),
         "agent": ("text", "The nearest enclosing agent."),
         "prompt_complete": ("bool", "Whether all the messages were logged, even if the tools were not."),
+        "truth": ("text", "The right answer, as JSON."),
         "at": ("int", "The address of its latest record."),
         "input_at": ("int", "The address of its input."),
         "output_at": ("int", "The address of its output."),

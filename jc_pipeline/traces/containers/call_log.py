@@ -38,7 +38,14 @@ _FIELDS = {
     "metadata": "metadata",
     "parameters": "modelparameters parameters params",
 }
+_LABELS = {"task": "task_id", "session": "session_id", "trace": "trace_id", "site": "name", "model": "model"}
+_FAILED_BODY = frozenset(("error", "type", "status", "status_code", "request_id"))
 _NUMBERED = re.compile(r"(request|response)\d+")
+
+
+_NUMBERS = {"sent": count, "received": count, "cached": count, "ms": number, "seconds": number, "cost": number}
+_RARE = ("metadata", "truth", "error")
+_NO_ERROR = ("false", "null", "none", "0")
 
 
 class Layout:
@@ -47,106 +54,100 @@ class Layout:
     def __init__(self, keys: tuple[str, ...]) -> None:
         named = {_NUMBERED.sub(r"\1", plain_key(key)): key for key in keys}
         found = {name: [named[word] for word in words.split() if word in named] for name, words in _FIELDS.items()}
-        self.keys = {name: keys for name, keys in found.items() if keys}
-        self.single = [(name, keys[0]) for name, keys in self.keys.items()]
-        self.spare = [(name, key) for name, keys in self.keys.items() for key in keys[1:]]
+        self.key = {name: keys[0] for name, keys in found.items() if keys}
+        self.has_prompt, self.has_reply = "prompt" in self.key, "reply" in self.key or "error" in self.key
+        self._spares = [(keys[0], spare) for keys in found.values() for spare in keys[1:]]
+        self._prompt, self._reply, self._id = (self.key.get(name) for name in ("prompt", "reply", "id"))
+        self._labels = [(field, self.key[name]) for name, field in _LABELS.items() if name in self.key]
+        self._numbers = [(name, self.key[name], read) for name, read in _NUMBERS.items() if name in self.key]
         settings = {plain_key(key): key for key in SETTING_KEYS}
-        self.settings = [(settings[word], key) for word, key in named.items() if word in settings]
-        self.has_prompt, self.has_reply = "prompt" in self.keys, "reply" in self.keys or "error" in self.keys
-        self.is_body = self.keys.get("reply") == ["choices"]
+        self._settings = [(settings[word], key) for word, key in named.items() if word in settings]
+        self._has_settings = bool(self._settings) or "parameters" in self.key
+        self._has_measures = bool(self._numbers) or "usage" in self.key or "start" in self.key
+        self._has_rare = any(name in self.key for name in _RARE)
 
-    def read(self, record: Record, harvest: Harvest) -> None:
-        fields = {name: record[key] for name, key in self.single}
-        for name, key in self.spare:
-            if fields[name] is None or fields[name] == "":
-                fields[name] = record[key]
-        if self.is_body:
-            fields["reply"] = {"choices": fields["reply"]}
-        options = {name: record[key] for name, key in self.settings if record[key] not in (None, "")}
-        _add_call(fields, options, harvest)
+    def read(self, record: Record, harvest: Harvest) -> Span:
+        for key, spare in self._spares:
+            if record[key] is None or record[key] == "":
+                record[key] = record[spare]
+        span, get = Span(FORMAT, "", None, None, "llm"), record.get
+        for field, key in self._labels:
+            setattr(span, field, label(record[key]))
+        span.declared_site = span.name
+        returned = {"choices": record["choices"]} if self._reply == "choices" else get(self._reply)
+        if self._has_measures:
+            self._take_measures(span, record, returned, harvest)
+        if self._has_rare:
+            self._take_rare(span, record)
+        if type(returned) is dict and (error := returned.get("error")) and _FAILED_BODY.issuperset(returned):
+            span.error, returned = as_text(error), None
+        options = self._options(record) if self._has_settings else None
+        reply = sketch_call(span, get(self._prompt), returned or None if span.error else returned, options)
+        if span.input_row is None and not (span.reply_text or span.reply_tools or span.error or span.input_tokens):
+            raise Unreadable("the call has neither a prompt nor a reply")
+        trace = span.trace_id or span.task_id or span.session_id
+        marks = encode((trace, span.name, span.model, span.start, label(get(self._id))))
+        span.span_id = xxh3_64_hexdigest(marks + span.payload)
+        span.trace_id, span.repeats = (trace, "step") if trace else (span.span_id, "trace")
+        harvest.spans.append(span)
+        if reply is not None and reply.tool_calls:
+            harvest.spans += requested_tools(span, reply.tool_calls)
+        return span
+
+    def _value(self, record: Record, name: str) -> Any:
+        return record[self.key[name]] if name in self.key else None
+
+    def _options(self, record: Record) -> Record:
+        options = {name: record[key] for name, key in self._settings if record[key] not in (None, "")}
+        return {**settings_in(mapping(self._value(record, "parameters"))), **options}
+
+    def _take_rare(self, span: Span, record: Record) -> None:
+        span.take_labels(mapping(self._value(record, "metadata")))
+        if (truth := self._value(record, "truth")) is not None and truth != "":
+            span.truth = encode(truth).decode()
+        if (error := label(self._value(record, "error") or None)) and error.lower() not in _NO_ERROR:
+            span.error = error
+
+    def _take_measures(self, span: Span, record: Record, returned: Any, harvest: Harvest) -> None:
+        numbers: Record = {}
+        for name, key, read in self._numbers:
+            numbers[name] = value = read(record[key])
+            if value is None and (text := label(record[key])):
+                harvest.doubts.append(f"the {key} {text[:40]!r} is unreadable or ambiguous, and was left empty")
+        key, get = self.key, numbers.get
+        if "usage" in key:
+            set_usage(span, read_usage(mapping(record[key["usage"]])))
+        if "sent" in key or "received" in key:
+            usage = checked(get("sent"), get("received"), get("cached"), None)
+            fuller = read_usage(mapping(returned.get("usage"))) if type(returned) is dict else usage
+            set_usage(span, fuller if fuller[:2] == usage[:2] and usage[2] is None else usage)
+        if "start" in key:
+            span.start = harvest.time(record[key["start"]])
+            span.end = harvest.time(record[key["end"]]) if "end" in key else None
+        seconds = get("seconds")
+        span.duration_ms, span.cost_usd = get("ms", seconds and seconds * 1000), get("cost")
 
 
 layout_of = lru_cache(maxsize=256)(Layout)
 
 
-def _add_call(fields: Record, options: Record, harvest: Harvest) -> Span:
-    get = fields.get
-    span = Span(FORMAT, "", kind="llm", task_id=label(get("task")), model=label(get("model")))
-    span.name = span.declared_site = label(get("site"))
-    span.session_id = label(get("session"))
-    if "metadata" in fields:
-        span.take_labels(mapping(fields["metadata"]))
-    if "parameters" in fields:
-        options = {**settings_in(mapping(fields["parameters"])), **options}
-    _take_numbers(span, fields, harvest)
-    returned = get("reply")
-    if error := get("error") or (type(returned) is dict and returned.get("error")):
-        span.error = as_text(error) if error not in ("false", "False", "FALSE", "null", "None") else None
-    failed = span.error and (not returned or (type(returned) is dict and returned.get("error")))
-    reply = sketch_call(span, get("prompt"), None if failed else returned, options)
-    if span.input is None and not span.reply_text and not (span.reply_calls or span.error or span.input_tokens):
-        raise Unreadable("the call has neither a prompt nor a reply")
-    if (truth := get("truth")) is not None and truth != "":
-        span.truth = encode(truth)
-    span.trace_id = label(get("trace")) or span.task_id or span.session_id
-    marks = f"{span.trace_id} {span.name} {span.model} {span.start} {label(get('id'))}".encode()
-    span.span_id = xxh3_64_hexdigest(b"\n".join((marks, span.input or b"", span.output or b"")))
-    span.repeats = "step" if span.trace_id else "trace"
-    span.trace_id = span.trace_id or span.span_id
-    harvest.spans.append(span)
-    if reply and reply.tool_calls:
-        harvest.spans += requested_tools(span, reply.tool_calls)
-    return span
-
-
-def _take_numbers(span: Span, fields: Record, harvest: Harvest) -> None:
-    get = fields.get
-    if "usage" in fields:
-        set_usage(span, read_usage(mapping(fields["usage"])))
-    if "sent" in fields or "received" in fields:
-        usage = checked(get("sent"), get("received"), get("cached"), None)
-        details = read_usage(mapping(mapping(get("reply")).get("usage")))
-        set_usage(span, details if details[:2] == usage[:2] and details[2] is not None else usage)
-    if "start" in fields:
-        span.start, span.end = harvest.time(fields["start"]), harvest.time(get("end"))
-    if "ms" in fields:
-        span.duration_ms = number(fields["ms"])
-    elif "seconds" in fields and (seconds := number(fields["seconds"])) is not None:
-        span.duration_ms = seconds * 1000
-    if "cost" in fields:
-        span.cost_usd = number(fields["cost"])
-    for name in _NUMBERS.intersection(fields):
-        if type(value := fields[name]) is str and value.strip() and _READERS[name](value) is None:
-            harvest.doubts.append(f"the number {value[:40]!r} is unreadable or ambiguous, and was left empty")
-
-
-_READERS = {"sent": count, "received": count, "cached": count, "ms": number, "seconds": number, "cost": number}
-_NUMBERS = frozenset(_READERS)
-
-
 def requested_tools(call: Span, requests: list[ToolCall]) -> list[Span]:
     """A log of calls does not show tools running, so each tool that a reply asks for stands as a step."""
-    return [
-        Span(
-            call.format,
-            f"{call.span_id}.{index}",
-            call.trace_id,
-            call.span_id,
-            "tool",
-            request.name,
-            repeats=call.repeats,
-            input=encode(request.arguments),
-        )
-        for index, request in enumerate(requests, 1)
-    ]
+    steps = []
+    for number, request in enumerate(requests, 1):
+        step = Span(call.format, f"{call.span_id}.{number}", call.trace_id, call.span_id, "tool", request.name)
+        step.repeats = call.repeats
+        step.keep(request.arguments, None)
+        steps.append(step)
+    return steps
 
 
 def read_batch_request(record: Record, harvest: Harvest) -> None:
     span = Span(FORMAT, "", kind="request", batch_key=label(record["custom_id"]))
     sketch_call(span, mapping(record.get("body") or record.get("params")), None)
-    if span.input is None:
+    if span.input_row is None:
         raise Unreadable("the batch request has no prompt")
-    span.span_id = span.trace_id = xxh3_64_hexdigest(encode(span.batch_key) + span.input)
+    span.span_id = span.trace_id = xxh3_64_hexdigest(encode(span.batch_key) + span.payload)
     harvest.spans.append(span)
 
 
@@ -155,5 +156,5 @@ def read_batch_result(record: Record, harvest: Harvest) -> None:
     response, result = mapping(record.get("response")), mapping(record.get("result"))
     body: Any = response.get("body") or result.get("message")
     error = record.get("error") or result.get("error") or (not body and result.get("type"))
-    fields = {"reply": body, "error": error, "id": [record.get("id"), record["custom_id"]]}
-    _add_call(fields, {}, harvest).batch_key = label(record["custom_id"])
+    call = {"response": body, "error": error, "id": [record.get("id"), record["custom_id"]]}
+    layout_of(tuple(call)).read(call, harvest).batch_key = label(record["custom_id"])

@@ -5,6 +5,7 @@ from typing import Any
 from msgspec.structs import replace
 from xxhash import xxh3_64_hexdigest
 
+from jc_pipeline.calls import ToolCall
 from jc_pipeline.traces.containers.call_log import requested_tools
 from jc_pipeline.traces.dialects.messages import is_message, read_message
 from jc_pipeline.traces.dialects.requests import Prompt, settings_in
@@ -29,13 +30,13 @@ def read_conversation(record: Record, harvest: Harvest) -> None:
     shared.name = shared.declared_site = label(fields.get("site"))
     sketch_prompt(shared, Prompt(turns, options))
     spans = _steps(turns, shared)
-    calls = [index for index, span in enumerate(spans) if span.kind == "llm"]
-    if not calls:
+    if not spans:
         raise Unreadable("the record has a prompt but no reply")
     # Every prompt is a start of the same list, which is therefore stored once.
-    spans[0].input, spans[0].options = logged, encode(options) if options else None
-    for index in calls:
-        spans[index].input_row = -index
+    spans[0].keep(turns, turns[spans[0].turns or 0], options)
+    for index, span in enumerate(spans):
+        if span.kind == "llm":
+            span.input_row = -index
     harvest.spans += spans
     for name in ("reward", "score"):
         harvest.add_score(trace, None, name, number(fields.get(name)))
@@ -45,19 +46,21 @@ def read_conversation(record: Record, harvest: Harvest) -> None:
 
 def _steps(turns: list[Any], shared: Span) -> list[Span]:
     spans: list[Span] = []
-    waiting: list[tuple[str | None, Span]] = []
+    waiting: list[tuple[ToolCall, Span]] = []
     tail = ""
     for index, turn in enumerate(turns):
         for message in read_message(turn):
             if message.role == "user":
                 tail = message.content[-HEAD_CHARS:]
             elif message.role == "tool" and waiting:
-                at = next((at for at, (call_id, _) in enumerate(waiting) if call_id == message.tool_call_id), 0)
-                waiting.pop(at)[1].output = encode(message.content)
+                at = next((at for at, (asked, _) in enumerate(waiting) if asked.id == message.tool_call_id), 0)
+                request, tool = waiting.pop(at)
+                tool.keep(request.arguments, message.content)
             elif message.role == "assistant" and index:
                 call = replace(shared, span_id=f"{shared.trace_id}:{index}", turns=index, prompt_tail=tail)
                 sketch_reply(call, turn)
+                call.keep(None, turn)
                 tools = requested_tools(call, message.tool_calls)
-                waiting = [(request.id, tool) for request, tool in zip(message.tool_calls, tools, strict=True)]
+                waiting = list(zip(message.tool_calls, tools, strict=True))
                 spans += (call, *tools)
     return spans

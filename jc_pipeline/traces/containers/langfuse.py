@@ -4,7 +4,7 @@ from typing import Any
 
 from jc_pipeline.traces.dialects.requests import settings_in
 from jc_pipeline.traces.dialects.usage import read_buckets, read_usage
-from jc_pipeline.traces.sketching import keep_payloads, set_usage, sketch_call
+from jc_pipeline.traces.sketching import set_usage, sketch_call
 from jc_pipeline.traces.span import Harvest, Span
 from jc_pipeline.traces.values import Record, Unreadable, first, label, listed, mapping, number, plain_keys, unpacked
 from jc_pipeline.traces.vocabularies import declared_kind, request_options
@@ -24,7 +24,7 @@ def read_trace(record: Record, harvest: Harvest) -> None:
         span = Span(FORMAT, trace_id, trace_id, kind="trace", name=label(trace.get("name")))
         span.start, span.session_id = harvest.time(trace.get("timestamp")), label(trace.get("sessionid"))
         span.take_labels(mapping(trace.get("metadata")))
-        keep_payloads(span, trace.get("input") or None, trace.get("output") or None)
+        span.keep(trace.get("input") or None, trace.get("output") or None)
         harvest.spans.append(span)
     for observation in observations:
         if type(observation) is dict:  # a list of traces gives only the ids
@@ -57,7 +57,7 @@ def read_observation(record: Record, harvest: Harvest, trace_id: str | None = No
         is_tool = kind == "TOOL" or (kind == "SPAN" and _ran_a_tool(attributes, metadata, get("output")))
         span.kind = "tool" if is_tool else "other"
         span.agent = span.agent or (span.name if kind == "AGENT" else None)
-        keep_payloads(span, get("input"), get("output"))
+        span.keep(get("input"), get("output"))
     harvest.spans.append(span)
     if trace_id is None:
         _read_score_columns(record, span.trace_id, span_id, harvest)

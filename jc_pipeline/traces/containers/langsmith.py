@@ -5,7 +5,7 @@ from typing import Any
 
 from jc_pipeline.traces.dialects.requests import settings_in
 from jc_pipeline.traces.dialects.usage import read_usage
-from jc_pipeline.traces.sketching import keep_payloads, set_usage, sketch_call
+from jc_pipeline.traces.sketching import set_usage, sketch_call
 from jc_pipeline.traces.span import Harvest, Span
 from jc_pipeline.traces.values import Record, Unreadable, first, label, listed, mapping, number, plain_keys, unpacked
 
@@ -36,7 +36,7 @@ def read_run(record: Record, harvest: Harvest, parent: Span | None = None) -> No
     if harvest.kinds.get(run_id, "llm") == "llm":
         _read_call(span, run, mapping(extra.get("invocation_params")), metadata)
     if span.kind != "llm":
-        keep_payloads(span, get("inputs") or None, get("outputs") or None)
+        span.keep(get("inputs") or None, get("outputs") or None)
     harvest.spans.append(span)
     for name, stats in mapping(get("feedbackstats")).items():
         votes = mapping(mapping(stats).get("values"))

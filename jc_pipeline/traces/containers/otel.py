@@ -1,40 +1,60 @@
 """OpenTelemetry spans, as OTLP, Tempo, Jaeger, MLflow, the console exporter and home-made dumps write them."""
 
 import base64
+from functools import lru_cache
 from typing import Any
 
 import msgspec
 
 from jc_pipeline.traces.span import Harvest, Span
-from jc_pipeline.traces.values import Record, Unreadable, decode, first, label, listed, mapping, number, plain_keys
+from jc_pipeline.traces.values import (
+    Record,
+    Unreadable,
+    count,
+    decode,
+    first,
+    label,
+    listed,
+    mapping,
+    number,
+    plain_keys,
+)
 from jc_pipeline.traces.vocabularies import Event, describe
 
 FORMAT = "otel"
-_FAILED = (2, "2", "ERROR", "error", "STATUS_CODE_ERROR", "StatusCode.ERROR")
+FAILED = (2, "2", "ERROR", "error", "STATUS_CODE_ERROR", "StatusCode.ERROR")
 
 
 def read_span(record: Record, harvest: Harvest) -> None:
     fields = plain_keys(record)
     get = fields.get
     ids = fields if "spanid" in fields else plain_keys(mapping(get("context") or get("spancontext")))
-    span_id = _hex_id(ids.get("spanid") or get("id"), 16)
+    span_id = hex_id(ids.get("spanid") or get("id"), 16)
     if span_id is None:
         raise Unreadable("the span has no id")
-    span = Span(FORMAT, span_id, _hex_id(ids.get("traceid") or get("traceid"), 32), _hex_id(_parent(fields), 16))
+    span = Span(FORMAT, span_id, hex_id(ids.get("traceid") or get("traceid"), 32), hex_id(_parent(fields), 16))
     span.name = label(get("name") or get("operationname"))
     span.start = harvest.time(get("starttimeunixnano") or get("starttime"))
     span.end = harvest.time(get("endtimeunixnano") or get("endtime"))
     attributes = _attributes(get("attributes") or get("tags"))
     if "operationname" in fields and (micros := number(get("duration"))) is not None:
         span.duration_ms = micros / 1000
+    status = mapping(get("status"))
+    if (status.get("code") or status.get("status_code") or get("statuscode")) in FAILED:
+        span.error = label(first(status, ("message", "description")) or get("statusmessage")) or "error"
+    elif attributes.get("otel.status_code") == "ERROR" or attributes.get("error") is True:
+        span.error = label(attributes.get("otel.status_description")) or "error"
+    finish(span, attributes, _events(fields), count(get("droppedattributescount")))
+    harvest.spans.append(span)
+
+
+def finish(span: Span, attributes: Record, events: list[Event], dropped_attributes: int | None) -> None:
     if "mlflow.traceRequestId" in attributes:
         attributes = {key: _decoded(value) for key, value in attributes.items()}
         span.format, span.trace_id = "mlflow", label(attributes["mlflow.traceRequestId"])
-    span.error = _error(fields, attributes)
-    describe(span, attributes, _events(fields))
-    if span.kind == "llm" and number(get("droppedattributescount")) and span.prompt_head is not None:
+    describe(span, attributes, events)
+    if dropped_attributes and span.prompt_head is not None:
         span.prompt_fault = "cut_off"
-    harvest.spans.append(span)
 
 
 def read_mlflow_trace(record: Record, harvest: Harvest) -> None:
@@ -60,18 +80,16 @@ def _parent(fields: Record) -> Any:
     return plain_keys(parent).get("spanid") if type(parent) is dict else parent
 
 
-def _hex_id(logged: Any, digits: int) -> str | None:
+@lru_cache(maxsize=4096, typed=True)
+def hex_id(logged: Any, digits: int) -> str | None:
     """The same id whether it was written in hex, in base64 or as a number."""
-    if type(logged) is int:
+    if type(logged) is not str:
         return f"{logged:0{digits}x}" if logged else None
-    text = label(logged)
-    if text is None:
-        return None
-    if len(text) == (12 if digits == 16 else 24) and text[-1] == "=":
-        text = base64.b64decode(text).hex()
-    elif len(text) >= digits:
-        text = text.lower().removeprefix("0x")
-    return text if text.strip("0") or len(text) < digits else None
+    if len(logged) < digits and logged[-1:] != "=":
+        return logged or None
+    is_base64 = len(logged) == (12 if digits == 16 else 24) and logged[-1] == "="
+    text = base64.b64decode(logged).hex() if is_base64 else logged.lower().removeprefix("0x")
+    return text if text.strip("0") else None
 
 
 def _attributes(logged: Any) -> Record:
@@ -81,15 +99,15 @@ def _attributes(logged: Any) -> Record:
     for pair in logged:
         value = pair.get("value")
         if type(value) is dict:
-            value = value["stringValue"] if "stringValue" in value else _any_value(value)
+            value = value["stringValue"] if "stringValue" in value else any_value(value)
         attributes[pair["key"]] = value
     return attributes
 
 
-def _any_value(wrapped: Record) -> Any:
+def any_value(wrapped: Record) -> Any:
     for kind, value in wrapped.items():
         if kind in ("arrayValue", "array_value"):
-            return [_any_value(item) for item in value.get("values", ())]
+            return [any_value(item) for item in value.get("values", ())]
         if kind in ("kvlistValue", "kvlist_value"):
             return _attributes(value.get("values", []))
         return int(value) if kind in ("intValue", "int_value") else value
@@ -114,12 +132,3 @@ def _events(fields: Record) -> list[Event]:
         (str(event.get("name") or event.get("event_name")), _attributes(event.get("attributes")))
         for event in map(mapping, listed(events))
     ]
-
-
-def _error(fields: Record, attributes: Record) -> str | None:
-    status = mapping(fields.get("status"))
-    code = status.get("code") or status.get("status_code") or fields.get("statuscode")
-    if code in _FAILED or attributes.get("otel.status_code") == "ERROR" or attributes.get("error") is True:
-        reason = first(status, ("message", "description")) or fields.get("statusmessage")
-        return label(reason or first(attributes, ("otel.status_description", "error.type"))) or "error"
-    return None

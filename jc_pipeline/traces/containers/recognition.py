@@ -1,16 +1,18 @@
 """Tells by its keys what a record is, and hands it to the right container."""
 
+import re
 from collections.abc import Callable
 from functools import lru_cache, partial
 from typing import Any
 
-from jc_pipeline.traces.containers import call_log, conversation, langfuse, langsmith, otel
+from jc_pipeline.traces.containers import call_log, conversation, langfuse, langsmith, otel, otlp
 from jc_pipeline.traces.dialects.messages import is_message
+from jc_pipeline.traces.reading.json_stream import Decoder
 from jc_pipeline.traces.reading.limits import TOO_DEEP
 from jc_pipeline.traces.span import Harvest
-from jc_pipeline.traces.values import Record, Unreadable, as_text, plain_key
+from jc_pipeline.traces.values import Record, Unreadable, as_text, decode, plain_key
 
-Reader = Callable[[Record, Harvest], None]
+Reader = Callable[[Record, Harvest], object]
 
 # Keys under which an export lists its records.
 LIST_KEYS = frozenset(
@@ -37,9 +39,14 @@ LIST_KEYS = frozenset(
         "rows",
     ]
 )
+_OTLP_BATCH = re.compile(rb'\s*\{\s*"(?:resourceSpans|batches)"')
 _SPAN_IDS = frozenset(("spanid", "context", "spancontext"))
 _SPAN_BODIES = frozenset(("attributes", "operationname", "starttimeunixnano", "parentspanid", "parentid", "resource"))
 _SHAPE_ERRORS = (AttributeError, KeyError, TypeError, IndexError, ValueError, OverflowError)
+
+
+def decoder_for(text: bytes) -> Decoder:
+    return otlp.decode_record if _OTLP_BATCH.match(text) else decode
 
 
 def read_record(record: Any, harvest: Harvest) -> None:
@@ -48,6 +55,8 @@ def read_record(record: Any, harvest: Harvest) -> None:
     try:
         if type(record) is dict:
             _reader(tuple(record))(record, harvest)
+        elif type(record) is otlp.Batch:
+            otlp.read_batch(record, harvest)
         elif type(record) is list and record and is_message(record[0]):
             conversation.read_conversation({"messages": record}, harvest)
         elif type(record) is list:
@@ -96,7 +105,7 @@ def _call_reader(names: set[str], keys: tuple[str, ...]) -> Reader:
     layout = call_log.layout_of(keys)
     if "custom_id" in keys and not layout.has_prompt:
         return call_log.read_batch_request if names & {"body", "params"} else call_log.read_batch_result
-    if names.intersection(conversation.TURN_KEYS) and "reply" not in layout.keys:
+    if names.intersection(conversation.TURN_KEYS) and "reply" not in layout.key:
         return conversation.read_conversation
     if layout.has_prompt and layout.has_reply:
         return layout.read
@@ -106,7 +115,7 @@ def _call_reader(names: set[str], keys: tuple[str, ...]) -> Reader:
         return _read_response_body
     if layout.has_prompt:
         cause = "the call has no reply (under output, completion, response, text, content or answer)"
-    elif "reply" in layout.keys:
+    elif "reply" in layout.key:
         cause = "the call has no prompt (under prompt, messages, input, inputs or request)"
     else:
         cause = f"it is not a known kind of record (its keys: {', '.join(key[:30] for key in keys[:8]) or 'none'})"

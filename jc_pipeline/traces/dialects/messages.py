@@ -24,6 +24,9 @@ _KEYED_RESULTS = ("function_response", "functionResponse", "toolResult")
 _KEYED_MEDIA = ("inline_data", "inlineData", "file_data", "fileData", "image", "document", "video")
 _KEYED_ASIDES = ("reasoningContent", "cachePoint")
 MEDIA_TYPES = ("image", "image_url", "input_image", "audio", "input_audio", "file", "input_file", "document", "blob")
+_EXTRA_KEYS = frozenset(
+    ("tool_calls", "toolCalls", "function_call", "additional_kwargs", "refusal", "tool_call_id", "toolCallId", "name")
+)
 _BODY_KEYS = frozenset(("content", "parts", "contents", "tool_calls", "toolCalls", "function_call"))
 
 
@@ -57,13 +60,33 @@ def read_message(item: Any, default_role: str = "user") -> list[Message]:
         if type(item) is list and is_message(item):
             return read_message({"role": item[0], "content": item[1]})
         return [Message(default_role, as_text(item))]
-    role, content = item.get("role"), item.get("content")
-    if len(item) == 2 and type(content) is str and type(role) is str and role in ROLES:
-        return [Message(ROLES[role], content)]
-    if role is None:
-        item, role = _unwrapped(item)
-        content = item.get("content")
-    return _read_turn(item, content, _role(role, item, default_role))
+    if (logged_role := item.get("role")) is None:
+        item, logged_role = _unwrapped(item)
+    role = (type(logged_role) is str and ROLES.get(logged_role)) or _odd_role(logged_role, item, default_role)
+    message, results = Message(role), None
+    if (content := item.get("content")) is None:
+        content = item.get("parts") or item.get("contents")
+    if type(content) is str:
+        message.content = content
+    elif type(content) is list and (role != "tool" or any(map(is_part, content))):
+        results = _read_parts(content, message)
+    elif content is not None:
+        message.content = as_text(content)
+    if not _EXTRA_KEYS.isdisjoint(item):
+        _read_extras(item, message)
+    if message.content or message.tool_calls or results is None or not content:
+        return [*results, message] if results else [message]
+    return results
+
+
+def gist(item: Any) -> tuple[str | None, str]:
+    """The role and text of a turn, more cheaply than by translating it."""
+    if type(item) is dict:
+        role, content = item.get("role"), item.get("content")
+        if type(content) is str and type(role) is str and role in ROLES:
+            return ROLES[role], content
+    said = read_message(item)
+    return (said[-1].role, said[-1].content) if said else (None, "")
 
 
 def _unwrapped(item: Record) -> tuple[Record, Any]:
@@ -83,42 +106,28 @@ def _unwrapped(item: Record) -> tuple[Record, Any]:
     return (item if not _BODY_KEYS.isdisjoint(item) else {"content": [item]}), None
 
 
-def _role(role: Any, item: Record, default: str) -> str:
+def _odd_role(role: Any, item: Record, default: str) -> str:
     if not role:
         return default
     # LangChain JS puts a tool's name where the role belongs.
     return ROLES.get(as_text(role).lower()) or ("tool" if "additional_kwargs" in item else default)
 
 
-def _read_turn(item: Record, content: Any, role: str) -> list[Message]:
-    message, results = Message(role), []
-    if content is None:
-        content = item.get("parts") or item.get("contents") or item.get("refusal")
-    if type(content) is str:
-        message.content = content
-    elif type(content) is list and (role != "tool" or any(map(is_part, content))):
-        results = _read_parts(content, message)
-    else:
-        message.content = as_text(content)
-    if role == "assistant":
-        if calls := _declared_calls(item):
-            message.tool_calls = calls
-        if not (content or calls) and item.get("refusal"):
-            message.content = as_text(item["refusal"])
-    elif role == "tool":
-        message.tool_call_id = label(item.get("tool_call_id") or item.get("toolCallId"))
-    if name := item.get("name"):
+def _read_extras(item: Record, message: Message) -> None:
+    get = item.get
+    if message.role == "assistant":
+        calls = get("tool_calls") or get("toolCalls")
+        if not calls:
+            extra = mapping(item["additional_kwargs"]) if "additional_kwargs" in item else item
+            calls = extra.get("tool_calls") or (extra.get("function_call") and [extra["function_call"]])
+        if calls:
+            message.tool_calls = [_tool_call(call) for call in listed(calls) if type(call) is dict]
+        elif not message.content:
+            message.content = as_text(get("refusal"))
+    elif message.role == "tool":
+        message.tool_call_id = label(get("tool_call_id") or get("toolCallId"))
+    if name := get("name"):
         message.name = label(name)
-    is_empty = not (message.content or message.tool_calls)
-    return results if is_empty and (results or (content and type(content) is list)) else [*results, message]
-
-
-def _declared_calls(item: Record) -> list[ToolCall]:
-    calls = item.get("tool_calls") or item.get("toolCalls")
-    if not calls:
-        extra = mapping(item["additional_kwargs"]) if "additional_kwargs" in item else item
-        calls = extra.get("tool_calls") or (extra.get("function_call") and [extra["function_call"]])
-    return [_tool_call(call) for call in listed(calls) if type(call) is dict] if calls else []
 
 
 def _read_parts(parts: list[Any], message: Message) -> list[Message]:
@@ -127,11 +136,13 @@ def _read_parts(parts: list[Any], message: Message) -> list[Message]:
         if type(part) is not dict:
             texts.append(as_text(part))
             continue
-        kind = as_text(part.get("type") or part.get("part_kind"))
-        if kind in _THOUGHTS or part.get("thought") is True:
+        if type(kind := part.get("type")) is not str:
+            kind = ""
+        if kind in _THOUGHTS or ("thought" in part and part["thought"] is True):
             continue
         if kind in _TEXT or (not kind and part.get("text") is not None):
-            texts.append(as_text(part.get("text", part.get("content", part.get("refusal")))))
+            text = part.get("text") or part.get("content") or part.get("refusal")
+            texts.append(text if type(text) is str else as_text(text))
         elif kind in _RESULTS:
             results.append(_tool_result(part))
         elif kind in _CALLS or (not kind and "toolName" in part):
@@ -146,7 +157,7 @@ def _read_parts(parts: list[Any], message: Message) -> list[Message]:
             message.tool_calls.append(ToolCall(kind.removesuffix("_call"), part.get("action"), label(part.get("id"))))
         elif not _keyed(part, _KEYED_ASIDES):
             texts.append(as_text(part))
-    message.content = "\n".join(filter(None, texts))
+    message.content = texts[0] if len(texts) == 1 else "\n".join(filter(None, texts))
     return results
 
 

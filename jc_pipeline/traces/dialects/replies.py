@@ -8,6 +8,7 @@ from jc_pipeline.traces.values import NOTHING, Record, as_text, first, listed, m
 
 _USAGE_KEYS = ("usage_metadata", "usage", "usageMetadata", "token_usage", "tokenUsage")
 _MODEL_KEYS = ("model", "model_name", "model_version", "modelVersion")
+_ECHOED_KEYS = ("tools", "instructions", "text", "tool_choice", "previous_response_id")
 _BARE_KEYS = ("output", "content", "text", "completion", "message", "messages", "response")
 _ENVELOPE_KEYS = frozenset(
     (
@@ -24,23 +25,26 @@ def read_reply(logged: Any) -> Message | None:
     """None if no reply was logged. JSON that is not a known envelope is itself the reply."""
     if type(logged) is str and logged[:1] not in '{["':
         return Message("assistant", logged)
-    value = unpacked(logged)
-    if value is None or value == {} or value == "":
+    value = logged if type(logged) is dict else unpacked(logged)
+    if not value and (value is None or value == {} or value == ""):
         return None
-    turns = _turns(value)
+    turns = (_provider_turns(value) or _framework_turns(value)) if type(value) is dict else _turns(value)
     if turns is None:
         return Message("assistant", as_text(logged))
-    said = [message for turn in turns for message in read_message(turn, "assistant")]
-    if len(said) > 1:
-        said = _last_turn(said)
+    if len(turns) == 1:
+        said = read_message(turns[0], "assistant")
+    else:
+        said = _last_turn([message for turn in turns for message in read_message(turn, "assistant")])
     if len(said) == 1 and said[0].role == "assistant":
         return said[0]
     text = "\n".join(message.content for message in said if message.content)
-    return Message("assistant", text, [call for message in said for call in message.tool_calls]) if turns else None
+    return Message("assistant", text, [call for message in said for call in message.tool_calls])
 
 
 def _last_turn(said: list[Message]) -> list[Message]:
     """Some outputs repeat the whole conversation."""
+    if len(said) < 2:
+        return said
     end = max((index + 1 for index, message in enumerate(said) if message.role == "assistant"), default=len(said))
     start = max((index + 1 for index, message in enumerate(said[: end - 1]) if message.role != "assistant"), default=0)
     return said[start:end]
@@ -70,7 +74,9 @@ def _provider_turns(body: Record) -> list[Any] | None:
         return [generation.get("message") or generation.get("text")]
     output = body.get("output")
     if type(output) is list and body.get("object") == "response":
-        return output or [""]
+        return [item for item in output if mapping(item).get("type") != "reasoning"] or [""]
+    if body.get("role") == "assistant" and "content" in body:
+        return [body]
     return [output["message"]] if type(output) is dict and is_message(output.get("message")) else None
 
 
@@ -101,7 +107,8 @@ def reply_facts(body: Record) -> tuple[Record, Any]:
         usage, model = reply_facts(mapping(message.get("kwargs")) or message)
         overall = mapping(body.get("llm_output") or body.get("llmOutput"))
         return usage or mapping(first(overall, _USAGE_KEYS)), model or first(overall, _MODEL_KEYS)
-    usage, model = first(body, _USAGE_KEYS), first(body, _MODEL_KEYS)
+    usage = body.get("usage_metadata") or body.get("usage") or first(body, _USAGE_KEYS)
+    model = body.get("model") or first(body, _MODEL_KEYS)
     if "response_metadata" in body:
         details = mapping(body["response_metadata"])
         usage, model = usage or first(details, _USAGE_KEYS), model or first(details, _MODEL_KEYS)
@@ -110,8 +117,7 @@ def reply_facts(body: Record) -> tuple[Record, Any]:
 
 def settings_echoed(body: Record) -> Record:
     """A Responses API reply repeats its request's tools and instructions, which some logs have nowhere else."""
-    keys = ("tools", "instructions", "text", "tool_choice", "previous_response_id")
-    return {key: body[key] for key in keys if body.get(key)} if body.get("object") == "response" else NOTHING
+    return {key: body[key] for key in _ECHOED_KEYS if body.get(key)}
 
 
 def is_cut_off(logged: Any) -> bool:

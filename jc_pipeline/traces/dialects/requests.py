@@ -1,10 +1,11 @@
 """A logged input, in any dialect, as a neutral request."""
 
 import re
+from functools import lru_cache
 from typing import Any
 
 from jc_pipeline.calls import ChatRequest, Message, Tool
-from jc_pipeline.traces.dialects.messages import is_message, is_part, read_message
+from jc_pipeline.traces.dialects.messages import gist, is_message, is_part, read_message
 from jc_pipeline.traces.values import NOTHING, Record, as_text, count, first, listed, mapping, number, unpacked
 
 _SYSTEM_KEYS = ("system", "instructions", "system_instruction", "systemInstruction", "system_prompt")
@@ -29,65 +30,83 @@ _PLAIN_PROMPT_KEYS = SETTING_KEYS | {*_TURN_KEYS, "stream", "stop", "top_p", "n"
 _FLAT_TURN = re.compile(r"^(system|developer|user|assistant|tool): ", re.MULTILINE)
 
 
+class _Form:
+    """Which of a request's keys matter. It is worked out once for all requests with the same keys."""
+
+    def __init__(self, keys: tuple[str, ...]) -> None:
+        self.turns, self.system, self.nested, self.tools = (
+            tuple(key for key in wanted if key in keys)
+            for wanted in (_TURN_KEYS, _SYSTEM_KEYS, _NESTED_SETTINGS, ("tools", "functions"))
+        )
+        self.is_request = "model" in keys or _PLAIN_PROMPT_KEYS.issuperset(keys)
+        self.has_format = not _ANY_FORMAT_KEY.isdisjoint(keys)
+
+
+_form_of = lru_cache(maxsize=1024)(_Form)
+_NO_FORM = _Form(())
+
+
 class Prompt:
     """A request taken apart but not yet translated, so that a look at its ends is cheap."""
 
-    __slots__ = ("flattened", "settings", "tools", "turns")
+    __slots__ = ("flattened", "has_format", "settings", "tools", "turns")
 
     def __init__(self, logged: Any, options: Record | None = None) -> None:
         self.flattened = False
-        self.settings: Record = options or NOTHING
         value = unpacked(logged) if type(logged) is str else logged
-        turns = self._turns_of_body(value) if type(value) is dict else self._turns_in(value)
-        self.turns: list[Any] = [logged] if turns is None else turns
-        settings = self.settings
-        self.tools: list[Any] = listed(settings.get("tools") or settings.get("functions")) if settings else []
-        if "output_tools" in settings:
-            self.tools = self.tools + listed(settings["output_tools"])
-        if self.turns and _is_tool_schema(self.turns[-1]):  # LangChain appends them to the prompt
-            self.tools = [turn["content"] for turn in self.turns if _is_tool_schema(turn)]
-            self.turns = [turn for turn in self.turns if not _is_tool_schema(turn)]
-        if settings and self.turns and (system := first(settings, _SYSTEM_KEYS)):
-            self._add_system(system)
+        settings, form = NOTHING, _NO_FORM
+        if type(value) is dict:
+            form = _form_of(tuple(value))
+            if (turns := self._turns_of_body(value, form)) is None:
+                turns, form = [value] if is_message(value) else [logged] if value else [], _NO_FORM
+            else:
+                settings = value
+        elif (turns := self._turns_in(value)) is None:
+            turns = [logged]
+        if options or form.nested:
+            settings = {**(options or NOTHING), **settings}
+            for key in _form_of(tuple(settings)).nested:
+                settings = {**mapping(settings[key]), **settings}
+            form = _form_of(tuple(settings))
+        tools = listed(first(settings, form.tools)) if form.tools else []
+        if options and "output_tools" in options:
+            tools = tools + listed(options["output_tools"])
+        if turns and type(last := turns[-1]) is dict and type(last.get("content")) is dict and _is_tool_schema(last):
+            tools = [turn["content"] for turn in turns if _is_tool_schema(turn)]  # LangChain appends them
+            turns = [turn for turn in turns if not _is_tool_schema(turn)]
+        if form.system and turns and (system := first(settings, form.system)):
+            turns = _with_system(turns, system)
+        self.turns: list[Any] = turns
+        self.tools: list[Any] = tools
+        self.settings, self.has_format = settings, form.has_format
 
-    def _turns_of_body(self, body: Record) -> list[Any] | None:
-        for key in _TURN_KEYS:
-            if key not in body:
-                continue
+    def _turns_of_body(self, body: Record, form: _Form) -> list[Any] | None:
+        for key in form.turns:
             value = body[key]
-            turns = self._turns_in(value)
-            if turns is None and ("model" in body or body.keys() <= _PLAIN_PROMPT_KEYS):
-                turns = value if type(value) is list else [value]
-            if turns is not None:
-                self.settings = {**self.settings, **body} if self.settings else body
-                for nested in _NESTED_SETTINGS:
-                    if nested in self.settings:
-                        self.settings = {**mapping(self.settings[nested]), **self.settings}
+            if (turns := self._turns_in(value)) is not None:
                 return turns
-        return [body] if is_message(body) else None if body else []
+            if form.is_request:
+                return value if type(value) is list else [value]
+        return None
 
     def _turns_in(self, value: Any) -> list[Any] | None:
         if type(value) is list:
-            if len(value) == 1 and type(value[0]) is list and not is_message(value[0]):
-                value = value[0]
+            if not value or (type(head := value[0]) is dict and "role" in head and "content" in head):
+                return value
+            if len(value) == 1 and type(head) is list and not is_message(head):
+                value = head
             return value if not value or is_message(value[0]) or is_message(value[-1]) else None
         if type(value) is str and _FLAT_TURN.match(value):
             self.flattened = True
             pieces = _FLAT_TURN.split(value)
-            return [{"role": role, "content": text.removesuffix("\n")} for role, text in _pairs(pieces[1:])]
+            pairs = zip(pieces[1::2], pieces[2::2], strict=True)
+            return [{"role": role, "content": text.removesuffix("\n")} for role, text in pairs]
         return [] if value is None or value == "" else None
-
-    def _add_system(self, system: Any) -> None:
-        opening = read_message(self.turns[0])
-        if opening and opening[0].role == "system":
-            return
-        system = unpacked(system) if type(system) is str and any(map(is_part, listed(system))) else system
-        self.turns = [{"role": "system", "content": mapping(system).get("parts") or system}, *self.turns]
 
     def tool_fields(self) -> list[Record]:
         found = []
         for tool in self.tools:
-            fields = mapping(tool)
+            fields = tool if type(tool) is dict else mapping(tool)
             if "name" in fields:
                 found.append(fields)
             elif inner := fields.get("function") or fields.get("toolSpec"):
@@ -100,7 +119,7 @@ class Prompt:
 
     def schema(self) -> Record | None:
         settings = self.settings
-        if _ANY_FORMAT_KEY.isdisjoint(settings):
+        if not self.has_format:
             return None
         holder = mapping(first(settings, _FORMAT_HOLDERS))
         wanted = mapping(first(settings, _FORMAT_KEYS) or holder.get("format"))
@@ -129,8 +148,14 @@ def settings_in(record: Record) -> Record:
     return {key: record[key] for key in sorted(SETTING_KEYS.intersection(record)) if record[key] is not None}
 
 
-def _pairs(pieces: list[str]) -> list[tuple[str, str]]:
-    return list(zip(pieces[::2], pieces[1::2], strict=True))
+def _with_system(turns: list[Any], system: Any) -> list[Any]:
+    if gist(turns[0])[0] == "system":
+        return turns
+    if type(value := unpacked(system)) is dict:
+        system = value.get("parts") or system
+    elif type(value) is list and any(map(is_part, value)):
+        system = value
+    return [{"role": "system", "content": system}, *turns]
 
 
 def _is_tool_schema(turn: Any) -> bool:

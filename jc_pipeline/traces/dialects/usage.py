@@ -1,36 +1,52 @@
 """Token counts, such that input includes cached tokens and output includes reasoning, each once."""
 
+from functools import lru_cache
 from typing import Any
 
-from jc_pipeline.traces.values import Record, count, mapping, plain_key, plain_keys
+from jc_pipeline.traces.values import Record, count, plain_key
 
 # input, output, read from the cache, written to the cache
 Usage = tuple[int | None, int | None, int | None, int | None]
 UNKNOWN: Usage = (None, None, None, None)
 
 
+class _Form:
+    """Which key of a usage object holds each count, worked out once for all objects with the same keys."""
+
+    def __init__(self, keys: tuple[str, ...]) -> None:
+        named = {plain_key(key): key for key in keys}
+
+        def key(words: str) -> str:
+            return next((named[word] for word in words.split() if word in named), "")
+
+        self.sent = key("prompttokens inputtokens prompttokencount input")
+        self.received = key("completiontokens outputtokens candidatestokencount output")
+        self.read = key("cachereadinputtokens cachedcontenttokencount cachedinputtokens cachedtokens")
+        self.written = key("cachecreationinputtokens cachewriteinputtokens")
+        self.details = key("prompttokensdetails inputtokendetails inputtokensdetails")
+        self.total = key("totaltokens")
+        # Gemini leaves these out of its input and output counts, and Anthropic and Bedrock the cache.
+        self.more_sent, self.more_received = key("tooluseprompttokencount"), key("thoughtstokencount")
+        self.cache_apart = "inputtokens" in named and bool(key("cachereadinputtokens") or self.written)
+
+
+_form_of = lru_cache(maxsize=1024)(_Form)
+
+
 def read_usage(logged: Record) -> Usage:
     """From the usage object of OpenAI, Anthropic, Gemini, Bedrock, LangChain, Vercel or MLflow."""
-    if type(logged.get("prompt_tokens")) is int and type(details := logged.get("prompt_tokens_details")) is dict:
-        written = count(logged.get("cache_creation_input_tokens"))
-        return checked(logged["prompt_tokens"], logged.get("completion_tokens"), details.get("cached_tokens"), written)
     if not logged:
         return UNKNOWN
-    usage = plain_keys(logged)
-    get = usage.get
-    if "prompttokencount" in usage:
-        sent = _total(get("prompttokencount"), get("tooluseprompttokencount"))
-        received = _total(get("candidatestokencount"), get("thoughtstokencount"))
-        return checked(sent, received, get("cachedcontenttokencount"), None)
-    received = get("completiontokens", get("outputtokens", get("output")))
-    details = mapping(get("inputtokendetails") or get("inputtokensdetails") or get("prompttokensdetails"))
-    read, written = get("cachereadinputtokens"), get("cachecreationinputtokens", get("cachewriteinputtokens"))
-    sent = get("prompttokens", get("inputtokens", get("input")))
-    if (read or written) and "prompttokens" not in usage and not _adds_up(sent, received, get("totaltokens")):
-        sent = _total(sent, read, written)  # Anthropic and Bedrock leave the cache out of their input count
-    if read is None:
-        read = details.get("cached_tokens", details.get("cache_read", get("cachedinputtokens", get("cachedtokens"))))
-    return checked(sent, received, read, written or details.get("cache_creation"))
+    form, get = _form_of(tuple(logged)), logged.get
+    sent, received, read, written = get(form.sent), get(form.received), get(form.read), get(form.written)
+    if form.more_sent or form.more_received:
+        sent, received = _total(sent, get(form.more_sent)), _total(received, get(form.more_received))
+    if form.cache_apart and (read or written) and _total(sent, received) != count(get(form.total)):
+        sent = _total(sent, read, written)
+    if read is None and type(details := get(form.details)) is dict:
+        read = details["cached_tokens"] if "cached_tokens" in details else details.get("cache_read")
+        written = written or details.get("cache_creation")
+    return checked(sent, received, read, written)
 
 
 def read_buckets(buckets: Record) -> Usage:
@@ -49,7 +65,7 @@ def read_buckets(buckets: Record) -> Usage:
             elif "miss" not in key:
                 read = (read or 0) + tokens
     if sent is None and received is None:
-        return read_usage({plain_key(key): value for key, value in buckets.items()})
+        return read_usage(buckets)
     return checked(sent, received, read, written)
 
 
@@ -58,15 +74,13 @@ def checked(sent: Any, received: Any, read: Any, written: Any) -> Usage:
     sent, received = count(sent), count(received)
     if not sent:
         return None, received or None, None, None
-    read, written = read and count(read), written and count(written)
+    if not (read or written):
+        return sent, received, 0 if read == 0 else None, None
+    read, written = count(read), count(written) or None
     cached = (read or 0) + (written or 0)
-    return sent + cached if cached > sent else sent, received, count(read), written or None
+    return sent + cached if cached > sent else sent, received, read, written
 
 
 def _total(*parts: Any) -> int | None:
     counts = [tokens for part in parts if (tokens := count(part)) is not None]
     return sum(counts) if counts else None
-
-
-def _adds_up(sent: Any, received: Any, total: Any) -> bool:
-    return total is not None and _total(sent, received) == count(total)

@@ -14,13 +14,13 @@ from jc_pipeline.traces.joining.merging import fill_traces, merge_records, numbe
 from jc_pipeline.traces.joining.tree import depths, nearest, parent_rows
 from jc_pipeline.traces.joining.wrappers import USAGE, count_once
 from jc_pipeline.traces.manifest import Manifest
-from jc_pipeline.traces.span_store import PART_ROWS, erase, part_path, stored_parts
+from jc_pipeline.traces.span_store import PART_ROWS, erase, keep_parts
 
 PART = "traces"
 _NARROW = (
     *("read", "format", "span_id", "trace_id", "parent_id", "kind", "name", "start", "end", "duration_ms", "task_id"),
     *("session_id", "declared_site", "agent", "model", *USAGE, "cost_usd", "error", "repeats", "batch_key", "score"),
-    *("score_label", "prompt_fault", "reply_fault", "turns", "input_at", "output_at", "at"),
+    *("score_label", "prompt_fault", "reply_fault", "truth", "turns", "input_at", "output_at", "at"),
 )
 _kind = pl.col("kind")
 
@@ -52,9 +52,7 @@ def rebuild_steps(study: Study, manifest: Manifest) -> None:
     manifest.reads = {number: read for number, read in manifest.reads.items() if number in used}
     manifest.joined = inputs
     manifest.save(study)
-    needed = set(rows_by_part.filter(pl.col("read").is_in(used))["part"])
-    for part in set(stored_parts(study.tables)) - needed:
-        part_path(study.tables, part).unlink()
+    keep_parts(study.tables, set(rows_by_part.filter(pl.col("read").is_in(used))["part"]))
 
 
 def identified_spans(study: Study, manifest: Manifest) -> pl.DataFrame:

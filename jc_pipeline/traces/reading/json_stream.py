@@ -6,13 +6,13 @@ They may stand one to a line, run together, fill an array or sit in lists inside
 import io
 import json
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from typing import Any
 
 import msgspec
 
 from jc_pipeline.traces.reading import limits
-from jc_pipeline.traces.values import decode, plain_key
+from jc_pipeline.traces.values import plain_key
 
 BLOCK_BYTES = 2**22
 
@@ -33,6 +33,7 @@ class Block(bytes):
     """Several whole records, which `records_in` takes apart."""
 
 
+Decoder = Callable[[bytes | memoryview], Any]
 Item = tuple[int | None, Any]  # a line number, with a Block, a Skipped, a record's bytes or a decoded record
 
 
@@ -199,7 +200,7 @@ def _lenient_size(text: memoryview) -> int | None:
         size *= 8
 
 
-def records_in(block: bytes, line: int, list_keys: Collection[str]) -> Iterator[Item]:
+def records_in(block: bytes, line: int, list_keys: Collection[str], decode: Decoder) -> Iterator[Item]:
     """Decoded records and Skipped notes. One record to a line is the fast path."""
     view, at = memoryview(block), 0
     while at < len(block):
@@ -214,10 +215,10 @@ def records_in(block: bytes, line: int, list_keys: Collection[str]) -> Iterator[
     else:
         return
     for start, found in Scanner(io.BytesIO(block[at:]), list_keys, line).items(blocks=False):
-        yield start, found if type(found) is Skipped else decoded(found)
+        yield start, found if type(found) is Skipped else decoded(found, decode)
 
 
-def decoded(record: bytes) -> Any:
+def decoded(record: bytes, decode: Decoder) -> Any:
     try:
         try:
             return decode(record)
