@@ -12,7 +12,12 @@ from typing import Any
 
 import msgspec
 
-from jc_pipeline.routing.policy import Rule
+from jc_pipeline.calls import ChatRequest, Message
+from jc_pipeline.choices.extraction import extract
+from jc_pipeline.choices.whole_reply import replies_differ
+from jc_pipeline.routing.decisions import Proposal
+from jc_pipeline.routing.exchange import plain_call, wire_call, wire_message
+from jc_pipeline.routing.policy import Policy, Rule
 from jc_pipeline.stats.audit import Audit
 from jc_pipeline.study.atomic import private_folder, write_atomically
 from jc_pipeline.study.journal import Journal
@@ -26,8 +31,10 @@ _LOCK_PATIENCE_S = 1.0
 
 
 class Audits:
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, policy: Policy, keep_log: bool) -> None:
         self._folder = folder
+        self._policy = policy
+        self._keep_log = keep_log
         self._journal = Journal(folder)
         self._lock = threading.Lock()
         self._audits: dict[str, tuple[Audit, float]] = {}
@@ -40,9 +47,38 @@ class Audits:
         with self._lock:
             return self._latest(rule)
 
-    def observe(self, rule: Rule, disagreed: bool) -> None:
+    def compare(self, proposals: dict[str, Proposal], answers: dict[str, str | None], reply: Message | None) -> None:
+        """Hold the main model's reply against the proposals, and log it in the fullest form that the agent gave."""
+        whole: dict[str, ChatRequest] = {}
+        for choice_id, proposal in proposals.items():
+            choice, question, answer = self._policy.choices.get(choice_id), proposal.question, answers[choice_id]
+            differed = answer != proposal.answer.answer
+            if (
+                choice
+                and proposal.request
+                and reply
+                and question
+                and extract(choice, reply, question.options) == answer
+            ):
+                whole[choice.site] = proposal.request
+                if proposal.reply:
+                    differed = replies_differ(
+                        self._policy.at_site(choice.site), proposal.request, reply, proposal.reply
+                    )
+            elif reply and question and proposal.state is not None:
+                call = plain_call(question, proposal.state)
+                self._record(f"{choice_id} audit", proposal.task_id, call, answer or reply.content)
+            self.observe(proposal, differed)
+        task_id = next(iter(proposals.values())).task_id
+        for site, request in whole.items():
+            self._record(site, task_id, wire_call(request), reply and wire_message(reply))
+
+    def observe(self, proposal: Proposal, differed: bool) -> None:
         from filelock import FileLock
 
+        rule, disagreed = proposal.rule, differed and proposal.routable
+        if not (rule and proposal.audit and (proposal.routable or rule.proof.budget_of == "all")):
+            return
         with self._lock:
             file, counted = self._file_of(rule), False
             with self._tolerating_faults():
@@ -53,16 +89,16 @@ class Audits:
             if not counted:
                 self._counted(rule, disagreed)
 
-    def record(self, site: str, task_id: str | None, call: dict[str, Any], reply: Any) -> None:
-        """One line of a call log."""
-        now = datetime.now(UTC).isoformat()
-        line = {"task_id": task_id or uuid.uuid4().hex, "site": site, "timestamp": now, **call, "output": reply}
-        with self._lock, self._tolerating_faults():
-            self._journal.append(msgspec.json.encode(line))
-
     def close(self) -> None:
         with self._lock, self._tolerating_faults():
             self._journal.close()
+
+    def _record(self, site: str, task_id: str | None, call: dict[str, Any], reply: Any) -> None:
+        """One line of a call log."""
+        if self._keep_log:
+            line = {"task_id": task_id or uuid.uuid4().hex, "site": site, "timestamp": datetime.now(UTC)}
+            with self._lock, self._tolerating_faults():
+                self._journal.append(msgspec.json.encode(line | call | {"output": reply}))
 
     def _counted(self, rule: Rule, disagreed: bool) -> Audit:
         audit = self._latest(rule)

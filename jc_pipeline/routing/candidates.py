@@ -10,6 +10,7 @@ from jc_pipeline.calls import ChatRequest
 from jc_pipeline.choices.whole_reply import whole_answer
 from jc_pipeline.errors import JcpError
 from jc_pipeline.models.evaluator import Evaluator
+from jc_pipeline.models.wallet import Wallet
 from jc_pipeline.models.wire.chat import ChatResult
 from jc_pipeline.questions import Answer, Request, Response
 from jc_pipeline.routing.decisions import Proposal
@@ -25,13 +26,14 @@ _REST_S = 30
 class Candidate:
     """Settles proposals that share a state, in one call."""
 
-    def __init__(self, rule: Rule, folder: Path, timeout_s: float, policy: Policy) -> None:
+    def __init__(self, rule: Rule, folder: Path, timeout_s: float, policy: Policy, wallet: Wallet | None) -> None:
         self._name = rule.model
         self._whole_call = rule.whole_call
         self._policy = policy
         # The main model is the retry.
         self._settings = ModelSettings.model_validate(rule.settings | {"retries": 0, "timeout_s": timeout_s})
         self._folder = folder
+        self._wallet = wallet
         self._evaluator: Evaluator | None = None
         self._failures = 0
         self._resting_until = 0.0
@@ -43,7 +45,7 @@ class Candidate:
     @property
     def evaluator(self) -> Evaluator:
         if self._evaluator is None:
-            self._evaluator = Evaluator(self._name, self._settings, root=self._folder)
+            self._evaluator = Evaluator(self._name, self._settings, root=self._folder, wallet=self._wallet)
         return self._evaluator
 
     def settle(self, proposals: list[Proposal]) -> None:

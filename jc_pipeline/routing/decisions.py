@@ -1,10 +1,12 @@
 """What the router makes of one case, and what it hands back to the agent."""
 
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 from jc_pipeline.calls import ChatRequest, Message
-from jc_pipeline.questions import Answer, Question, State, Usage
+from jc_pipeline.models.asking import merged
+from jc_pipeline.questions import Answer, Question, Response, State, Usage
+from jc_pipeline.routing.exchange import wire_message
 from jc_pipeline.routing.policy import Rule
 
 Reason = Literal[
@@ -68,8 +70,25 @@ class Decision:
     """`routed`, or why the main model was asked."""
     confidence: float | None
     """The small model's, and the lowest if there are several. It is given even when the main model was asked."""
+    usage: Usage
+    """What asking the small model took."""
     reply: Any = None
     """What `main` returned. If a whole call was routed, the small model's message in chat completions form."""
+
+    @classmethod
+    def of(cls, proposals: dict[str, Proposal], answers: dict[str, str | None], reason: Reason, reply: Any) -> Self:
+        confidences = [each.answer.confidence for each in proposals.values() if each.answer.confidence is not None]
+        calls = {id(each.usage): Response({}, usage=each.usage) for each in proposals.values()}
+        usage = merged(list(calls.values()), at_once=False).usage
+        return cls(answers, reason, min(confidences, default=None), usage, reply)
+
+    @classmethod
+    def if_routed(cls, proposals: dict[str, Proposal]) -> Self | None:
+        """One call makes all the choices, so it is spared only if every one of them is routed."""
+        if not all(proposal.routable and not proposal.audit for proposal in proposals.values()):
+            return None
+        reply = next((wire_message(each.reply) for each in proposals.values() if each.reply), None)
+        return cls.of(proposals, {name: each.answer.answer for name, each in proposals.items()}, "routed", reply)
 
     @property
     def answer(self) -> str | None:

@@ -103,7 +103,7 @@ def _functions_for(name: str, rules: Sequence[Rule]) -> str:
 def _remarks_on(rule: Rule) -> list[str]:
     proof = rule.proof
     remarks = [
-        f"{rule.choice_id!r}: {rule.model!r} answers about {proof.coverage:.0%} of cases. At most "
+        f"{rule.choice_id!r}: {rule.model!r} answers about {proof.coverage:.1%} of cases. At most "
         f"{proof.budget * 100:g}% of {proof.budget_of} cases differ, with {proof.level * 100:g}% confidence."
     ]
     if rule.whole_call:

@@ -10,6 +10,7 @@ from jc_pipeline.errors import InputError
 from jc_pipeline.questions import Question
 from jc_pipeline.study.atomic import write_atomically
 from jc_pipeline.study.digest import digest
+from jc_pipeline.study.settings.models import ModelSettings
 
 POLICY_FILE = "policy.json"
 FORMAT = 1
@@ -85,7 +86,10 @@ class Policy(msgspec.Struct, frozen=True, kw_only=True):
             content = file.read_bytes()
             if msgspec.json.decode(content, type=_Format).format > FORMAT:
                 raise InputError(f"{file} was written by a later release. Upgrade jc-pipeline.")
-            return msgspec.json.decode(content, type=cls)
+            policy = msgspec.json.decode(content, type=cls)
+            for rule in policy.rules.values():
+                ModelSettings.model_validate(rule.settings)
+            return policy
         except OSError as error:
             raise InputError(f"{file} cannot be read ({error.strerror}). `jcp export` writes it.") from None
         except ValueError as error:

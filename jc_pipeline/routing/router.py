@@ -9,11 +9,11 @@ from collections.abc import Awaitable, Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
-from jc_pipeline.calls import ChatRequest
-from jc_pipeline.choices.extraction import extract, offered_options
+from jc_pipeline.choices.extraction import offered_options
+from jc_pipeline.choices.labels import label_of
 from jc_pipeline.choices.splitting import split
-from jc_pipeline.choices.whole_reply import replies_differ
 from jc_pipeline.errors import InputError
+from jc_pipeline.models.wallet import Wallet
 from jc_pipeline.questions import Request, State
 from jc_pipeline.routing import exchange
 from jc_pipeline.routing.audits import AUDIT_FOLDER, Audits
@@ -47,14 +47,14 @@ class Router:
         log_audits: bool = True,
         timeout_s: float = 10.0,
         seed: int | None = None,
+        wallet: Wallet | None = None,
     ) -> None:
         if not 0 <= audit_rate <= 1:
             raise InputError(f"audit_rate is a share from 0 to 1, such as 0.02, not {audit_rate}.")
         folder = folder_of(policy)
         self.policy = Policy.read(folder)
         self._audit_rate = audit_rate
-        self._log_audits = log_audits
-        self._audits = Audits(Path(audit_folder or folder / AUDIT_FOLDER).resolve())
+        self._audits = Audits(Path(audit_folder or folder / AUDIT_FOLDER).resolve(), self.policy, log_audits)
         # Forked workers would all repeat the draws of a generator with a state.
         self._random = random.SystemRandom() if seed is None else random.Random(seed)
         self._made: OrderedDict[tuple[str, str], int] = OrderedDict()
@@ -63,7 +63,7 @@ class Router:
         self._candidates: dict[str, Candidate] = {}
         for choice_id, rule in self.policy.rules.items():
             if (key := digest(rule.model, rule.settings, rule.whole_call)) not in shared:
-                shared[key] = Candidate(rule, folder, timeout_s, self.policy)
+                shared[key] = Candidate(rule, folder, timeout_s, self.policy, wallet)
             self._candidates[choice_id] = shared[key]
 
     def decide(
@@ -74,7 +74,7 @@ class Router:
         task_id: object,
         request: Any = None,
         state: State = None,
-        options: Sequence[str] | None = None,
+        options: Sequence[Any] | None = None,
     ) -> Decision:
         """Decide one choice, or several that one call makes. Only an error in `main` itself is raised.
 
@@ -85,7 +85,7 @@ class Router:
         proposals = self._open(choice, task_id, request, state, options)
         for candidate, share in self._shares(proposals.values()):
             candidate.settle(share)
-        return _routed(proposals) or self._escalated(proposals, main())
+        return Decision.if_routed(proposals) or self._escalated(proposals, main())
 
     async def adecide(
         self,
@@ -95,12 +95,12 @@ class Router:
         task_id: object,
         request: Any = None,
         state: State = None,
-        options: Sequence[str] | None = None,
+        options: Sequence[Any] | None = None,
     ) -> Decision:
         """`decide` for an event loop."""
         proposals = self._open(choice, task_id, request, state, options)
         await self._asettle(proposals.values())
-        if decision := _routed(proposals):
+        if decision := Decision.if_routed(proposals):
             return decision
         reply = main()
         if inspect.isawaitable(reply):
@@ -123,9 +123,7 @@ class Router:
 
     def observe(self, proposal: Proposal, differed: bool) -> None:
         """Tell the audit whether the main model differed. A proposal that was not drawn for it is ignored."""
-        rule = proposal.rule
-        if rule and proposal.audit and (proposal.routable or rule.proof.budget_of == "all"):
-            self._audits.observe(rule, differed and proposal.routable)
+        self._audits.observe(proposal, differed)
 
     def status(self) -> dict[str, Status]:
         audits = {choice_id: self._audits.of(rule) for choice_id, rule in self.policy.rules.items()}
@@ -154,16 +152,16 @@ class Router:
         await self.aclose()
 
     def _open(
-        self, choice: str | Sequence[str], task_id: object, request: Any, state: State, options: Sequence[str] | None
+        self, choice: str | Sequence[str], task_id: object, request: Any, state: State, options: Sequence[Any] | None
     ) -> dict[str, Proposal]:
         call = None if request is None else exchange.request_in(request)
         state, audit = exchange.as_logged(state), self._drawn()
         proposals = {}
         for choice_id in [choice] if isinstance(choice, str) else choice:
             rule, reader = self.policy.rules.get(choice_id), self.policy.choices.get(choice_id)
-            own_state, offered = state, options
+            own_state, offered = state, None if options is None else tuple(map(label_of, options))
             if call and reader:
-                own_state, offered = split(reader.template, call), options or offered_options(reader, call)
+                own_state, offered = split(reader.template, call), offered or offered_options(reader, call)
             known = rule or reader
             question = known.question.offering(offered) if known else None
             proposals[choice_id] = self._admitted(Proposal(rule, question, own_state, _text(task_id), audit, call))
@@ -206,11 +204,13 @@ class Router:
         return count
 
     def _shares(self, proposals: Iterable[Proposal]) -> Iterable[tuple[Candidate, list[Proposal]]]:
-        shares: dict[Candidate, list[Proposal]] = {}
+        """Proposals for one model share a call, unless each site read a state of its own from the request."""
+        shares: dict[tuple[Candidate, str | None], list[Proposal]] = {}
         for proposal in proposals:
-            if proposal.rule and proposal.routable:
-                shares.setdefault(self._candidates[proposal.rule.choice_id], []).append(proposal)
-        return shares.items()
+            if (rule := proposal.rule) and proposal.routable:
+                key = self._candidates[rule.choice_id], rule.site if proposal.request else None
+                shares.setdefault(key, []).append(proposal)
+        return [(candidate, share) for (candidate, _), share in shares.items()]
 
     async def _asettle(self, proposals: Iterable[Proposal]) -> None:
         await asyncio.gather(*(candidate.asettle(share) for candidate, share in self._shares(proposals)))
@@ -221,44 +221,10 @@ class Router:
             for choice_id, proposal in proposals.items()
         }
         if any(proposal.audit for proposal in proposals.values()):
-            self._audit(proposals, answers, reply)
+            self._audits.compare(proposals, answers, exchange.message_in(reply))
         reason = next((proposal.reason for proposal in proposals.values() if not proposal.routable), "audit")
-        return Decision(answers, reason, _least_confidence(proposals), reply)
-
-    def _audit(self, proposals: dict[str, Proposal], answers: dict[str, str | None], reply: Any) -> None:
-        message = exchange.message_in(reply)
-        whole: dict[str, ChatRequest] = {}
-        for choice_id, proposal in proposals.items():
-            reader, question, answer = self.policy.choices.get(choice_id), proposal.question, answers[choice_id]
-            differed = answer != proposal.answer.answer
-            if reader and message and proposal.request and proposal.reply:
-                differed = replies_differ(self.policy.at_site(reader.site), proposal.request, message, proposal.reply)
-            self.observe(proposal, differed)
-            if not (self._log_audits and question and message):
-                continue
-            if reader and proposal.request and extract(reader, message, question.options) == answer:
-                whole[reader.site] = proposal.request
-            elif proposal.state is not None:
-                call = exchange.plain_call(question, proposal.state)
-                self._audits.record(f"{choice_id} audit", proposal.task_id, call, answer or message.content)
-        for site, request in whole.items():
-            assert message is not None
-            self._audits.record(site, proposal.task_id, exchange.wire_call(request), exchange.wire_message(message))
+        return Decision.of(proposals, answers, reason, reply)
 
 
 def _text(task_id: object) -> str | None:
     return None if task_id is None else str(task_id)
-
-
-def _routed(proposals: dict[str, Proposal]) -> Decision | None:
-    """One call makes all the choices, so it is spared only if every one of them is routed."""
-    if not all(proposal.routable and not proposal.audit for proposal in proposals.values()):
-        return None
-    reply = next((exchange.wire_message(each.reply) for each in proposals.values() if each.reply), None)
-    answers = {choice_id: proposal.answer.answer for choice_id, proposal in proposals.items()}
-    return Decision(answers, "routed", _least_confidence(proposals), reply)
-
-
-def _least_confidence(proposals: dict[str, Proposal]) -> float | None:
-    confidences = (proposal.answer.confidence for proposal in proposals.values())
-    return min((confidence for confidence in confidences if confidence is not None), default=None)

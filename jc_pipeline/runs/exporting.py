@@ -2,7 +2,6 @@
 
 import shutil
 from collections.abc import Collection
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -13,6 +12,7 @@ import polars as pl
 from jc_pipeline.choices.choice import ORIGIN, Choice
 from jc_pipeline.choices.review import reviewed_choices
 from jc_pipeline.errors import InputError
+from jc_pipeline.models.checkpoints import code_files
 from jc_pipeline.models.evaluator import Evaluator
 from jc_pipeline.models.student.model import CARD_FILE, WEIGHTS_FILE, Card
 from jc_pipeline.questions import Question, Request
@@ -21,7 +21,7 @@ from jc_pipeline.routing.handover import STATE_PLACEHOLDER, code_names, prompt_o
 from jc_pipeline.routing.policy import POLICY_FILE, Policy, Proof, Rule
 from jc_pipeline.runs.fitting import fitted_settings
 from jc_pipeline.runs.staleness import why_stale
-from jc_pipeline.study.atomic import DRAFT_SUFFIX, private_folder, replacing, write_atomically
+from jc_pipeline.study.atomic import DRAFT_SUFFIX, replacing, write_atomically
 from jc_pipeline.study.folder import Study
 from jc_pipeline.study.schemas.choices import CASES, CHOICES
 from jc_pipeline.study.schemas.verdicts import RECOMMENDATIONS
@@ -29,7 +29,7 @@ from jc_pipeline.study.settings.models import ModelSettings
 
 DEFAULT_FOLDER = "policy"
 SNIPPET_FILE = "snippet.py"
-_STUDENTS, _PROMPTS = "students", "prompts"
+_PARTS = _STUDENTS, _MODELS, _PROMPTS = "students", "models", "prompts"
 _RARELY_NEW = 0.01
 
 
@@ -43,21 +43,22 @@ class Export:
 def export_policy(study: Study, folder: Path | None = None) -> Export:
     """Write the policy in place of any earlier one in the folder. Its audit is kept. No model is called."""
     folder = (folder or study.root / DEFAULT_FOLDER).resolve()
-    _require_own(folder)
     with study.locked():
         policy, notes = current_policy(study)
-        with suppress(InputError):
-            policy = msgspec.structs.replace(policy, choices=Policy.read(folder).choices | policy.choices)
-        private_folder(folder)
-        kept = {folder / _PROMPTS / f"{name}.txt" for name in code_names(policy.rules)}
+        policy = msgspec.structs.replace(policy, choices=_earlier_policy(folder).choices | policy.choices)
+        written = set()
         for name, rule in zip(code_names(policy.rules), policy.rules.values(), strict=True):
-            write_atomically(folder / _PROMPTS / f"{name}.txt", prompt_of(rule))
-            if rule.settings["api"] == "student":
-                kept |= _copy_student(study.root / rule.settings["path"], folder / _STUDENTS)
+            written.add(prompt := folder / _PROMPTS / f"{name}.txt")
+            write_atomically(prompt, prompt_of(rule))
+        for source, copy in dict(pair for rule in policy.rules.values() for pair in _files_of(study, rule)).items():
+            written.add(folder / copy)
+            with replacing(folder / copy) as draft:
+                shutil.copyfile(source, draft)
         write_atomically(folder / SNIPPET_FILE, snippet_of(policy))
         policy.write(folder)
-    for stale in {*folder.glob(f"{_PROMPTS}/*.txt"), *folder.glob(f"{_STUDENTS}/*/")} - kept:
-        shutil.rmtree(stale) if stale.is_dir() else stale.unlink()
+    wanted = written | {parent for file in written for parent in file.parents}
+    for stale in sorted({path for part in _PARTS for path in (folder / part).rglob("*")} - wanted, reverse=True):
+        stale.rmdir() if stale.is_dir() else stale.unlink()
     return Export(folder, policy, notes)
 
 
@@ -98,16 +99,18 @@ def forget_in_policy(study: Study, task_ids: Collection[str]) -> None:
             shutil.rmtree(copy)
 
 
-def _require_own(folder: Path) -> None:
-    """Exporting prunes the folder, so it must not be anybody else's."""
+def _earlier_policy(folder: Path) -> Policy:
+    """Exporting prunes the folder, so it must not be anybody else's. An empty policy claims a new one."""
     if folder.is_file():
         raise InputError(f"{folder} is a file. Give a folder for the policy.")
-    if (folder / POLICY_FILE).exists():
-        Policy.read(folder)
-    elif any(not path.name.endswith(DRAFT_SUFFIX) for path in folder.glob("*")):
-        raise InputError(f"{folder} holds other files and no policy. Give a new or empty folder.")
-    else:
+    if not (folder / POLICY_FILE).exists():
+        if any(not path.name.endswith(DRAFT_SUFFIX) for path in folder.glob("*")):
+            raise InputError(f"{folder} holds other files and no policy. Give a new or empty folder.")
         Policy().write(folder)
+    try:
+        return Policy.read(folder)
+    except InputError:
+        raise InputError(f"{folder / POLICY_FILE} is not a policy that can be replaced. Give a new folder.") from None
 
 
 def _rule(study: Study, swap: dict[str, Any], model: ModelSettings, question: Question, choice: Choice | None) -> Rule:
@@ -117,11 +120,11 @@ def _rule(study: Study, swap: dict[str, Any], model: ModelSettings, question: Qu
         with Evaluator(swap["model"], model, root=study.root) as evaluator:
             prompt = evaluator.wire_requests(Request(STATE_PLACEHOLDER, {choice_id: question}))
     settings = model.model_dump(exclude_defaults=True)
-    if model.api != "student":  # only students are copied
-        files = {key: study.root / Path(settings[key]).expanduser() for key in ("path", "watch") if key in settings}
-        if model.api == "local" and model.model and (study.root / model.model).is_dir():
-            files["model"] = study.root / model.model
-        settings |= {key: str(path) for key, path in files.items()}
+    if model.api != "student":
+        for key, path in _places_of(study, model).items():
+            settings[key] = (
+                (_MODELS / path.relative_to(study.root)).as_posix() if _travels(study, model, path) else str(path)
+            )
     options_vary, known_options = _options_met(study, choice_id, question)
     return Rule(
         **{key: swap[key] for key in ("choice_id", "origin", "site", "field", "model", "model_version", "threshold")},
@@ -153,10 +156,11 @@ def _options_met(study: Study, choice_id: str, question: Question) -> tuple[bool
 
 def _notes_on(study: Study, rule: Rule) -> list[str]:
     notes = [
-        f"{rule.model} is read from {rule.settings[key]}. Where the policy runs, that file or folder must be there too, "
-        f"or its path in {POLICY_FILE} corrected."
-        for key in ("path", "watch")
-        if key in rule.settings and rule.settings["api"] != "student"
+        f"{rule.model} is read from {place}, which was not copied. It must be there too "
+        f"wherever the policy runs, or its path in {POLICY_FILE} corrected."
+        for key in ("path", "watch", "model")
+        if Path(place := rule.settings.get(key, "")).is_absolute()
+        and (key != "model" or rule.settings["api"] == "local")
     ]
     if (rule.proof.budget, rule.proof.level) != (study.settings.budget, study.settings.level):
         notes.append(f"The verdicts are from before the budget or level in {study.settings_file.name} was changed.")
@@ -165,12 +169,33 @@ def _notes_on(study: Study, rule: Rule) -> list[str]:
     return notes
 
 
-def _copy_student(student: Path, students: Path) -> set[Path]:
-    """Its weights and its encoder go; the list of tasks that it learnt from stays behind."""
-    card = Card.read(student)
-    encoder = list((student.parent / card.encoder).glob("[!.]*")) if card and card.encoder else []
-    files = [student / WEIGHTS_FILE, student / CARD_FILE, *encoder]
-    for file in files:
-        with replacing(private_folder(students) / file.parent.name / file.name) as draft:
-            shutil.copyfile(file, draft)
-    return {students / file.parent.name for file in files}
+def _places_of(study: Study, model: ModelSettings) -> dict[str, Path]:
+    """The files and folders that a model's settings name."""
+    named = {"path": model.path, "watch": model.watch, "model": model.model if model.api == "local" else None}
+    places = {key: (study.root / Path(name).expanduser()).resolve() for key, name in named.items() if name}
+    return {key: path for key, path in places.items() if key != "model" or path.is_dir()}
+
+
+def _travels(study: Study, model: ModelSettings, path: Path) -> bool:
+    """A copy of the weights behind an endpoint would never show that they had changed."""
+    return path.is_relative_to(study.root) and not model.url
+
+
+def _files_of(study: Study, rule: Rule) -> list[tuple[Path, Path]]:
+    """Each file of the study that a rule needs, and its place in the policy."""
+    if rule.settings["api"] == "student":  # the list of the tasks that it learnt from stays behind
+        student = study.root / rule.settings["path"]
+        card = Card.read(student)
+        encoder = (student.parent / card.encoder).glob("[!.]*") if card and card.encoder else ()
+        return [
+            (file, file.relative_to(study.root)) for file in (student / WEIGHTS_FILE, student / CARD_FILE, *encoder)
+        ]
+    model, files = study.settings.tested[rule.model], list[Path]()
+    for key, path in _places_of(study, model).items():
+        if not _travels(study, model, path):
+            continue
+        if path.is_dir():
+            files += filter(Path.is_file, path.rglob("*"))
+        else:
+            files += code_files(path) if key == "path" and rule.settings["api"] == "python" else [path]
+    return [(file, _MODELS / file.relative_to(study.root)) for file in files]

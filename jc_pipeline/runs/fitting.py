@@ -3,7 +3,6 @@
 import shutil
 from collections.abc import Collection
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -12,7 +11,7 @@ import polars as pl
 from jc_pipeline.choices.review import approved_ids
 from jc_pipeline.errors import InputError
 from jc_pipeline.models.student.encoder import Encoder, install_encoder
-from jc_pipeline.models.student.model import Card, Student
+from jc_pipeline.models.student.model import Card, stored_version
 from jc_pipeline.models.student.onnx import ModelUnavailable
 from jc_pipeline.progress import note, progress
 from jc_pipeline.questions import Question, state_from_columns
@@ -126,11 +125,7 @@ class _School:
     def teach(self, choice_id: str, name: str, encoder: str, question: Question, side: FittingSide) -> None:
         settings = digest(sorted(question.options), question.descriptions, encoder)
         earlier = self._earlier.get((choice_id, name))
-        if (
-            earlier
-            and earlier["path"]
-            and self._still_serves(self.study.root / earlier["path"], settings, encoder, side)
-        ):
+        if earlier and earlier["path"] and self._still_serves(earlier, settings, encoder, side):
             self.summary.unchanged += 1
             self.students.append(earlier)
             return
@@ -171,11 +166,12 @@ class _School:
         self.pilots.append(conform(PILOTS, pilot))
         self.summary.fitted += 1
 
-    def _still_serves(self, folder: Path, settings: str, encoder: str, side: FittingSide) -> bool:
-        lesson, card = Lesson.read(folder), Card.read(folder)
-        if not (lesson and card and Student.is_whole(folder) and lesson.settings == settings):
+    def _still_serves(self, student: dict[str, Any], settings: str, encoder: str, side: FittingSide) -> bool:
+        folder = self.study.root / student["path"]
+        lesson = Lesson.read(folder)
+        if not lesson or lesson.settings != settings or stored_version(folder) != student["model_version"]:
             return False
-        if card.features.endswith(ENCODER_UNAVAILABLE) and self._encoder(encoder):
+        if student["features"].endswith(ENCODER_UNAVAILABLE) and self._encoder(encoder):
             return False
         return side.still_taught_by(lesson)
 

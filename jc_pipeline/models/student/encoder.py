@@ -10,7 +10,6 @@ from jc_pipeline.models.student.onnx import MODEL_FILES, TOKENIZER_FILE, ModelUn
 from jc_pipeline.models.student.terms import Floats
 from jc_pipeline.study.atomic import write_atomically
 
-FOLDER_PREFIX = "encoder-"
 _MODEL_FILE = "model.onnx"
 _MAX_TOKENS = 128
 
@@ -18,10 +17,9 @@ _MAX_TOKENS = 128
 class Encoder:
     def __init__(self, folder: Path) -> None:
         self.name = folder.name
-        files = folder / _MODEL_FILE, folder / TOKENIZER_FILE
-        if not all(map(Path.is_file, files)) or _folder_name(*map(Path.read_bytes, files)) != self.name:
+        if not is_intact(folder):
             raise ModelUnavailable(f"{folder} is missing or is not the encoder that the student was fitted with.")
-        self._model = OnnxText(*files, _MAX_TOKENS)
+        self._model = OnnxText(folder / _MODEL_FILE, folder / TOKENIZER_FILE, _MAX_TOKENS)
 
     def embed(self, text: str) -> Floats:
         # The tokenizer refuses half a surrogate pair.
@@ -45,5 +43,10 @@ def install_encoder(source: str, root: Path, students: Path) -> Encoder:
     return encoder_in(folder)
 
 
+def is_intact(folder: Path) -> bool:
+    files = folder / _MODEL_FILE, folder / TOKENIZER_FILE
+    return all(map(Path.is_file, files)) and _folder_name(*map(Path.read_bytes, files)) == folder.name
+
+
 def _folder_name(model: bytes, tokenizer: bytes) -> str:
-    return FOLDER_PREFIX + xxhash.xxh3_64_hexdigest(model + tokenizer)
+    return f"encoder-{xxhash.xxh3_64_hexdigest(model + tokenizer)}"

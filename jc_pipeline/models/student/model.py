@@ -1,16 +1,17 @@
 """A fitted student: two plain files, and the arithmetic that answers one case. It needs numpy alone."""
 
+from contextlib import suppress
 from io import BytesIO
 from pathlib import Path
 from typing import Any
-from zipfile import BadZipFile, is_zipfile
+from zipfile import BadZipFile
 
 import msgspec
 import numpy as np
 import xxhash
 from numpy.typing import NDArray
 
-from jc_pipeline.models.student.encoder import Encoder, encoder_in
+from jc_pipeline.models.student.encoder import Encoder, encoder_in, is_intact
 from jc_pipeline.models.student.onnx import ModelUnavailable
 from jc_pipeline.models.student.signals import Contest, Exemplars, centred, closeness, stacked
 from jc_pipeline.models.student.terms import Lexicon, terms_of
@@ -22,6 +23,8 @@ CARD_FILE = "student.json"
 WEIGHTS_FILE = "weights.npz"
 FORMAT = 1
 UNFAMILIAR = "unlike any input that the student was fitted on"
+
+Arrays = dict[str, NDArray[Any]]
 
 
 class Recipe(msgspec.Struct, frozen=True):
@@ -52,38 +55,19 @@ class Card(msgspec.Struct, frozen=True):
 
 
 class Student:
-    def __init__(self, card: Card, arrays: dict[str, NDArray[Any]], encoder: Encoder | None) -> None:
+    def __init__(self, card: Card, arrays: Arrays, encoder: Encoder | None) -> None:
         self.card = card
         self._arrays = arrays
         self._encoder = encoder
         self._lexicon = Lexicon(arrays["buckets"], arrays["rarity"])
         self._exemplars = Exemplars(arrays["embeddings"], arrays["bounds"]) if encoder else None
         self._columns = {option: column for column, option in enumerate(card.options)}
-        content = xxhash.xxh3_64(msgspec.json.encode(card))
-        for name in sorted(arrays):
-            content.update(arrays[name].tobytes())
-        # Computed from the content, so that an altered student cannot pass for the one that was certified.
-        self.version = f"{card.features}-{content.hexdigest()}"
+        self.version = _version_of(card, arrays)
 
     @classmethod
     def load(cls, folder: Path) -> "Student":
-        try:
-            card = msgspec.json.decode((folder / CARD_FILE).read_bytes(), type=Card)
-            if card.format > FORMAT:
-                raise ModelUnavailable(f"{folder} holds a student from a later release. Upgrade jc-pipeline.")
-            with np.load(folder / WEIGHTS_FILE, allow_pickle=False) as saved:
-                arrays = dict(saved)
-            return cls(card, arrays, encoder_in(folder.parent / card.encoder) if card.encoder else None)
-        except (OSError, ValueError, LookupError, EOFError, BadZipFile) as error:
-            raise ModelUnavailable(
-                f"{folder} holds no readable student ({type(error).__name__}). Run `jcp run` to fit it again."
-            ) from None
-
-    @staticmethod
-    def is_whole(folder: Path) -> bool:
-        """Whether its files and its encoder are there, without loading them."""
-        card = Card.read(folder)
-        return bool(card and is_zipfile(folder / WEIGHTS_FILE) and (folder.parent / (card.encoder or "")).is_dir())
+        card, arrays = _read(folder)
+        return cls(card, arrays, encoder_in(folder.parent / card.encoder) if card.encoder else None)
 
     def save(self, folder: Path) -> None:
         packed = BytesIO()
@@ -113,3 +97,32 @@ class Student:
         chances = [*contest.probabilities(self._arrays["correction"])[0].tolist(), 0.0]
         probabilities = {option: chances[column] for option, column in zip(question.options, columns, strict=True)}
         return Answer.most_probable(probabilities, None if familiar else UNFAMILIAR)
+
+
+def stored_version(folder: Path) -> str | None:
+    """The version of the student in a folder, or None if it or its encoder is damaged. No encoder is started."""
+    try:
+        card, arrays = _read(folder)
+    except ModelUnavailable:
+        return None
+    return None if card.encoder and not is_intact(folder.parent / card.encoder) else _version_of(card, arrays)
+
+
+def _read(folder: Path) -> tuple[Card, Arrays]:
+    if (card := Card.read(folder)) and card.format > FORMAT:
+        raise ModelUnavailable(f"{folder} holds a student from a later release. Upgrade jc-pipeline.")
+    with (
+        suppress(OSError, ValueError, EOFError, BadZipFile),
+        np.load(folder / WEIGHTS_FILE, allow_pickle=False) as saved,
+    ):
+        if card:
+            return card, dict(saved)
+    raise ModelUnavailable(f"{folder} holds no readable student. Run `jcp run` to fit it again, then export.")
+
+
+def _version_of(card: Card, arrays: Arrays) -> str:
+    """From the content, so that an altered student cannot pass for the one that was certified."""
+    content = xxhash.xxh3_64(msgspec.json.encode(card))
+    for name in sorted(arrays):
+        content.update(arrays[name].tobytes())
+    return f"{card.features}-{content.hexdigest()}"

@@ -4,14 +4,13 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from jc_pipeline.models.student.design import NO_LABEL, Design, Row
 from jc_pipeline.models.student.encoder import Encoder
-from jc_pipeline.models.student.model import FORMAT, Card, Recipe, Student
+from jc_pipeline.models.student.model import FORMAT, Arrays, Card, Recipe, Student
 from jc_pipeline.models.student.ridge import fit_blend, fit_correction, gram, solve
 from jc_pipeline.models.student.signals import Contest, closeness, stacked
 from jc_pipeline.models.student.terms import Floats, terms_of
@@ -136,7 +135,7 @@ def _fit(design: Design, kernel: Floats, recipe: Recipe) -> _Fit:
 def _finish(design: Design, fit: _Fit, options: tuple[str, ...], encoder: Encoder | None, features: str) -> Training:
     contest = Contest.of(fit.signals, fit.blend, design.offered[design.cases])
     right = contest.best == design.labels[design.cases]
-    arrays: dict[str, NDArray[Any]] = {
+    arrays: Arrays = {
         "buckets": design.lexicon.buckets,
         "rarity": design.lexicon.rarity,
         "term_weights": design.terms.T @ (fit.recipe.lexical * fit.weights),
