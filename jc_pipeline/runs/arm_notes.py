@@ -10,7 +10,7 @@ from jc_pipeline.runs.replay_arms import RECOMMENDED_ARM
 from jc_pipeline.stats.paired import Comparison
 from jc_pipeline.study.folder import Study
 from jc_pipeline.study.schemas.answers import BASELINE
-from jc_pipeline.study.schemas.runs import REPLAYS
+from jc_pipeline.study.schemas.runs import ARM_CHOICES, REPLAYS
 from jc_pipeline.study.schemas.verdicts import PERFORMANCE
 from jc_pipeline.study.settings.harness import POLICY_ARM
 
@@ -19,7 +19,7 @@ Pairs = pl.DataFrame  # an arm's RUNS, with the baseline's columns beside them a
 _STOPS = {
     "crash": "crashed",
     "timeout": "timed out",
-    "side effect": "reached a tool with side effects that the baseline had not called in the same way",
+    "side effect": "were stopped at a tool with side effects",
     "model error": "got no usable reply from the main model",
 }
 _HIGH_AGREEMENT = 0.9
@@ -60,7 +60,7 @@ def describe_arm(study: Study, pairs: Pairs, score: Comparison | None) -> dict[s
         "coverage": sums["routed"] / sums["decisions"] if sums["decisions"] else None,
         "agreement": 1 - sums["changed"] / sums["compared"] if sums["compared"] else None,
     }
-    notes = list(_quality_notes(study, pairs, row["agreement"], score))
+    notes = list(_quality_notes(study, pairs, score))
     if mode == "harness":
         first = (pairs["turn"] < pairs["turn_baseline"]).drop_nulls()
         row["alternated"] = first.n_unique() == 2 and len(first) == pairs.height
@@ -96,27 +96,36 @@ def _identity(study: Study, name: str, mode: str) -> dict[str, str | None]:
     return {"kind": arm.kind, "model": arm.decider, "label": arm.label or label}
 
 
-def _quality_notes(study: Study, pairs: Pairs, agreement: float | None, score: Comparison | None) -> Iterator[str]:
+def _quality_notes(study: Study, pairs: Pairs, score: Comparison | None) -> Iterator[str]:
     if score is None:
         if pairs["mode"][0] == "harness":
             yield "Quality was not compared. Give the harness a score(), or its tasks an expected output."
         return
-    if score.high is not None and score.high < 0 and agreement is not None and agreement >= _HIGH_AGREEMENT:
-        yield (
-            f"It agrees with the main model on {agreement:.0%} of its choices and still hurts the task score, which "
-            f"falls from {score.baseline:.2f} to {score.value:.2f}: {(pairs['changed'] > 0).mean():.0%} of tasks "
-            "meet at least one changed choice. Agreement is not task quality."
-        )
+    if score.high is not None and score.high < 0 and pairs["mode"][0] == "harness":
+        yield from _blame(study, pairs["arm"][0], score)
     if (score.baseline or 0) <= study.settings.margin:
         yield "The baseline itself scores next to nothing, so matching it proves nothing. Check the scoring."
     if score.tasks < (paired := pairs.drop_nulls(["score", "score_baseline"]).height) and pairs["same_as"].count():
         yield f"Copies of a task count once, so its {paired:,} scored runs are {score.tasks:,} independent tasks."
 
 
+def _blame(study: Study, arm: str, score: Comparison) -> Iterator[str]:
+    """The choice whose changes went with the most lost score."""
+    choices = study.tables.read(ARM_CHOICES).filter(pl.col("score_change") < 0, arm=arm)
+    for choice in choices.bottom_k(1, by=pl.col("score_change") * pl.col("changed_tasks")).to_dicts():
+        yield (
+            f"At {choice['site']} it agrees with the main model {choice['agreement']:.0%} of the time and "
+            f"{'still ' * (choice['agreement'] >= _HIGH_AGREEMENT)}hurts the task score, which falls from "
+            f"{score.baseline:.2f} to {score.value:.2f}: the {choice['changed_tasks']:,} tasks where that answer "
+            f"changed lose {-choice['score_change']:.2f} each on average. Agreement is not task quality. "
+            f"To leave that choice to the main model, add {choice['site']} to harness.keep in study.yaml."
+        )
+
+
 def _stops(runs: pl.DataFrame) -> Iterator[str]:
     for why, words in _STOPS.items():
         if (stopped := runs.filter(stopped=why)).height:
-            yield f"{stopped.height:,} of {runs.height:,} tasks {words}, and score 0. The first: {stopped['error'][0]}"
+            yield f"{stopped.height:,} of {runs.height:,} tasks {words}, and score 0 (first: {stopped['error'][0]})."
 
 
 def _harness_notes(pairs: Pairs, row: dict[str, Any]) -> Iterator[str]:

@@ -6,6 +6,7 @@ from typing import Any
 import polars as pl
 
 from jc_pipeline.runs.arm_notes import Pairs, describe_arm, describe_baseline
+from jc_pipeline.runs.harness.attempts import MAIN
 from jc_pipeline.runs.harness.verifying import drop_outdated_verification
 from jc_pipeline.runs.logged import MEASURES
 from jc_pipeline.runs.replay_arms import replay_arms
@@ -14,7 +15,7 @@ from jc_pipeline.stats.promise import Looks
 from jc_pipeline.study.folder import Study
 from jc_pipeline.study.schemas.answers import BASELINE
 from jc_pipeline.study.schemas.choices import CASES
-from jc_pipeline.study.schemas.runs import ARMS, ATTACHED_SCORES, COMPARISONS, RUNS
+from jc_pipeline.study.schemas.runs import ARM_CHOICES, ARMS, ATTACHED_SCORES, COMPARISONS, RUN_STEPS, RUNS
 from jc_pipeline.study.store import conform, frame_of
 from jc_pipeline.verdicts.tasks import merged_tasks
 
@@ -26,8 +27,13 @@ def compare_arms(study: Study, looks: Looks | None = None) -> dict[str, int]:
     drop_outdated_verification(study)
     _write_imported_arms(study)
     runs = study.tables.scan(RUNS).drop("output").collect()
+    _write_arm_choices(study, runs.lazy().filter(mode="harness"))
     arms, comparisons = [], []
-    for family in runs.with_columns(live=pl.col("mode") == "harness").sort("live").partition_by("live"):
+    for family in (
+        runs.with_columns(live=pl.col("mode") == "harness")
+        .sort("live", "arm", maintain_order=True)
+        .partition_by("live")
+    ):
         baseline = family.filter(arm=BASELINE)
         if baseline.is_empty():
             continue
@@ -57,6 +63,32 @@ def _write_imported_arms(study: Study) -> None:
     taken = pl.col("arm").is_in(attached["arm"].unique().implode())
     replayed = replay_arms(study).with_columns(arm=pl.when(taken).then(pl.col("arm") + " (replay)").otherwise("arm"))
     study.tables.write(RUNS, pl.concat([conform(RUNS, replayed), conform(RUNS, attached)]), "arms")
+
+
+def _write_arm_choices(study: Study, runs: pl.LazyFrame) -> None:
+    baseline = runs.filter(arm=BASELINE).select("task_id", before="score")
+    gains = runs.join(baseline, on="task_id").select("arm", "task_id", gain=pl.col("score") - pl.col("before"))
+    routed, changed = pl.col("source") != MAIN, pl.col("changed")
+    choices = (
+        study.tables.scan(RUN_STEPS)
+        .filter(pl.col("arm") != BASELINE, mode="harness", kind="decision")
+        .group_by("arm", "choice_id", "task_id", site="name")
+        .agg(
+            decisions=pl.len(),
+            routed=routed.sum(),
+            compared=(routed & changed.is_not_null()).sum(),
+            changed=(routed & changed).sum(),
+        )
+        .join(gains, on=["arm", "task_id"])
+        .group_by("arm", "choice_id", "site")
+        .agg(
+            pl.col("decisions", "routed").sum(),
+            agreement=(1 - changed.sum() / pl.col("compared").sum()).fill_nan(None),
+            changed_tasks=(changed > 0).sum(),
+            score_change=pl.col("gain").filter(changed > 0).mean(),
+        )
+    )
+    study.tables.write(ARM_CHOICES, choices.sort("arm", "choice_id").collect())
 
 
 def _compare(study: Study, pairs: Pairs, looks: Looks) -> dict[str, Comparison]:

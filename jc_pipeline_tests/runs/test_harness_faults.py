@@ -96,7 +96,7 @@ def test_only_the_baseline_causes_side_effects(faulty):
         ("differs", "small", 0),
         ("twice", "small", 0),
     }
-    assert "2 of 9 tasks reached a tool with side effects" in notes_on(faulty, "small")
+    assert "2 of 9 tasks were stopped at a tool with side effects" in notes_on(faulty, "small")
     assert "always ran first" in notes_on(faulty, "small")
 
 

@@ -10,7 +10,7 @@ from jc_pipeline.errors import InputError
 from jc_pipeline.study.atomic import write_atomically
 from jc_pipeline.study.folder import Study
 
-TASKS = 800
+TASKS = 1300
 _HARNESS = "harness/travel.py"
 
 

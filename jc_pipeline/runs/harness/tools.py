@@ -73,7 +73,7 @@ class Tools:
         elif name in self._barred:
             step.source = "blocked"
             self._meter.add(step)
-            self._meter.stop("side effect", f"{name} has side effects, and the baseline left no such call to replay")
+            self._meter.stop("side effect", f"the baseline left no such call of {name} to replay")
         else:
             step.source = "live"
             recording = self._live(name, arguments)

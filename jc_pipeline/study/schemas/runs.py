@@ -88,6 +88,24 @@ ARMS = Table(
     },
 )
 
+ARM_CHOICES = Table(
+    "arm_choices",
+    "One choice under one arm of a harness, and how the tasks fared in which its answer changed.",
+    {
+        "arm": ("text", "The arm."),
+        "choice_id": ("text", "The harness's choice."),
+        "site": ("text", "Its site."),
+        "decisions": ("int", "How often it was made."),
+        "routed": ("int", "Those that the candidate answered."),
+        "agreement": ("float", "The share of those that match the baseline, where it faced the same choice."),
+        "changed_tasks": ("int", "Tasks in which an answer differed."),
+        "score_change": (
+            "float",
+            "The mean score of those tasks, less the baseline's. Other choices may share the blame.",
+        ),
+    },
+)
+
 COMPARISONS = Table(
     "comparisons",
     "One arm against the baseline on one metric, paired by task.",
