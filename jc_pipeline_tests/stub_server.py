@@ -87,7 +87,7 @@ class Stub:
 
     async def _handle(self, request):
         if request.path == "/stats":
-            return _json({"calls": self.calls, "first_call": self.first_call, "last_answer": self.last_answer})
+            return _json({name: getattr(self, name) for name in ("calls", "in_flight", "first_call", "last_answer")})
         if self.key and request.headers.get("Authorization") != f"Bearer {self.key}":
             return _json({"error": SECRET}, 401)
         if request.path == "/v1/models":
