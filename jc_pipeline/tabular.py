@@ -149,3 +149,8 @@ def _has_content(cells: list[Any]) -> bool:
 
 def _reach(cells: list[Any]) -> int:
     return max((index + 1 for index, cell in enumerate(cells) if _is_filled(cell)), default=0)
+
+
+def inert(cell: object) -> object:
+    """An apostrophe makes a spreadsheet show as text what it would otherwise run as a formula."""
+    return f"'{cell}" if isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@")) else cell
