@@ -4,13 +4,14 @@ import math
 
 import numpy as np
 
-from jc_pipeline.stats.betting import STAKES, more_needed
-from jc_pipeline.stats.promise import WORTHWHILE
-from jc_pipeline.stats.tally import Floats
-from jc_pipeline.stats.thresholds import TOO_NARROW, Cap, Claim, Requirement, over_budget, within_budget
+from jc_pipeline.stats.betting import STAKES, bets, more_needed, p_value
+from jc_pipeline.stats.promise import WORTHWHILE, Promise
+from jc_pipeline.stats.tally import Floats, Tally
+from jc_pipeline.stats.thresholds import TOO_NARROW, Cap, Claim, Requirement, log_wealth, over_budget, within_budget
 
 # About this share of the doubt is at work at any one threshold. Only projections use it.
 _EFFECTIVE_SHARE = {"one": 0.4, "many": 0.1}
+_ABSTAINING = 0.5  # the weight of no bet on one claim, beside 1 for all bets on it
 
 
 def hopeless(whole: Requirement, usable: slice) -> bool:
@@ -18,12 +19,24 @@ def hopeless(whole: Requirement, usable: slice) -> bool:
 
     Any one good threshold would have to be failed for this to be wrong, so trying them all costs nothing.
     """
-    claims = (over_budget(whole.promise), TOO_NARROW)
-    for tally in whole.readings:
-        p = np.min([claim.p_values(tally, whole.cap, whole.promise) for claim in claims], axis=0)
-        if np.any(p[usable] > whole.promise.doubt / len(claims)):
-            return False
-    return True
+    doubt = whole.promise.doubt
+    return all(np.all(_p_of_worthless(tally, whole.cap, whole.promise)[usable] <= doubt) for tally in whole.readings)
+
+
+def _p_of_worthless(tally: Tally, cap: Cap, promise: Promise) -> Floats:
+    over = over_budget(promise)
+    if TOO_NARROW.is_binomial(tally, cap, promise):
+        either: Floats = 2 * np.minimum(over.p_values(tally, cap, promise), TOO_NARROW.p_values(tally, cap, promise))
+        return either
+    # A good threshold makes both claims false, so one wealth may back both, and weak signs of each add up.
+    (on_over, over_weights), (on_narrow, narrow_weights) = (
+        (np.append(0, stakes), np.append(_ABSTAINING, weights))
+        for stakes, weights in (bets(promise, tally.tasks, claim.odds) for claim in (over, TOO_NARROW))
+    )
+    returns = np.repeat(on_over, len(on_narrow)) * over.gains(tally, cap)
+    returns += np.outer(1 - on_over, on_narrow).ravel() * TOO_NARROW.gains(tally, cap)
+    weights = np.outer(over_weights, narrow_weights).ravel()[1:]
+    return p_value(log_wealth(tally, cap, returns[:, 1:]), weights / weights.sum())
 
 
 def obstacle(whole: Requirement) -> str:
@@ -58,7 +71,6 @@ def more_cases(whole: Requirement, parts: list[Requirement], misses: list[Requir
 def _growth(claim: Claim, requirement: Requirement) -> Floats:
     """At each threshold, the log wealth of the best bet in hindsight."""
     cap = Cap(requirement.cap.cases)
-    growth: Floats = np.min(
-        [claim.log_wealth(tally, cap, STAKES).max(axis=1) for tally in requirement.readings], axis=0
-    )
+    wealth = (log_wealth(tally, cap, STAKES * claim.gains(tally, cap)) for tally in requirement.readings)
+    growth: Floats = np.min([by_stake.max(axis=1) for by_stake in wealth], axis=0)
     return growth

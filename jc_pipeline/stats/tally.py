@@ -56,6 +56,7 @@ class Tally:
         sizes = np.bincount(task)
         self.tasks = int(np.count_nonzero(sizes))
         self.longest = int(sizes.max(initial=1))
+        self.longest_tasks = max(1, int(np.count_nonzero(sizes == self.longest)))
         self._sizes = sizes
         routable = cut < cuts
         # One integer key sorts by task, then from the most confident case down.

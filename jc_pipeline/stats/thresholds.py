@@ -41,26 +41,37 @@ class Claim:
     def odds(self) -> float:
         return (1 - self.share) / self.share if self.above else self.share / (1 - self.share)
 
-    def log_wealth(self, tally: Tally, cap: Cap, stakes: Floats) -> Floats:
-        """A row per threshold and a column per stake."""
+    def gains(self, tally: Tally, cap: Cap) -> Floats:
+        """What a bet on the claim wins on each standing, for a stake that the worst possible task would lose."""
         excess = getattr(tally.standings, self.hits) - self.share * getattr(tally.standings, self.trials)
         if self.above:
             worst = self.share * (cap.cases if self.trials == "routed" else max(cap.cases, tally.longest))
         else:
             worst = (self.share - 1) * cap.cases
-        wealth = tally.total(np.log1p(stakes * excess / worst))
-        # Knowing that some task is this long is worth at most the best task's winnings.
-        return wealth - np.log1p(stakes * self.odds) if cap.observed else wealth
+        gains: Floats = excess / worst
+        return gains
+
+    def is_binomial(self, tally: Tally, cap: Cap, promise: Promise) -> bool:
+        return promise.looks == "one" and (cap.cases if self.trials == "routed" else tally.longest) == 1
 
     def p_values(self, tally: Tally, cap: Cap, promise: Promise) -> Floats:
         """Small where the data bear the claim out."""
-        if promise.looks == "one" and (cap.cases if self.trials == "routed" else tally.longest) == 1:
+        if self.is_binomial(tally, cap, promise):
             hits = getattr(tally, self.hits)
             trials: Ints = tally.routed if self.trials == "routed" else np.full(tally.cuts, tally.cases)
             exact: Floats = bdtrc(hits - 1, trials, self.share) if self.above else bdtr(hits, trials, self.share)
             return exact
         stakes, weights = bets(promise, tally.tasks, self.odds)
-        return p_value(self.log_wealth(tally, cap, stakes), weights)
+        return p_value(log_wealth(tally, cap, stakes * self.gains(tally, cap)), weights)
+
+
+def log_wealth(tally: Tally, cap: Cap, returns: Floats) -> Floats:
+    """From each bet's return on each standing, its log wealth at each threshold."""
+    logs = np.log1p(returns)
+    if cap.observed:
+        # Knowing that some task is this long is worth at most one such task's winnings, so those are given up.
+        logs -= np.maximum(logs, 0) * (tally.standings.size == tally.longest) / tally.longest_tasks
+    return tally.total(logs)
 
 
 def within_budget(promise: Promise) -> Claim:

@@ -12,6 +12,7 @@ from jc_pipeline.verdicts.diagnostics import commonest
 from jc_pipeline.verdicts.judged import Judged
 from jc_pipeline.verdicts.rates import Groups
 
+STRATUM = ["choice_id", "draw", "stratum"]
 _KEYS = ["entrant", "from_rulings"]
 _PAIRED = dict.fromkeys(("difference", "difference_low", "difference_high", "p_value"), pl.Float64)
 _ANSWERS = {
@@ -61,12 +62,15 @@ def _with_main_model(judged: Judged) -> pl.Series:
 def _against_baseline(groups: Groups, decider: str, level: float) -> pl.DataFrame:
     tasks = groups.totals(pl.col(decider).cast(pl.Int8) - pl.col("baseline"), pl.col("weight"))
     order = np.argsort(tasks.group, kind="stable")
-    results = []
+    results: dict[bytes, tuple[float, ...]] = {}  # a suite can hold thousands of tiny groups, most of them alike
+    rows = []
     for members in np.split(order, np.cumsum(np.bincount(tasks.group)))[:-1]:
         gains, weights = tasks.hits[members], tasks.trials[members]
-        differences = Differences(gains, weights, Promise(level=level))
-        results.append((gains.sum() / weights.sum(), *differences.interval(), differences.p_of_no_difference()))
-    return pl.DataFrame(results, _PAIRED, orient="row")
+        if (key := gains.tobytes() + weights.tobytes()) not in results:
+            differences = Differences(gains, weights, Promise(level=level))
+            results[key] = (gains.sum() / weights.sum(), *differences.interval(), differences.p_of_no_difference())
+        rows.append(results[key])
+    return pl.DataFrame(rows, _PAIRED, orient="row")
 
 
 def weighted_rulings(study: Study) -> pl.DataFrame:
@@ -76,9 +80,8 @@ def weighted_rulings(study: Study) -> pl.DataFrame:
     """
     rulings = study.tables.read(RULINGS).select("case_id", truth=pl.col("ruling").cast(pl.Categorical))
     sample = study.tables.read(LABEL_SAMPLE).join(rulings, on="case_id", how="left")
-    stratum = ["choice_id", "draw", "stratum"]
     return (
-        sample.with_columns(ruled=pl.col("truth").count().over(stratum), size=pl.len().over(stratum))
+        sample.with_columns(ruled=pl.col("truth").count().over(STRATUM), size=pl.len().over(STRATUM))
         .filter((pl.col("ruled") > 0).all().over("choice_id", "draw"), pl.col("truth").is_not_null())
         .select("case_id", "truth", weight=pl.col("size") / pl.col("ruled"))
     )

@@ -1,27 +1,18 @@
 """From cases and answers to verdicts, recommendations and the tables that explain them."""
 
 from collections import Counter
-from collections.abc import Iterator
 
 import polars as pl
 
 from jc_pipeline.stats.promise import Looks
 from jc_pipeline.study.folder import Study
 from jc_pipeline.study.schemas import verdicts as tables
-from jc_pipeline.study.schemas.student import PILOTS
-from jc_pipeline.study.schemas.table import Table
-from jc_pipeline.study.store import schema_of
 from jc_pipeline.verdicts import diagnostics, savings
 from jc_pipeline.verdicts.accuracy import accuracy
 from jc_pipeline.verdicts.entrants import CANDIDATE, VERSION
-from jc_pipeline.verdicts.judged import Judged, judged_answers
-from jc_pipeline.verdicts.judging import Row, Trial
+from jc_pipeline.verdicts.judged import judged_answers
+from jc_pipeline.verdicts.trials import hold_trials
 
-_FROM_TRIALS = (
-    *("budget", "budget_of", "level", "looks", "verdict", "reason", "threshold", "cases_per_task", "never_route"),
-    *("coverage", "disagreement", "cases", "tasks", "more_cases"),
-)
-_FROM_CURVES = ("threshold", "certified", "routed", "coverage", "disagreement", "bound")
 _FROM_ROUTES = ("entrant", "case_id", "answer", "confidence", "disagreed", "routed")
 _SAME_MODEL = pl.col("model").rank("dense")
 
@@ -29,7 +20,7 @@ _SAME_MODEL = pl.col("model").rank("dense")
 def compute_verdicts(study: Study, looks: Looks | None = None) -> dict[str, int]:
     """Rewrite every table of results, and count the verdicts. `looks` overrides the study's setting."""
     settings, judged = study.settings, judged_answers(study)
-    own, other_budgets, among_rivals, curves = _hold_trials(study, judged, looks or settings.looks)
+    own, other_budgets, among_rivals, curves = hold_trials(study, judged, looks or settings.looks)
 
     def priced(verdicts: pl.DataFrame, routed: pl.DataFrame) -> pl.DataFrame:
         return diagnostics.with_task_changes(savings.with_savings(verdicts, routed), routed, settings.level)
@@ -72,37 +63,10 @@ def compute_verdicts(study: Study, looks: Looks | None = None) -> dict[str, int]
     return {verdict: counts[verdict] for verdict in ("swap", "keep", "not proven")}
 
 
-def _hold_trials(study: Study, judged: Judged, looks: Looks) -> tuple[pl.DataFrame, ...]:
-    own: list[Row] = []
-    other_budgets: list[Row] = []
-    among_rivals: list[Row] = []
-    curves: list[Row] = []
-    for trial in _trials(study, judged, looks):
-        own.append(trial.own)
-        other_budgets += trial.at_other_budgets()
-        among_rivals.append(trial.among_rivals())
-        curves += trial.curve(among_rivals[-1]["threshold"])
-    entrants = judged.entrants.drop("never_route")
-    verdicts = (
-        _frame(rows, tables.VERDICTS, _FROM_TRIALS).join(entrants, on="entrant", maintain_order="left")
-        for rows in (own, other_budgets, among_rivals)
-    )
-    return *verdicts, _frame(curves, tables.THRESHOLDS, _FROM_CURVES)
-
-
-def _trials(study: Study, judged: Judged, looks: Looks) -> Iterator[Trial]:
-    pilots = study.tables.read(PILOTS).partition_by(VERSION, as_dict=True)
-    rows = judged.rows.select("entrant", "task", "unit", "reference", "answer", "usable", "disagreed")
-    edges = rows["entrant"].search_sorted(pl.int_range(judged.entrants.height + 1, dtype=pl.UInt32, eager=True))
-    for entrant in judged.entrants.filter("standing").iter_rows(named=True):
-        own_rows = rows[edges[entrant["entrant"]] : edges[entrant["entrant"] + 1]]
-        yield Trial(entrant, own_rows, pilots.get(tuple(entrant[key] for key in VERSION)), study.settings, looks)
-
-
-def _frame(rows: list[Row], table: Table, columns: tuple[str, ...]) -> pl.DataFrame:
-    types = schema_of(table)
-    schema = {"entrant": pl.UInt32(), **{name: types[name] for name in columns}}
-    return pl.DataFrame({name: [row[name] for row in rows] for name in schema}, schema)
+def refresh_verdicts(study: Study) -> None:
+    """Compute them again for as many looks as they last allowed, so that no verdict changes on the same answers."""
+    looks = study.tables.read(tables.VERDICTS)["looks"]
+    compute_verdicts(study, "many" if len(looks) and (looks == "many").all() else None)
 
 
 def _best(verdicts: pl.DataFrame) -> pl.DataFrame:

@@ -54,8 +54,9 @@ def with_savings(verdicts: pl.DataFrame, routed: pl.DataFrame) -> pl.DataFrame:
         seconds_per_1000=_net("call_ms", "latency_ms"),
         estimated=pl.col("call_cost_usd").is_null().any(),
     )
-    amounts = amounts.with_columns(estimated=pl.when(pl.col("saving_per_1000").is_not_null()).then("estimated"))
-    return verdicts.join(amounts.collect(), on="entrant", how="left", maintain_order="left")
+    priced = verdicts.join(amounts.collect(), on="entrant", how="left", maintain_order="left")
+    estimated = pl.col("estimated") | pl.col("list_priced")
+    return priced.with_columns(estimated=pl.when(pl.col("saving_per_1000").is_not_null()).then(estimated))
 
 
 def with_curve_savings(curves: pl.DataFrame, routed: pl.DataFrame) -> pl.DataFrame:

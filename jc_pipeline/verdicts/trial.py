@@ -54,7 +54,7 @@ class Trial:
     def _verdict(self, promise: Promise) -> Row:
         verdict = self._evidence.verdict(promise)
         stated = {**asdict(self._stated), "budget": promise.budget}
-        return {"entrant": self._entrant["entrant"], **stated, **vars(verdict), "never_route": self._withheld(verdict)}
+        return {**stated, **vars(verdict), "never_route": self._withheld(verdict)}
 
     def _withheld(self, verdict: Verdict) -> list[str]:
         """Where the budget is a share of routed cases, a costly option may be proven while the rest is not."""
@@ -101,7 +101,7 @@ class Trial:
             "bound": np.where(certified, np.minimum(bound, promise.budget), bound),
         }
         points = zip(*(column.tolist() for column in columns.values()), strict=True)
-        return [{"entrant": self._entrant["entrant"], **dict(zip(columns, point, strict=True))} for point in points]
+        return [dict(zip(columns, point, strict=True)) for point in points]
 
 
 def _from_zero(numbers: pl.Series) -> Ints:
