@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 ScanOption = Annotated[str | None, Option(metavar="NAME", help="Only this scan. Its name is by default its file's.")]
 WarningsOption = Annotated[bool, Option("--warnings-only/--all-fields", help="Which fields are in the queue.")]
+MOST_IN_A_SITTING = 10_000  # entries of each scan
 UNREVIEWED_HELP = "Whether to leave out settled fields. Deferred and changed ones are not settled."
 
 command = typer.Typer(invoke_without_command=True, rich_markup_mode=None)
@@ -31,11 +32,13 @@ def _open(context: typer.Context, study: Path) -> "Study":
     return Study.open(study if source and source.name == "COMMANDLINE" else context.obj)
 
 
-def _queue(study: "Study", scan: str | None, warnings_only: bool, unreviewed: bool) -> Iterator["Item"]:
+def _queue(
+    study: "Study", scan: str | None, warnings_only: bool, unreviewed: bool, most_entries: int | None = None
+) -> Iterator["Item"]:
     from jc_pipeline.scan.queue import queue_of, scans_in
 
     for row in scans_in(study, scan):
-        items = queue_of(study, row["scan"], warnings_only=warnings_only)
+        items = queue_of(study, row["scan"], warnings_only=warnings_only, most_entries=most_entries)
         yield from (item for item in items if item.is_open or not unreviewed)
 
 
@@ -67,13 +70,16 @@ def start(
     from jc_pipeline.scan.reviewing import review
 
     opened = _open(context, study)
-    items = sorted(_queue(opened, scan, warnings_only, unreviewed), key=lambda item: item.status == "deferred")
+    queued = _queue(opened, scan, warnings_only, unreviewed, MOST_IN_A_SITTING)
+    items = sorted(queued, key=lambda item: item.status == "deferred")
     made = 0
     for ruling in review(opened, items):
         made += 1
         if not sys.stdout.isatty():
             print_json(ruling)
-    note(f"Rulings saved: {made:,}. Still open: {sum(item.is_open for item in items):,}. See {_write_page(opened)}")
+    still_open = sum(item.is_open for item in items)
+    more = " or more" if len(items) >= MOST_IN_A_SITTING else ""
+    note(f"Rulings saved: {made:,}. Still open: {still_open:,}{more}. See {_write_page(opened)}")
 
 
 @command.command("list")

@@ -58,7 +58,8 @@ class Showing:
     def view(self) -> "View":
         from jc_pipeline.scan.views import View
 
-        filters = self.warnings_only, self.anomalies_only, self.where
+        unfiltered_text = self.form == "text" and not (self.anomalies_only or self.where)
+        filters = self.warnings_only or unfiltered_text, self.anomalies_only, self.where
         view = View(self.rows == "fields", *filters, self.order_by, self.sort_score, self.sort_confidence)
         view.check()
         return view

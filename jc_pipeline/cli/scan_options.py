@@ -1,6 +1,7 @@
 """The options that scan, preview and compare share."""
 
 import inspect
+import json
 from collections.abc import Callable
 from dataclasses import dataclass, is_dataclass
 from functools import wraps
@@ -28,7 +29,7 @@ ThresholdOption = Annotated[
 def with_option_groups(command: Callable[..., None]) -> Callable[..., None]:
     """Offer the fields of each dataclass parameter as options, and hand the command the filled dataclass."""
     own = inspect.signature(command).parameters
-    groups = {name: given.annotation for name, given in own.items() if is_dataclass(given.annotation)}
+    groups: dict[str, Any] = {name: given.annotation for name, given in own.items() if is_dataclass(given.annotation)}
     members = {name: inspect.signature(group).parameters for name, group in groups.items()}
     flat = [each for name, given in own.items() for each in members.get(name, {name: given}).values()]
 
@@ -104,7 +105,10 @@ class Asking:
             **more,
         }
         try:
+            json.dumps([given, *(str(path.resolve()) for path in files.values() if path)], ensure_ascii=False).encode()
             return ScanSettings.model_validate({name: value for name, value in given.items() if value is not None})
+        except UnicodeError:
+            raise InputError("A file's name or an option is not UTF-8. Rename the file, or retype it.") from None
         except ValidationError as error:
             first = error.errors()[0]
             raise InputError(f"--{str(first['loc'][0]).replace('_', '-')}: {first['msg']}.") from None

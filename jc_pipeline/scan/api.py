@@ -44,8 +44,6 @@ def scan(
     """
     folder = Path(cache) if isinstance(cache, str | Path) else None
     job = _job(source, config, study, settings, client=client, cache=folder, no_cache=not cache, refresh=refresh)
-    if settings.get("cheap") and not job.settings.path:
-        raise InputError("A scan with `cheap` reads its entries twice. Give it a file.")
     return _recorded(Run(job, job.path.name)) if job.settings.path else _unrecorded(job)
 
 

@@ -13,7 +13,7 @@ from jc_pipeline.models.wallet import Wallet
 from jc_pipeline.scan.assessor import Assessor
 from jc_pipeline.scan.config import Config, load_config, users_code
 from jc_pipeline.scan.entries import Chunk, identify, numbered
-from jc_pipeline.scan.named_models import USUAL_MODEL, named_model
+from jc_pipeline.scan.named_models import named_model
 from jc_pipeline.scan.readers.base import Reader
 from jc_pipeline.scan.readers.documents import parse_json
 from jc_pipeline.scan.readers.formats import existing, reader_for
@@ -48,6 +48,8 @@ class Job:
         }
         self.files = [existing(path) for path in self.named_files.values()]
         self.path = self.named_files.get("path", Path())
+        if settings.cheap and not self.path.is_file():
+            raise InputError("A scan with a cheap model reads its entries twice. Save them in a file, and scan that.")
         self.config = self._merged(config)
         self.selection = Selection()
         self._cache = None if no_cache else _cache_folder(cache) if cache else study.cache
@@ -114,7 +116,7 @@ class Job:
     def assessor(self, model: str | None = None, batch_size: int | str | None = None) -> Iterator[Assessor]:
         """Ask the scan's model, or another that is named the same way."""
         if self._client is not None and model is None:
-            name, settings = "client", ModelSettings(api="python", model=self.config.model or USUAL_MODEL)
+            name, settings = "client", ModelSettings(api="python", model=self.config.model)
         else:
             name, settings = named_model(self.study, model or self.config.model, offline=self._offline)
         evaluator = Evaluator(

@@ -121,7 +121,9 @@ def _inert(cell: object) -> object:
 
 def _write_text(rows: Iterable[dict[str, Any]], write: Write, by_field: bool) -> None:
     for row in rows:
-        for field in [row] if by_field else (field for field in row["fields"] if field["warning"]):
+        fields = [row] if by_field else row["fields"]
+        warned = [field for field in fields if field["warning"]]
+        for field in warned or [max(fields, key=lambda field: field["score"] or 0)]:
             score = "   -" if field["score"] is None else f"{field['score']:.2f}"
             line = f"{score}  {field['label'] or 'failed'}  {row['id']}  {field['path']}  {as_text(field['value'])}"
             write(printable(" ".join(line.splitlines()))[:200] + "\n")

@@ -84,7 +84,8 @@ def _items(index: RulingIndex, entries: pl.LazyFrame, findings: pl.LazyFrame) ->
 
 def find_item(study: Study, entry_id: str, field: str, scan: str | None = None) -> Item:
     part = part_of(scans_in(study, scan)[0]["scan"]) if scan else "*"
-    index, found = RulingIndex(all_rulings(study)), []
+    index = RulingIndex(all_rulings(study))
+    found: list[Item] = []
     entries = study.tables.scan(ENTRIES, part).filter(entry_id=entry_id).with_row_index("place").collect()
     for name in entries["scan"]:
         findings = study.tables.scan(FINDINGS, part_of(name)).filter(field=as_pointer(field))

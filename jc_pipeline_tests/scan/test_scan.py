@@ -85,7 +85,11 @@ def test_a_model_that_stops_leaves_the_last_findings_and_output(jcp, stub, model
 
 @pytest.mark.parametrize(
     ("arguments", "message"),
-    [(("--where", "scor > 1"), "scor"), (("-o", "people.csv"), "replace one of the inputs")],
+    [
+        (("--where", "scor > 1"), "scor"),
+        (("--guidance", "caf\udce9"), "not UTF-8"),
+        (("-o", "people.csv"), "replace one of the inputs"),
+    ],
 )
 def test_a_mistake_is_refused_before_any_call(jcp, stub, model, people, arguments, message):
     assert message in jcp("scan", people, *model, *arguments, code=2).stderr
@@ -138,6 +142,11 @@ def test_filters_and_orders(scan, people, view, expected):
     printed = io.StringIO()
     write_rows(view.rows(scan(people, id_column="id"), "ANOMALY"), printed.write, "json")
     assert [row["id"] + row.get("path", "") for row in json.loads(printed.getvalue())] == expected
+
+
+def test_text_has_a_line_for_each_warning(jcp, model, people):
+    printed = jcp("scan", people, *model, "--id-column", "id", "-O", "text", "--sort-score", "-t", "0.9").stdout
+    assert printed == "0.95  ANOMALY  010  /name  BAD BAD name\n"
 
 
 def test_where_reads_no_file(people):
