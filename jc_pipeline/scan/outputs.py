@@ -14,6 +14,7 @@ from jc_pipeline.errors import InputError
 from jc_pipeline.progress import printable
 from jc_pipeline.scan.entries import as_text
 from jc_pipeline.study.atomic import replacing
+from jc_pipeline.tabular import inert
 
 Write = Callable[[str], object]
 Row = Any  # a Result, or the dict that an entry or a field becomes as JSON
@@ -101,7 +102,7 @@ def _write_csv(rows: Iterable[dict[str, Any]], write: Write, by_field: bool) -> 
     writer.writerow(columns)
     for row in rows:
         for line in [row] if by_field else (_beside_entry(row, field) for field in row["fields"]):
-            writer.writerow(json_text(line[name]) if name in _JSON_COLUMNS else _inert(line[name]) for name in columns)
+            writer.writerow(json_text(line[name]) if name in _JSON_COLUMNS else inert(line[name]) for name in columns)
 
 
 def _beside_entry(entry: dict[str, Any], field: dict[str, Any]) -> dict[str, Any]:
@@ -112,11 +113,6 @@ def _beside_entry(entry: dict[str, Any], field: dict[str, Any]) -> dict[str, Any
         | {"field": field["path"]}
         | {f"field_{name}": field[name] for name in ("label", "score", "warning")}
     )
-
-
-def _inert(cell: object) -> object:
-    """An apostrophe makes a spreadsheet show as text what it would otherwise run as a formula."""
-    return f"'{cell}" if isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@")) else cell
 
 
 def _write_text(rows: Iterable[dict[str, Any]], write: Write, by_field: bool) -> None:
