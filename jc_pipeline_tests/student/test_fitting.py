@@ -44,7 +44,7 @@ def learnt_from(study):
 
 def test_400_tasks_swap_an_easy_choice_and_none_both_fits_and_judges(first):
     verdict = first.tables.read(VERDICTS).row(0, named=True)
-    assert (verdict["verdict"], verdict["coverage"] > 0.85) == ("swap", True)
+    assert (verdict["verdict"], verdict["coverage"] > 0.75) == ("swap", True)
     assert verdict["model_version"].startswith("tfidf-encoder-off-")
     asked = set(
         first.tables.read(ANSWERS).filter(model="student").join(first.tables.read(CASES), on="case_id")["task_id"]

@@ -33,10 +33,11 @@ def student():
 
 
 def test_it_is_sure_where_the_topic_is_named_and_not_where_it_is_a_guess(student):
-    for text, team in map(ticket, range(1000, 1200)):
-        answer = student.answer(text, TEAMS)
-        assert sum(answer.probabilities.values()) == pytest.approx(1)
-        assert answer.confidence < 0.9 if "thing" in text else (answer.answer, answer.confidence > 0.9) == (team, True)
+    tickets = list(map(ticket, range(1000, 1400)))
+    named = [(text, team) for text, team in tickets if "thing" not in text]
+    assert agreement(student, TEAMS, named) == 1
+    assert np.mean([student.answer(text, TEAMS).confidence for text, _ in named]) > 0.95
+    assert np.mean([student.answer(text, TEAMS).confidence for text, _ in tickets if "thing" in text]) < 0.6
 
 
 @pytest.mark.parametrize("state", ["", "Где моя посылка?", "SELECT * FROM users WHERE 1=1", {"size": 3}])
