@@ -65,3 +65,8 @@ STUDENT = {"student": {"api": "student", "encoder": "none"}}
 
 def stub_candidate(url, **more):
     return {"small": {"api": "systemone", "url": url, "model": "stub-1", "price_in": 0, "price_out": 0, **more}}
+
+
+def cases_asked(stub):
+    """A stub's requests, less those that only probe it or ask for its version."""
+    return sum("Ticket" in str(body) for body in stub.bodies)

@@ -55,7 +55,7 @@ def detected_choices(context: dg.AssetExecutionContext, folder: StudyFolder) -> 
     with folder.working() as study:
         find_choices(study)
         study.publish()
-        mark_done(study, IMPORT, context.run_tags)
+        mark_done(study, IMPORT, context.run.tags)
         return dg.MaterializeResult(metadata=contents_of(study, CHOICES))
 
 

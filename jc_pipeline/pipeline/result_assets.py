@@ -43,7 +43,7 @@ def report(context: dg.AssetExecutionContext, folder: StudyFolder) -> Result:
     with folder.working() as study:
         page = write_report(study)
         study.publish()
-        mark_done(study, TEST, context.run_tags)
+        mark_done(study, TEST, context.run.tags)
         summary = dg.MetadataValue.md(as_markdown(summarize(study)))
     return dg.MaterializeResult(metadata={"summary": summary, "page": dg.MetadataValue.path(page)})
 
@@ -56,5 +56,5 @@ def findings(context: dg.AssetExecutionContext, folder: StudyFolder) -> Result:
         write_queue(study)
         study.publish()
         if not counts["failed"]:
-            mark_done(study, SCAN, context.run_tags)
+            mark_done(study, SCAN, context.run.tags)
         return dg.MaterializeResult(metadata={**contents_of(study, FINDINGS), **counts})

@@ -51,4 +51,4 @@ def _shard(number: int, shards: int) -> dg.OpDefinition:
 
 @dg.op(name="record_answers", ins=_AFTER, out=dg.Out(dg.Nothing))
 def _record_answers(context: dg.OpExecutionContext, folder: StudyFolder, options: RunOptions) -> None:
-    context.add_output_metadata(run_tests(folder, context.partition_keys, options))
+    context.add_output_metadata(run_tests(context, folder, options))

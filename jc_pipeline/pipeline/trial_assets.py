@@ -70,15 +70,15 @@ def baseline_runs(context: dg.AssetExecutionContext, folder: StudyFolder, option
 )
 def test_runs(context: dg.AssetExecutionContext, folder: StudyFolder, options: RunOptions) -> Result:
     """One row per case and candidate. Cases that a candidate's current version has answered are skipped."""
-    return dg.MaterializeResult(metadata=run_tests(folder, context.partition_keys, options))
+    return dg.MaterializeResult(metadata=run_tests(context.op_execution_context, folder, options))
 
 
-def run_tests(folder: StudyFolder, keys: Sequence[str], options: RunOptions) -> dict[str, Any]:
+def run_tests(context: dg.OpExecutionContext, folder: StudyFolder, options: RunOptions) -> dict[str, Any]:
     with folder.working() as study, spending(study) as counts:
-        tasks, redo = selected_tasks(study, keys, options)
+        tasks, redo = selected_tasks(study, context.partition_keys, options)
         names = options.candidates or None
-        if names:
-            counts.update(run_arms(study, tasks, False))  # only the arms whose checkpoint moved
+        if baseline_runs.key not in context.job_def.asset_layer.selected_asset_keys:
+            counts.update(run_arms(study, tasks, redo, keep_baseline=True))
         counts.update(run_student_arms(study, tasks))
         counts.update(test_candidates(study, tasks, names, redo))
         for name, settings in named_candidates(study, names).items():

@@ -7,6 +7,7 @@ import polars as pl
 
 from jc_pipeline.report.explanations import Row, finding, next_step
 from jc_pipeline.report.figures import counted, duration, number, percent, usd
+from jc_pipeline.report.harm import Harm, harm_found
 from jc_pipeline.study.folder import Study
 from jc_pipeline.study.schemas.answers import BASELINE
 from jc_pipeline.study.schemas.choices import CHOICES
@@ -48,6 +49,7 @@ class Summary(msgspec.Struct):
     verdicts: list[Row]
     recommendations: list[Row]
     savings: list[Row]
+    arms: list[Row]
     comparisons: list[Row]
     traffic: list[Row]
 
@@ -60,49 +62,33 @@ def summarize(study: Study) -> Summary:
     )
     savings, comparisons = tables.read(SAVINGS).to_dicts(), tables.read(COMPARISONS).to_dicts()
     arms = tables.read(ARMS).to_dicts()
-    harmful = _harmful_arms(arms, comparisons)
+    harm = harm_found(study, recommendations)
     return Summary(
         title=study.settings.title or study.root.name,
         synthetic=study.settings.synthetic,
-        headline=_headline(study, recommendations, harmful),
+        headline=_headline(study, recommendations, harm),
         figures=[
             figure for saving in savings if saving["swaps"] for figure in _figures(study, saving, len(savings) > 1)
         ],
-        warnings=[warning for arm in harmful for warning in _harm(arm, comparisons)],
-        advice=list(_advice(study, recommendations, harmful)),
+        warnings=harm.warnings,
+        advice=list(_advice(study, recommendations, harm)),
         notes=list(_notes(study, recommendations, savings, arms)),
         verdicts=tables.read(VERDICTS).to_dicts(),
         recommendations=recommendations,
         savings=savings,
+        arms=arms,
         comparisons=comparisons,
         traffic=tables.read(TRAFFIC).to_dicts(),
     )
 
 
-def _harmful_arms(arms: list[Row], comparisons: list[Row]) -> list[Row]:
-    """Arms whose task score is shown to be lower, whether or not by more than the margin."""
-    lower = {
-        row["arm"]
-        for row in comparisons
-        if row["metric"] == "score" and row["verdict"] != "safe" and row["high"] is not None and row["high"] < 0
-    }
-    return [arm for arm in arms if arm["arm"] in lower]
-
-
-def _harm(arm: Row, comparisons: list[Row]) -> Iterator[str]:
-    score = next(row for row in comparisons if row["arm"] == arm["arm"] and row["metric"] == "score")
-    agreeing = f", although it agrees on {percent(arm['agreement'], 0)} of its choices" if arm["agreement"] else ""
-    yield (
-        f"The arm {arm['arm']} hurts the task score, which falls from {score['baseline']:.2f} to {score['value']:.2f} "
-        f"over {counted(score['tasks'], 'task')}{agreeing}. Agreement is not task quality."
-    )
-
-
-def _headline(study: Study, recommendations: list[Row], harmful: list[Row]) -> str:
+def _headline(study: Study, recommendations: list[Row], harm: Harm) -> str:
     swaps = [row for row in recommendations if row["verdict"] == "swap"]
     tested = counted(len(recommendations), "choice")
-    if swaps and any(arm["model"] in (None, *(swap["model"] for swap in swaps)) for arm in harmful):
-        return f"Hold on: {len(swaps)} of {tested} tested can keep the budget, but a full run scored lower."
+    if harm.sites:
+        return (
+            f"Hold on: {len(swaps)} of {tested} tested keep the budget, but {len(harm.sites)} lowered the task score."
+        )
     if swaps and all(swap["calls_saved"] == 0 for swap in swaps):
         return f"A smaller model can make {len(swaps)} of {tested} tested, but that saves no call yet."
     if swaps:
@@ -132,7 +118,7 @@ def _figures(study: Study, saving: Row, several: bool) -> Iterator[Figure]:
         yield Figure(about + usd(saving["usd_per_month"]), f"a month, at {study.settings.monthly_tasks:,} tasks")
 
 
-def _advice(study: Study, recommendations: list[Row], harmful: list[Row]) -> Iterator[Advice]:
+def _advice(study: Study, recommendations: list[Row], harm: Harm) -> Iterator[Advice]:
     def by_candidate(rows: pl.DataFrame) -> dict[tuple[str, str], Row]:
         return {(row["choice_id"], row["model"]): row for row in rows.iter_rows(named=True)}
 
@@ -143,10 +129,8 @@ def _advice(study: Study, recommendations: list[Row], harmful: list[Row]) -> Ite
         key = row["choice_id"], row["model"]
         student, measured = students.get(key), performance.get(key)
         step = next_step(row, choices.get(key[0], {"cases": None}), student is not None)
-        if row["verdict"] == "swap" and any(arm["model"] in (None, row["model"]) for arm in harmful):
-            step = (
-                "Do not adopt it yet: a full run scored lower. Tighten the budget, then check with `jcp run --verify`."
-            )
+        if site := harm.sites.get(key[0]):
+            step = f"Do not adopt it: a full run scored lower. Add {site} to `harness.keep`, then `jcp run --verify`."
         agreement = ""
         if measured and measured["cases"]:
             failed = f" ({measured['failed']:,} failed)" if measured["failed"] else ""

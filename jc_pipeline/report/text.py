@@ -4,9 +4,9 @@ import re
 import shutil
 import textwrap
 from collections.abc import Iterator
-from typing import Any
 
 from jc_pipeline.progress import printable
+from jc_pipeline.report.explanations import Row
 from jc_pipeline.report.figures import counted, duration, number, percent, threshold, usd
 from jc_pipeline.report.summary import Summary
 from jc_pipeline.study.schemas.answers import BASELINE
@@ -69,28 +69,41 @@ def _lists(summary: Summary) -> Iterator[tuple[str, list[str]]]:
         "Each candidate on its own": [
             _verdict(row) for row in summary.verdicts if several and row["choice_id"] in listed
         ],
-        "Whole tasks, against the baseline": [_score(row) for row in summary.comparisons if row["metric"] == "score"],
+        "Whole tasks, against the baseline": [
+            _arm(arm, summary.comparisons)
+            for arm in summary.arms
+            if arm["mode"] in ("harness", "attached") and arm["arm"] != BASELINE
+        ],
         "Recorded traffic": [_traffic(row) for row in summary.traffic if row["model"] != BASELINE],
         "Notes": [*summary.notes, *([f"{counted(hidden, 'more choice')}: see the verdicts table."] if hidden else [])],
     }
     return ((heading, entries) for heading, entries in lists.items() if entries)
 
 
-def _verdict(row: dict[str, Any]) -> str:
+def _verdict(row: Row) -> str:
     routed = f" {percent(row['coverage'], 0)} at {threshold(row['threshold'])}" if row["verdict"] == "swap" else ""
     return f"{row['choice_id']}, {row['model']}: {row['verdict']}{routed}; agreement {percent(row['agreement'])}"
 
 
-def _score(row: dict[str, Any]) -> str:
-    interval = "" if row["low"] is None else f" (difference {row['low']:+.2f} to {row['high']:+.2f})"
-    more = f" About {number(row['more_tasks'])} more would settle it." if row["more_tasks"] else ""
-    return (
-        f"{row['arm']}: {row['verdict']}. Score {number(row['value'])} against {number(row['baseline'])}{interval}, "
-        f"over {counted(row['tasks'], 'task')}.{more}"
-    )
+def _arm(arm: Row, comparisons: list[Row]) -> str:
+    metrics = {row["metric"]: row for row in comparisons if (row["arm"], row["mode"]) == (arm["arm"], arm["mode"])}
+    text = f"{arm['arm']}, {counted(arm['tasks'], 'task')}:"
+    if score := metrics.get("score"):
+        interval = "" if score["low"] is None else f" (difference {score['low']:+.2f} to {score['high']:+.2f})"
+        text += f" {score['verdict']}. Score {number(score['value'])} against {number(score['baseline'])}{interval}."
+        if score["more_tasks"]:
+            text += f" About {number(score['more_tasks'])} more tasks would settle it."
+    for metric, label, shown in (
+        ("main_calls", "Main-model calls", number),
+        ("cost_usd", "Cost", usd),
+        ("duration_ms", "Time", duration),
+    ):
+        if metric in metrics:
+            text += f" {label} {shown(metrics[metric]['value'])} against {shown(metrics[metric]['baseline'])}."
+    return text + (" Tasks ran concurrently, which distorts times." if arm["concurrent"] else "")
 
 
-def _traffic(row: dict[str, Any]) -> str:
+def _traffic(row: Row) -> str:
     text = f"{row['model']} answered {percent(row['availability'])} of {counted(row['requests'], 'request')}"
     if row["p50_ms"] is not None:
         text += f", in {duration(row['p50_ms'])} at the median"

@@ -14,6 +14,7 @@ from jc_pipeline.pipeline.jobs import all_partitions
 from jc_pipeline.pipeline.partitions import BUCKETS, keys_by_task
 from jc_pipeline.study.folder import Study
 from jc_pipeline.study.schemas.verdicts import PERFORMANCE, VERDICTS
+from jc_pipeline_tests.call_logs import cases_asked
 
 
 class Graph:
@@ -75,7 +76,7 @@ def test_sensors_run_what_is_approved_one_task_again_and_a_new_checkpoint(graph,
     assert isinstance(graph.tick(sensors.new_checkpoints), dg.SkipReason)
 
     graph.run(TEST, ["test_runs"], partition_key="t42")
-    assert stub.calls == 151
+    assert cases_asked(stub) == 151
     assert "Ticket 42:" in stub.bodies[-1]["state"]
 
     stub.version, stub.answer = "stub-2", lambda _state, _question: "billing"

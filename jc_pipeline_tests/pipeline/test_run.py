@@ -3,12 +3,12 @@ import shutil
 
 import duckdb
 
-from jc_pipeline_tests.call_logs import right_answer, stub_candidate, write_log, write_settings
+from jc_pipeline_tests.call_logs import cases_asked, right_answer, stub_candidate, write_log, write_settings
 from jc_pipeline_tests.stub_server import SECRET, Stub
 
 
 def questions_asked(stub):
-    return {name for body in stub.bodies for name in body["questions"]}
+    return {name for body in stub.bodies if "Ticket" in str(body) for name in body["questions"]}
 
 
 def test_from_waiting_through_approval_to_withdrawal(imported, stub):
@@ -27,13 +27,13 @@ def test_from_waiting_through_approval_to_withdrawal(imported, stub):
     with duckdb.connect(jcp.study / "results.duckdb") as holder:
         holder.execute("CREATE TABLE mine AS SELECT 1")
         jcp("run", "--budget", "0.01")
-    assert stub.calls == 150
+    assert cases_asked(stub) == 150
     assert jcp.sql("SELECT budget, verdict, threshold FROM verdicts") == [
         {"budget": 0.01, "verdict": "not proven", "threshold": None}
     ]
 
     jcp("run", "--task", "t7")
-    assert stub.calls == 151
+    assert cases_asked(stub) == 151
     assert "Ticket 7:" in stub.bodies[-1]["state"]
     assert "no task t999" in jcp("run", "--task", "t999", code=2).stderr
 
@@ -45,13 +45,13 @@ def test_from_waiting_through_approval_to_withdrawal(imported, stub):
 def test_a_limit_is_a_random_sample_and_a_changed_question_is_asked_again(imported, stub):
     imported("run", "--approve", "router", "--limit", "20")
     asked = {row["task_id"] for row in imported.sql("SELECT task_id FROM answers JOIN cases USING (case_id)")}
-    assert len(asked) == stub.calls == 20
+    assert len(asked) == cases_asked(stub) == 20
     assert max(int(task[1:]) for task in asked) > 100
 
     review = imported.study / "choices.yaml"
     review.write_text(review.read_text().replace("Send the message to a team", "Pick the team"))
     imported("run", "--limit", "5")
-    assert stub.calls == 25
+    assert cases_asked(stub) == 25
     assert imported.sql("SELECT cases FROM verdicts") == [{"cases": 5}]
 
 
@@ -64,7 +64,7 @@ def test_max_cost_stops_cleanly_and_resumes(imported, stub):
     assert spent["usd"] <= 0.3
 
     imported("run", "--max-cost", "100")
-    assert stub.calls == 150
+    assert cases_asked(stub) == 150
     assert imported.sql("SELECT cases FROM verdicts") == [{"cases": 150}]
 
 
@@ -78,9 +78,9 @@ def test_failures_are_retried_alone_and_a_failed_run_keeps_the_last_results(jcp)
         jcp("run", log, "--approve", "all", "--candidate", f"small={stub.url},stub-1")
         assert jcp.sql("SELECT cases, agreement FROM verdicts") == [{"cases": 100, "agreement": 0.89}]
 
-        stub.fault, before = lambda _number, _body: None, stub.calls
+        stub.fault, before = lambda _number, _body: None, cases_asked(stub)
         jcp("run")
-        assert stub.calls - before == 2 * 11  # once each way round
+        assert cases_asked(stub) - before == 2 * 11  # once each way round
         assert jcp.sql("SELECT order_checked, order_flips FROM performance") == [
             {"order_checked": 100, "order_flips": 0}
         ]
@@ -109,9 +109,9 @@ def test_bad_input_names_the_place_and_spoils_nothing(jcp):
 def test_two_runs_at_once_take_turns_and_a_moved_study_works(imported, stub):
     runs = [imported.start("run", "--approve", "all") for _ in range(2)]
     assert [run.wait(600) for run in runs] == [0, 0]
-    assert stub.calls == 300
+    assert cases_asked(stub) == 300
 
     moved = shutil.move(imported.study, imported.folder / "elsewhere")
     imported("run", "--study", moved)
-    assert stub.calls == 300
+    assert cases_asked(stub) == 300
     assert "Hand over 2 of 2" in imported("report", "--study", moved).stdout
