@@ -146,7 +146,8 @@ class Stub:
         prompt = "\n".join(as_text(message["content"]) for message in body["messages"])
         if menu := menu_in(prompt):
             shares = self._probabilities(*menu).values()
-            top = sorted(zip(ascii_uppercase, shares, strict=False), key=lambda pair: -pair[1])
+            labels = ascii_uppercase if "\nI. " in prompt else ascii_uppercase.replace("I", "")
+            top = sorted(zip(labels, shares, strict=False), key=lambda pair: -pair[1])
             message = {"role": "assistant", "content": top[0][0]}
             tokens = [token_entry(top[: body.get("top_logprobs") or 1])]
         else:

@@ -142,13 +142,14 @@ class Asker:
 
     async def _fitted(self, request: Request) -> Response:
         names = list(request.questions)
-        longest = max(len(question.options) for question in request.questions.values())
+        longest = max([len(question.options) for question in request.questions.values()])
         limit = self._settings.max_state_chars
         try:
             if limit and self._settings.too_long == "fail" and len(as_text(request.state)) > limit:
                 raise CallFailed("the state is longer than max_state_chars")
             if longest <= self._max_options:
-                return await self._with_stragglers(request, await self._adapter.ask(request))
+                response = await self._adapter.ask(request)
+                return response if len(names) == 1 else await self._with_stragglers(request, response)
             return await (self._in_groups(request) if len(names) == 1 else self._all(self._batches(request)))
         except TooManyOptions as failure:
             self._max_options = min(self._max_options, failure.limit)

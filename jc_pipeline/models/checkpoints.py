@@ -1,6 +1,7 @@
 """The version of a model that lives in files. It depends on their content alone, so a study can be moved."""
 
-from contextlib import suppress
+import ast
+from collections.abc import Iterator
 from functools import lru_cache
 from pathlib import Path
 
@@ -26,14 +27,35 @@ def code_version(script: Path) -> str:
 
 
 def code_files(script: Path) -> list[Path]:
-    """The script, then the modules beside it that it imports. None of them is run."""
-    from modulefinder import ModuleFinder
+    """The script, then the modules in its folder that it imports, however indirectly. None of them is run."""
+    found: set[Path] = set()
+    pending = [script]
+    while pending:
+        module = pending.pop()
+        if module not in found and module.is_file():
+            found.add(module)
+            pending += _imported_files(module, script.parent)
+    return [script, *sorted(found - {script})]
 
-    finder = ModuleFinder([str(script.parent)])
-    with suppress(SyntaxError, ValueError, ImportError, AttributeError, OSError):  # loading it will say what is wrong
-        finder.run_script(str(script))
-    files = {getattr(module, "__file__", None) for module in finder.modules.values()}
-    return [script, *sorted({Path(file) for file in files if file} - {script})]
+
+def _imported_files(module: Path, folder: Path) -> Iterator[Path]:
+    try:
+        tree = ast.parse(module.read_bytes())
+    except (SyntaxError, ValueError):
+        return  # loading it will say what is wrong
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Import):
+            start, names = folder, [alias.name for alias in node.names]
+        elif isinstance(node, ast.ImportFrom):
+            start = module.parents[min(node.level, len(module.parents)) - 1] if node.level else folder
+            names = [f"{node.module or ''}.{alias.name}" for alias in node.names]
+        else:
+            continue
+        for name in names:
+            place = start
+            for part in filter(None, name.split(".")):
+                place /= part
+                yield from (place.with_name(f"{part}.py"), place / "__init__.py")
 
 
 def _hash_of(file: Path) -> str:

@@ -64,7 +64,8 @@ class Endpoint:
         return self._line()[1]
 
     def with_extras(self, body: dict[str, Any]) -> dict[str, Any]:
-        return {name: value for name, value in (body | self._settings.extra_body).items() if value is not None}
+        body = body | self._settings.extra_body
+        return {name: value for name, value in body.items() if value is not None} if None in body.values() else body
 
     async def post(self, body: dict[str, Any], output_tokens: int) -> Reply:
         """One call, by a caller that is inside the gate. `output_tokens` is the most that it can write."""
@@ -104,7 +105,7 @@ class Endpoint:
                 priced = self.meter.settle(held, usage)
             if status == 200:
                 self.has_answered = True
-                gate.answered(seconds)
+                gate.answered(sent_at, seconds)
                 return Reply(body, priced)
             if status:
                 failure = self._passing_failure(status, content)

@@ -1,7 +1,7 @@
 """A question as a lettered menu, for a chat model."""
 
 from collections.abc import Callable
-from string import ascii_uppercase as LABELS
+from string import ascii_uppercase
 from typing import Any
 
 from jc_pipeline.errors import InputError
@@ -18,13 +18,17 @@ _TASKS = {
     "score": "Pick the level that fits best. The levels run from lowest to highest.",
     "noul": "Say whether this holds.",
 }
-_VARIABLES = {"state", "instructions", "type", "menu", "options"}
+_VARIABLES = {"state", "instructions", "type", "menu", "options", "letters"}
+_QUESTIONS_KEPT = 1000
 
 
 class Menu:
     """What does not change from case to case comes first, so that a server's prefix cache applies."""
 
     def __init__(self, name: str, settings: ModelSettings) -> None:
+        # A model that ignores the menu begins with the word "I". One with its own prompt was trained on every letter.
+        self.labels = ascii_uppercase if settings.prompt else ascii_uppercase.replace("I", "")
+        self._described: dict[tuple[str, ...], tuple[Question, dict[str, Any]]] = {}
         self._user = _compiled(name, settings.prompt) if settings.prompt else _user_text
         self._system = _compiled(name, settings.system_prompt) if settings.system_prompt else None
         if not settings.prompt and not settings.system_prompt:
@@ -36,23 +40,34 @@ class Menu:
 
     def messages(self, request: Request) -> list[dict[str, Any]]:
         (question,) = request.questions.values()
-        options = [
-            {"label": label, "name": option, "description": as_text(question.descriptions.get(option))}
-            for label, option in zip(LABELS, question.options, strict=False)
-        ]
-        values = {
-            "state": as_text(request.state),
-            "instructions": as_text(question.instructions),
-            "type": question.type,
-            "menu": "\n".join(map(_line, options)),
-            "options": options,
-        }
+        values = self._values_of(question) | {"state": as_text(request.state)}
         content: Any = self._user(values)
         if request.images:
             images = [{"type": "image_url", "image_url": {"url": image}} for image in request.images]
             content = [*images, {"type": "text", "text": content}]
         system = [{"role": "system", "content": self._system(values)}] if self._system else []
         return [*system, {"role": "user", "content": content}]
+
+    def _values_of(self, question: Question) -> dict[str, Any]:
+        """Case after case has the same question, so the last one with these options is kept."""
+        last = self._described.get(question.options)
+        if last is not None and last[0] is question:
+            return last[1]
+        options = [
+            {"label": label, "name": option, "description": as_text(question.descriptions.get(option))}
+            for label, option in zip(self.labels, question.options, strict=False)
+        ]
+        values = {
+            "instructions": as_text(question.instructions),
+            "type": question.type,
+            "menu": "\n".join(map(_line, options)),
+            "options": options,
+            "letters": ", ".join(self.labels[: len(options)]),
+        }
+        if len(self._described) > _QUESTIONS_KEPT:
+            self._described.clear()
+        self._described[question.options] = question, values
+        return values
 
 
 def _line(option: dict[str, str]) -> str:
@@ -66,8 +81,7 @@ def _system_text(values: dict[str, Any]) -> str:
 
 def _user_text(values: dict[str, Any]) -> str:
     state = values["state"].replace("</state", "<\\/state")
-    letters = ", ".join(option["label"] for option in values["options"])
-    return f"<state>\n{state}\n</state>\n\n{letters}?\nAnswer:"
+    return f"<state>\n{state}\n</state>\n\n{values['letters']}?\nAnswer:"
 
 
 def _compiled(name: str, source: str) -> Callable[[dict[str, Any]], str]:

@@ -25,7 +25,7 @@ class Gate:
         self._waiting: deque[asyncio.Future[None]] = deque()
         self._round: list[float] = []
         self._best = float("inf")
-        self._cut_at = 0.0
+        self._changed_at = self._cut_at = 0.0
         self._throttled = False
 
     async def enter(self, first: bool = False) -> None:
@@ -58,28 +58,35 @@ class Gate:
                 self._active += 1  # the caller will still leave
                 raise
 
-    def answered(self, seconds: float) -> None:
-        self._round.append(seconds)
-        if len(self._round) < max(self.limit, _START):
+    def answered(self, sent_at: float, seconds: float) -> None:
+        if sent_at < self._changed_at:
             return
-        mean = sum(self._round) / len(self._round)
+        self._round.append(seconds)
+        if len(self._round) < max(self.limit // 2, _START):
+            return
+        # A queue at the server delays every call. Long replies and our own hiccups delay only some.
+        quick = sorted(self._round)[len(self._round) // 4]
         self._round.clear()
-        self._best = min(self._best, mean)
-        if self._stated or mean < 1.5 * self._best + 0.01:
+        self._best = min(self._best, quick)
+        if self._stated or quick < 1.5 * self._best + 0.01:
             if self._waiting:
                 grown = self.limit + 1 if self._throttled else self.limit * 2
-                self.limit = min(grown, self._stated or DEFAULT_CEILING)
+                self._change(min(grown, self._stated or DEFAULT_CEILING))
         elif self.limit <= _START:
             self._best *= 1.05  # the requests may have become longer
-        elif mean > 3 * self._best + 0.05:
-            self.limit = max(_START, self.limit * 3 // 4)
+        elif quick > 3 * self._best + 0.05:
+            self._change(max(_START, self.limit * 3 // 4))
 
     def pushed_back(self, sent_at: float, throttled: bool) -> None:
-        """Calls that were sent before the last cut say nothing about the new limit."""
         self._throttled |= throttled
         if sent_at > self._cut_at:
-            self.limit = max(1 if throttled else min(self.limit, _START), self.limit // 2)
+            self._change(max(1 if throttled else min(self.limit, _START), self.limit // 2))
             self._cut_at = time.perf_counter()
+
+    def _change(self, limit: int) -> None:
+        """Calls that were sent before a change say nothing about the new limit."""
+        if limit != self.limit:
+            self.limit, self._changed_at = limit, time.perf_counter()
             self._round.clear()
 
 

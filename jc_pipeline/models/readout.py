@@ -2,11 +2,12 @@
 
 import math
 import re
-from collections.abc import Sequence
-from string import ascii_uppercase as LABELS
-from typing import Any, NamedTuple
+from collections.abc import Mapping
+from typing import Annotated, Any, NamedTuple
 
-from jc_pipeline.models.wire.validation import is_number, member
+import msgspec
+
+from jc_pipeline.models.wire.validation import member
 from jc_pipeline.questions import Answer
 
 MIN_LABEL_MASS = 0.5
@@ -21,6 +22,15 @@ _LEAD_IN = re.compile(
 _LABELLED = re.compile(r"([A-Z])(?:[*_`\"']*[.):\]\n]|\s+[-\u2013(]|\s+(?=\w))(.*)", re.DOTALL)
 
 
+class _Alternative(msgspec.Struct, gc=False):
+    token: str
+    logprob: Annotated[float, msgspec.Meta(le=1e-3)]  # NaN fails this too
+
+
+class _Token(msgspec.Struct, gc=False):
+    top_logprobs: list[_Alternative]
+
+
 class Reading(NamedTuple):
     answer: Answer
     label_mass: float | None = None  # the probability of any label at all, before renormalising
@@ -30,51 +40,53 @@ def is_thinking(text: str) -> bool:
     return bool(_THINKING.match(text))
 
 
-def read(options: Sequence[str], text: str, entries: Any, cut: bool = False) -> Reading:
-    """`entries` is the reply's logprobs.content, in whatever shape it came. `cut` text was stopped at its limit."""
-    said = _THOUGHT.sub("", text)
-    position = None if is_thinking(said) else _position_in_text(options, said, cut)
-    if position is None:
-        return Reading(Answer(error="invalid reply: it names no option"), _label_mass(options, entries))
-    plain = Answer(options[position])
+def read(menu: Mapping[str, str], text: str, entries: Any, cut: bool = False) -> Reading:
+    """`menu` maps labels to options. `entries` is logprobs.content as it came. `cut` text was stopped at its limit."""
+    said = text if text in menu else _THOUGHT.sub("", text)
+    label = text if text in menu else _label_in(menu, said, cut)
+    if label is None:
+        return Reading(Answer(error="invalid reply: it names no option"), _label_mass(menu, entries))
     # After reasoning or a lead-in, the label only repeats a decision that was made earlier.
-    reasoned = re.sub(r"<[^<>]*>", "", text.removesuffix(said)).strip()
+    reasoned = said != text and re.sub(r"<[^<>]*>", "", text.removesuffix(said)).strip()
     first = None if reasoned else _first_word(entries)
-    if first is None or not first.get("top_logprobs") or first["token"].strip(_TRIM) != LABELS[position]:
-        return Reading(plain)
+    if first is None or not first.get("top_logprobs") or first["token"].strip(_TRIM) != label:
+        return Reading(Answer(menu[label]))
     tokens = _alternatives(first)
     if tokens is None:
-        return Reading(Answer(plain.answer, held_back="odd logprobs"))
-    shares = _label_shares(options, tokens)
+        return Reading(Answer(menu[label], held_back="odd logprobs"))
+    shares = _label_shares(menu, tokens)
     mass = sum(shares.values())
     if mass < MIN_LABEL_MASS:
-        return Reading(Answer(plain.answer, held_back="little probability on the menu"), mass)
-    # A label that was not listed is not impossible: it has up to the smallest share shown, of what is left over.
-    unlisted = len(options) - len(shares)
-    left_over = max(0.0, 1 - sum(share for _, share in tokens))
-    floor = min(min(share for _, share in tokens), left_over / unlisted) if unlisted else 0.0
+        return Reading(Answer(menu[label], held_back="little probability on the menu"), mass)
+    floor = 0.0
+    if unlisted := len(menu) - len(shares):
+        # A label that was not listed is not impossible: it has up to the smallest share shown, of what is left over.
+        listed = [share for _, share in tokens]
+        floor = min(*listed, max(0.0, 1 - sum(listed)) / unlisted)
     total = mass + floor * unlisted
-    return Reading(Answer.most_probable({option: shares.get(option, floor) / total for option in options}), mass)
+    return Reading(Answer.most_probable({name: shares.get(key, floor) / total for key, name in menu.items()}), mass)
 
 
-def _position_in_text(options: Sequence[str], text: str, cut: bool) -> int | None:
+def _label_in(menu: Mapping[str, str], text: str, cut: bool) -> str | None:
+    if is_thinking(text):
+        return None
+    names = {label: option.strip(_TRIM).lower() for label, option in menu.items()}
     whole = text.strip(_TRIM)
     for said in (whole, _LEAD_IN.sub("", whole).strip(_TRIM)):
-        if len(said) == 1 and said in LABELS[: len(options)]:
-            return LABELS.index(said)
-        named = [position for position, option in enumerate(options) if option.strip(_TRIM).lower() == said.lower()]
-        unfinished = cut and sum(option.lower().startswith(said.lower()) for option in options) > 1
+        if said in menu:
+            return said
+        named = [label for label, name in names.items() if name == said.lower()]
+        unfinished = cut and sum(name.startswith(said.lower()) for name in names.values()) > 1
         if len(named) == 1 and said and not unfinished:
             return named[0]
-        if len(said) == 1 and said.upper() in LABELS[: len(options)]:
-            return LABELS.index(said.upper())
-        if (found := _LABELLED.fullmatch(said)) and found[1] in LABELS[: len(options)]:
-            position, rest = LABELS.index(found[1]), found[2].strip(_TRIM).lower()
-            option = options[position].lower()
+        if said.upper() in menu:
+            return said.upper()
+        if (found := _LABELLED.fullmatch(said)) and found[1] in menu:
+            name, rest = names[found[1]], found[2].strip(_TRIM).lower()
             # "A good question" and "I think" are English, not labels.
             is_word = said[1] == " " and said[2:].lstrip()[0].isalnum()
-            if option.startswith(rest) or rest.startswith(option) or not (is_word or rest in map(str.lower, options)):
-                return position
+            if name.startswith(rest) or rest.startswith(name) or not (is_word or rest in names.values()):
+                return found[1]
     return None
 
 
@@ -91,31 +103,27 @@ def _first_word(entries: Any) -> dict[str, Any] | None:
 
 def _alternatives(entry: dict[str, Any]) -> list[tuple[str, float]] | None:
     """Tokens with their probabilities, or None if they cannot be a distribution that the token was taken from."""
-    listed = entry.get("top_logprobs")
-    tokens = []
-    for item in listed if isinstance(listed, list) else ():
-        token, logprob = member(item, "token"), member(item, "logprob")
-        if not isinstance(token, str) or not (logprob == -math.inf or (is_number(logprob) and logprob < 1e-3)):
-            return None
-        tokens.append((token, math.exp(min(logprob, 0.0))))
-    taken = [share for token, share in tokens if token == entry["token"]]
-    # A lone certainty is what servers report after greedy sampling, whatever the model thought.
-    if not taken or not max(taken) or sum(share for _, share in tokens) > 1.02 or tokens == [(entry["token"], 1.0)]:
+    try:
+        listed = msgspec.convert(entry, _Token).top_logprobs
+    except (ValueError, OverflowError):
         return None
-    return tokens
+    tokens = [(item.token, math.exp(item.logprob)) for item in listed]
+    # A lone certainty is what servers report after greedy sampling, whatever the model thought.
+    if sum([share for _, share in tokens]) > 1.02 or tokens == [(entry["token"], 1.0)]:
+        return None
+    return tokens if any(share for token, share in tokens if token == entry["token"]) else None
 
 
-def _label_shares(options: Sequence[str], tokens: list[tuple[str, float]]) -> dict[str, float]:
+def _label_shares(menu: Mapping[str, str], tokens: list[tuple[str, float]]) -> dict[str, float]:
     """Variants of a label add up. Lower case does not count, because "a" is a word."""
-    by_label = dict(zip(LABELS, options, strict=False))
     shares: dict[str, float] = {}
     for token, share in tokens:
-        if (option := by_label.get(token.strip(_TRIM))) is not None:
-            shares[option] = shares.get(option, 0.0) + share
+        if (label := token.strip(_TRIM)) in menu:
+            shares[label] = shares.get(label, 0.0) + share
     return shares
 
 
-def _label_mass(options: Sequence[str], entries: Any) -> float | None:
+def _label_mass(menu: Mapping[str, str], entries: Any) -> float | None:
     first = _first_word(entries)
     tokens = first and _alternatives(first)
-    return sum(_label_shares(options, tokens).values()) if tokens else None
+    return sum(_label_shares(menu, tokens).values()) if tokens else None

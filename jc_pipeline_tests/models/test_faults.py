@@ -141,7 +141,7 @@ def test_the_gate_finds_a_servers_capacity(slots, low, high):
         waiting = [asyncio.ensure_future(gate.enter()) for _ in range(200)]
         await asyncio.sleep(0)
         for _ in range(3000):
-            gate.answered(0.1 * max(1, gate.limit / slots))
+            gate.answered(time.perf_counter(), 0.1 * max(1, gate.limit / slots))
         for task in waiting:
             task.cancel()
         return gate.limit

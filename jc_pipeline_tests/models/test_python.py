@@ -10,7 +10,7 @@ from jc_pipeline.questions import Question, Request
 from jc_pipeline_tests.models.examples import ALL_TYPES, teams, ticket, tickets
 
 MODEL = """
-from weights import PICK
+from lib.weights import PICK
 
 {prefix}def evaluate(request):
     if request["state"] == "ticket 1":
@@ -23,9 +23,9 @@ def chat(request):
 
 
 def write_model(folder, pick, prefix=""):
-    folder.mkdir(exist_ok=True)
+    (folder / "lib").mkdir(parents=True, exist_ok=True)
     (folder / "model.py").write_text(MODEL.format(prefix=prefix))
-    (folder / "weights.py").write_text(f"PICK = {pick!r}\n")
+    (folder / "lib" / "weights.py").write_text(f"PICK = {pick!r}\n")
 
 
 class Client:

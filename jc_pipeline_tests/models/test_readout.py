@@ -13,11 +13,12 @@ from jc_pipeline.questions import Question, Request
 from jc_pipeline_tests.models.examples import ALL_TYPES, APIS, TEAM, right_answers, teams, ticket, tickets
 from jc_pipeline_tests.stub_server import completion, token_entry
 
-TEN = tuple(f"card_{number}" for number in range(10))
+TEN = {label: f"card_{number}" for number, label in enumerate("ABCDEFGHIJ")}
+TEAMS = dict(zip("ABC", TEAM.options, strict=True))
 
 
-def reading(*alternatives, options=TEAM.options, text=None):
-    return read(options, text or alternatives[0][0], [token_entry(alternatives)])
+def reading(*alternatives, options=TEAMS):
+    return read(options, alternatives[0][0], [token_entry(alternatives)])
 
 
 def test_variants_of_a_label_add_up_and_words_do_not():
@@ -71,19 +72,19 @@ def test_english_is_not_a_label(text):
     ],
 )
 def test_text_is_read_where_there_are_no_logprobs(text):
-    answer = read(TEAM.options, text, None).answer
+    answer = read(TEAMS, text, None).answer
     assert (answer.answer, answer.confidence) == ("shipping", None)
 
 
 def test_a_label_and_a_name_that_disagree_are_no_answer():
-    assert read(TEAM.options, "A. shipping", None).answer.error
+    assert read(TEAMS, "A. shipping", None).answer.error
 
 
 def test_markup_before_the_label_is_passed_over_but_reasoning_is_not():
     label = token_entry([("B", 0.7), ("A", 0.3)])
-    assert read(TEAM.options, "**B", [token_entry([("**", 1.0)]), label]).answer.confidence == pytest.approx(0.7)
+    assert read(TEAMS, "**B", [token_entry([("**", 1.0)]), label]).answer.confidence == pytest.approx(0.7)
     thought = [token_entry([(word, 0.9), ("x", 0.1)]) for word in ("<think>", "B", "</think>")]
-    answer = read(TEAM.options, "<think>B</think>B", [*thought, label]).answer
+    answer = read(TEAMS, "<think>B</think>B", [*thought, label]).answer
     assert (answer.answer, answer.confidence) == ("shipping", None)
 
 
@@ -92,6 +93,14 @@ def test_fixed_text_comes_first_and_the_state_cannot_leave_its_fence(connect):
     assert one["messages"][0] == other["messages"][0]
     assert "A. billing: Money matters\nB. shipping\nC. other" in one["messages"][0]["content"]
     assert other["messages"][1]["content"].count("</state>") == 1
+
+
+def test_the_word_i_is_no_label_of_the_built_in_menu(connect, stub):
+    question = Question("choice", "Which?", tuple(TEN.values()))
+    stub.fault = lambda *_: (200, completion("J", [token_entry([("J", 0.45), ("I", 0.4), ("A", 0.15)])]))
+    answer = connect().evaluate_one(Request("x", {"which": question})).answers["which"]
+    assert "H. card_7\nJ. card_8" in stub.bodies[0]["messages"][0]["content"]
+    assert (answer.answer, answer.confidence) == ("card_8", pytest.approx(0.75))
 
 
 def test_a_models_own_prompt(connect):

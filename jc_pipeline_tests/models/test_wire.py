@@ -214,7 +214,9 @@ def test_a_spoilt_body_never_raises_or_invents_an_option(steps, junk):
         answers = codec.decode_reply(spoilt(reply, steps, junk), request).answers
         found += [(answer, ALL_TYPES[name]) for name, answer in answers.items()]
     entries = [token_entry([("A", 0.9), ("B", 0.1)])]
-    found.append((readout.read(TEAM.options, "A", spoilt(entries, steps, junk)).answer, TEAM))
+    found.append(
+        (readout.read(dict(zip("ABC", TEAM.options, strict=True)), "A", spoilt(entries, steps, junk)).answer, TEAM)
+    )
     for answer, question in found:
         assert (answer.answer in question.options) != (answer.error is not None)
         assert answer.confidence is None or 0 <= answer.confidence <= 1

@@ -1,7 +1,6 @@
 """An OpenAI-compatible chat model. What its server does not accept is learnt from the refusals."""
 
 import re
-from string import ascii_uppercase as LABELS
 from typing import Any
 
 import msgspec
@@ -36,7 +35,6 @@ class Habits(msgspec.Struct, frozen=True):
 
 class ChatAdapter:
     max_questions = 1
-    max_options = len(LABELS)
 
     def __init__(self, endpoint: Endpoint, settings: ModelSettings) -> None:
         self.habits = Habits(wordy=not settings.logprobs)
@@ -45,6 +43,9 @@ class ChatAdapter:
         self._endpoint = endpoint
         self._settings = settings
         self._menu = Menu(endpoint.name, settings)
+        self.max_options = len(self._menu.labels)
+        lengths = (settings.extra_body.get(field) for field in ("max_tokens", "max_completion_tokens"))
+        self._stated_length = max((length for length in lengths if isinstance(length, int)), default=0)
         self._window = Window(self._count_tokens)
 
     def wire(self, request: Request) -> dict[str, Any]:
@@ -56,17 +57,17 @@ class ChatAdapter:
         body = self._menu_body(request, wordy)
         reply = await self._post(body)
         await self._window.check(body["messages"], reply.usage.input_tokens)
-        result = chat.decode_reply(reply.body)
+        result = chat.decode_reply(reply.body, reply.usage, logprobs=False)
         if result.message is None:
             return Response({name: Answer(error=result.error)}, result.version, reply.usage)
         text, choice = result.message.content, member(reply.body, "choices", 0)
         entries = member(choice, "logprobs", "content")
         cut = result.finish_reason == "length"
-        thought = any(as_text(choice["message"].get(field)).strip() for field in ("reasoning", "reasoning_content"))
-        answer, self.label_mass = readout.read(question.options, text, None if thought else entries, cut)
+        thought = as_text(choice["message"].get("reasoning") or choice["message"].get("reasoning_content")).strip()
+        menu = dict(zip(self._menu.labels, question.options, strict=False))
+        answer, self.label_mass = readout.read(menu, text, None if thought else entries, cut)
         self._gives_logprobs |= bool(entries)
-        needs_room = thought or readout.is_thinking(text) or not self._gives_logprobs
-        if answer.error and cut and needs_room and not wordy:
+        if answer.error and cut and not wordy and (thought or readout.is_thinking(text) or not self._gives_logprobs):
             self.habits = replace(self.habits, wordy=True)
             return await self.ask(request)
         return Response({name: answer}, result.version, reply.usage)
@@ -81,7 +82,7 @@ class ChatAdapter:
             body |= {"logprobs": True, "top_logprobs": 1}  # some servers send none without it
         reply = await self._post(body)
         await self._window.check(body["messages"], reply.usage.input_tokens, body.get("tools"))
-        result = replace(chat.decode_reply(reply.body), usage=reply.usage)
+        result = chat.decode_reply(reply.body, reply.usage)
         if result.finish_reason == "length" and cap and request.max_tokens is None:
             return replace(result, message=None, error=f"the reply was cut at {cap} tokens: raise max_tokens")
         return result
@@ -99,8 +100,7 @@ class ChatAdapter:
     async def _post(self, body: dict[str, Any]) -> Reply:
         """A change of habit is kept only once it has worked, so one bad case cannot spoil the rest."""
         habits = first = self.habits
-        extra = self._settings.extra_body
-        length = max(body.get("max_tokens", 0), *(extra.get(f) or 0 for f in ("max_tokens", "max_completion_tokens")))
+        length = max(body.get("max_tokens", 0), self._stated_length)
         while True:
             try:
                 reply = await self._endpoint.post(_shaped(body, habits), length)
@@ -115,7 +115,10 @@ class ChatAdapter:
 
 
 def _shaped(body: dict[str, Any], habits: Habits) -> dict[str, Any]:
-    shaped = {name: value for name, value in body.items() if name.removeprefix("top_") not in habits.refused}
+    shaped = body.copy()
+    for name in habits.refused:
+        shaped.pop(name, None)
+        shaped.pop(f"top_{name}", None)
     if "top_logprobs" in shaped:
         shaped["top_logprobs"] = min(shaped["top_logprobs"], habits.top_logprobs)
     if "max_tokens" in shaped:

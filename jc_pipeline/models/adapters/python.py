@@ -48,7 +48,7 @@ class PythonAdapter:
 
     async def ask(self, request: Request) -> Response:
         body, usage = self._call("evaluate", self.wire(request))
-        return replace(systemone.decode_reply(body, request), usage=usage)
+        return systemone.decode_reply(body, request, usage)
 
     async def chat(self, request: ChatRequest, logprobs: bool) -> chat.ChatResult:
         """`chat(request)` takes a chat completions request, and returns a completion or just its text."""
@@ -56,7 +56,7 @@ class PythonAdapter:
         body, usage = self._call("chat", wire | {"logprobs": True} if logprobs else wire)
         if isinstance(body, str):
             return chat.ChatResult(Message("assistant", body), usage)
-        return replace(chat.decode_reply(body), usage=usage)
+        return chat.decode_reply(body, usage)
 
     def close(self) -> None:
         self._loop.close()
@@ -123,13 +123,14 @@ def _importing_beside(script: Path) -> Iterator[None]:
     try:
         yield
     finally:
+        for name in sorted(set(sys.modules) - before, reverse=True):
+            spec = getattr(sys.modules[name], "__spec__", None)
+            file = Path((spec and (spec.origin or next(iter(spec.submodule_search_locations or ()), None))) or "")
+            if file.is_relative_to(script.parent / name.partition(".")[0]) or file == script.with_name(f"{name}.py"):
+                del sys.modules[name]
         sys.path.remove(folder)
         if folder not in sys.path:
             sys.path.append(folder)  # for imports inside functions
-        for name in set(sys.modules) - before:
-            file = Path(getattr(sys.modules[name], "__file__", None) or "")
-            if file.is_relative_to(script.parent / name.partition(".")[0]) or file == script.with_name(f"{name}.py"):
-                del sys.modules[name]
 
 
 def _plain_value(value: Any) -> Any:

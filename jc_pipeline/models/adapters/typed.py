@@ -63,9 +63,10 @@ class TypedAdapter:
         reply = await self._endpoint.post(
             self._codec.encode_request(sent, self._model), options * _OUTPUT_TOKENS_PER_OPTION
         )
-        response: Response = self._codec.decode_reply(reply.body, sent)
-        answers = dict(zip(request.questions, response.answers.values(), strict=True)) if plain else response.answers
-        return Response(answers, response.version, reply.usage)
+        response: Response = self._codec.decode_reply(reply.body, sent, reply.usage)
+        if not plain:
+            return response
+        return replace(response, answers=dict(zip(request.questions, response.answers.values(), strict=True)))
 
 
 def _explained(refusal: Rejected, request: Request) -> CallFailed:

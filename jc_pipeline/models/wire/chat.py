@@ -1,6 +1,5 @@
 """OpenAI's chat completions, which nearly every provider and local server speaks."""
 
-import re
 from typing import Any
 
 import msgspec
@@ -81,9 +80,9 @@ def _encode_call(call_id: str, call: ToolCall) -> dict[str, Any]:
     return {"id": call_id, "type": "function", "function": function}
 
 
-def decode_reply(body: Any) -> ChatResult:
+def decode_reply(body: Any, usage: Usage | None = None, logprobs: bool = True) -> ChatResult:
     """Never raises: a reply that cannot be read becomes an error."""
-    usage, version = validation.usage_of(body), validation.version_of(body)
+    usage, version = usage or validation.usage_of(body), validation.version_of(body)
     choice = member(body, "choices", 0)
     wire = member(choice, "message")
     calls = member(wire, "tool_calls") or []
@@ -97,9 +96,8 @@ def decode_reply(body: Any) -> ChatResult:
         return ChatResult(usage=usage, version=version, error=validation.REFUSED)
     message = Message("assistant", as_text(content), [_decode_call(call) for call in calls])
     reason = as_text(choice.get("finish_reason"))
-    return ChatResult(
-        message, usage, version, _token_logprobs(choice), reason if re.fullmatch(r"\w+", reason) else None
-    )
+    tokens = _token_logprobs(choice) if logprobs else None
+    return ChatResult(message, usage, version, tokens, reason if reason.isidentifier() else None)
 
 
 def _decode_call(wire: dict[str, Any]) -> ToolCall:

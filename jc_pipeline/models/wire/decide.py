@@ -1,11 +1,10 @@
 """The /v1/decide route of open-spark-Jev gateways."""
 
-from collections.abc import Mapping
 from typing import Any
 
 from jc_pipeline.models.wire import validation
 from jc_pipeline.models.wire.validation import as_text, member
-from jc_pipeline.questions import Answer, Question, Request, Response
+from jc_pipeline.questions import Answer, Question, Request, Response, Usage
 
 _SIDES = {"yes": "true", "no": "false"}
 
@@ -25,19 +24,19 @@ def _encode_question(name: str, question: Question) -> dict[str, Any]:
     return wire | {entries: [{key: option, "definition": text} for option, text in defined.items()]}
 
 
-def decode_reply(body: Any, request: Request) -> Response:
+def decode_reply(body: Any, request: Request, usage: Usage | None = None) -> Response:
     answers = {
         name: _decode_answer(member(body, "decisions", name), question) for name, question in request.questions.items()
     }
-    return Response(answers, validation.version_of(body), validation.usage_of(body))
+    return Response(answers, validation.version_of(body), usage or validation.usage_of(body))
 
 
 def _decode_answer(wire: Any, question: Question) -> Answer:
-    if not isinstance(wire, Mapping):
+    if not isinstance(wire, dict):
         return Answer(error=validation.NO_ANSWER)
     picked, shares = wire.get("selected"), wire.get("probabilities")
     if question.type == "noul":
         picked = _SIDES.get(as_text(picked).lower(), picked)
-        if isinstance(shares, Mapping):
+        if isinstance(shares, dict):
             shares = {_SIDES.get(side.lower(), side): share for side, share in shares.items()}
     return validation.option_answer(question.options, picked, shares)

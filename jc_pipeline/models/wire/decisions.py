@@ -5,7 +5,7 @@ from typing import Any
 
 from jc_pipeline.models.wire import systemone, validation
 from jc_pipeline.models.wire.validation import WireError, as_text, member
-from jc_pipeline.questions import NOUL_OPTIONS, Answer, Question, Request, Response
+from jc_pipeline.questions import NOUL_OPTIONS, Answer, Question, Request, Response, Usage
 
 _KINDS = {"noul": "predicate", "choice": "choice", "score": "score"}
 _ROLES = ("user", "assistant", "system", "developer")
@@ -70,7 +70,7 @@ def _decode_question(wire: Any) -> Question:
     return Question(kind, wire.get("instructions"), options, {key: text for key, text in described.items() if text})
 
 
-def decode_reply(body: Any, request: Request) -> Response:
+def decode_reply(body: Any, request: Request, usage: Usage | None = None) -> Response:
     """Never raises: what cannot be trusted becomes that question's error."""
     given, asked = member(body, "answers"), request.questions
     if isinstance(given, list):
@@ -80,11 +80,11 @@ def decode_reply(body: Any, request: Request) -> Response:
         answers = {name: _decode_answer(by_name.get(name), question) for name, question in asked.items()}
     else:
         answers = dict.fromkeys(asked, Answer(error=validation.NO_REPLY))
-    return Response(answers, validation.version_of(body), validation.usage_of(body))
+    return Response(answers, validation.version_of(body), usage or validation.usage_of(body))
 
 
 def _decode_answer(wire: Any, question: Question) -> Answer:
-    if not isinstance(wire, Mapping):
+    if not isinstance(wire, dict):
         return Answer(error=validation.NO_ANSWER)
     if wire.get("type") == "refusal":
         return Answer(error=validation.REFUSED)

@@ -1,11 +1,10 @@
 """TypeSafe's System One, which OpenRouter, local servers and /v1/evaluate gateways also speak."""
 
-from collections.abc import Mapping
 from typing import Any
 
 from jc_pipeline.models.wire import validation
 from jc_pipeline.models.wire.validation import WireError, as_text, member
-from jc_pipeline.questions import NOUL_OPTIONS, Answer, Question, Request, Response
+from jc_pipeline.questions import NOUL_OPTIONS, Answer, Question, Request, Response, Usage
 
 MAX_LEVELS = 10
 
@@ -81,27 +80,28 @@ def decode_question(wire: Any) -> Question:
     return Question(kind, wire.get("instructions"), options, descriptions)
 
 
-def decode_reply(body: Any, request: Request) -> Response:
+def decode_reply(body: Any, request: Request, usage: Usage | None = None) -> Response:
     """Never raises: what cannot be trusted becomes that question's error."""
     given = member(body, "answers")
-    if isinstance(given, Mapping):
+    if isinstance(given, dict):
         answers = {name: decode_answer(given.get(name), question) for name, question in request.questions.items()}
     else:
         answers = dict.fromkeys(request.questions, Answer(error=validation.NO_REPLY))
-    return Response(answers, validation.version_of(body), validation.usage_of(body))
+    return Response(answers, validation.version_of(body), usage or validation.usage_of(body))
 
 
 def decode_answer(wire: Any, question: Question) -> Answer:
-    if not isinstance(wire, Mapping):
+    if not isinstance(wire, dict):
         return Answer(error=validation.NO_ANSWER)
-    kind = wire.get("type", _wire_type(question))
+    asked = _wire_type(question)
+    kind = wire.get("type", asked)
     if kind == "refusal":
         return Answer(error=validation.REFUSED)
     if question.type == "noul" and kind in ("noul", "boolean"):
         return validation.yes_no_answer(wire.get("noul"))
     if question.type == "score" and kind == "score":
         return validation.level_answer(question.options, wire.get("score"), wire.get("probabilities"))
-    if kind == "choice" == _wire_type(question):
+    if kind == "choice" == asked:
         return validation.option_answer(question.options, wire.get("choice"), wire.get("probabilities"))
     return validation.invalid("the answer is of another type than the question")
 

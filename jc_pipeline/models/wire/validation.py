@@ -3,7 +3,7 @@
 import json
 import math
 import unicodedata
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import msgspec
@@ -43,7 +43,7 @@ def as_text(value: Any) -> str:
 
 
 def is_number(value: Any) -> bool:
-    return isinstance(value, int | float) and not isinstance(value, bool) and -1e300 < value < 1e300
+    return type(value) in (float, int) and -1e300 < value < 1e300
 
 
 def member(value: Any, *path: str | int) -> Any:
@@ -68,6 +68,8 @@ def yes_no_answer(yes: Any) -> Answer:
 
 def option_answer(options: Sequence[str], picked: Any, probabilities: Any) -> Answer:
     """An answer from a pick, probabilities or both. Probabilities are kept as given, never repaired."""
+    if _is_plainly_sound(options, picked, probabilities):
+        return Answer(picked, probabilities)
     option = None if picked is None else _option_named(picked, options)
     if picked is not None and option is None:
         return invalid("the answer is not one of the options")
@@ -80,6 +82,18 @@ def option_answer(options: Sequence[str], picked: Any, probabilities: Any) -> An
     if option is not None and shares[option] < shares[top] - 2.2 * ROUNDING:
         return invalid("the answer is not the most probable option")
     return Answer(top if option is None else option, shares)
+
+
+def _is_plainly_sound(options: Sequence[str], picked: Any, probabilities: Any) -> bool:
+    """Nearly every reply passes this, in a third of the time that the forgiving checks take."""
+    if type(probabilities) is not dict or tuple(probabilities) != options or picked not in options:
+        return False
+    shares = probabilities.values()
+    if set(map(type, shares)) != {float}:
+        return False
+    return bool(
+        abs(sum(shares) - 1) <= SUM_TOLERANCE and min(shares) >= 0 and probabilities[picked] == max(shares) <= 1
+    )
 
 
 def level_answer(levels: Sequence[str], mean: Any, by_position: Any) -> Answer:
@@ -96,7 +110,7 @@ def level_answer(levels: Sequence[str], mean: Any, by_position: Any) -> Answer:
 
 def _distribution(options: Sequence[str], given: Any) -> dict[str, float] | str:
     """Each option's probability in the options' order, or what is wrong with them."""
-    if not isinstance(given, Mapping):
+    if not isinstance(given, dict):
         return "the probabilities are not a map"
     shares = dict.fromkeys(options, 0.0)
     for name, share in given.items():
@@ -134,7 +148,7 @@ def _folded(text: str) -> str:
 def usage_of(reply: Any) -> Usage:
     """Token counts under either family of names, and the cost where the provider states it."""
     usage = member(reply, "usage")
-    if not isinstance(usage, Mapping):
+    if not isinstance(usage, dict):
         return Usage()
     details = usage.get("input_tokens_details") or usage.get("prompt_tokens_details")
     given = _count(usage.get("input_tokens", usage.get("prompt_tokens")))
@@ -143,12 +157,12 @@ def usage_of(reply: Any) -> Usage:
     if given is not None and written is not None and total is not None:
         written = max(written, total - given)  # some providers count thinking in the total alone
     cost = usage.get("cost")
-    cached = _count(details.get("cached_tokens")) if isinstance(details, Mapping) else None
+    cached = _count(details.get("cached_tokens")) if isinstance(details, dict) else None
     return Usage(given, written, cached, float(cost) if cost is not None and is_number(cost) and cost >= 0 else None)
 
 
 def _count(value: Any) -> int | None:
-    return int(value) if is_number(value) and 0 <= value < 2**53 else None
+    return int(value) if type(value) in (int, float) and 0 <= value < 2**53 else None
 
 
 def version_of(reply: Any) -> str | None:

@@ -76,7 +76,7 @@ class ModelSettings(Section):
     max_tokens: int | None = Field(None, gt=0)
     """The longest reply of a chat model that writes or thinks. The default is 1,024 for a menu."""
     max_options: int | None = Field(None, ge=2)
-    """A longer menu is asked in groups, and then their winners. The default is 26 for chat and otherwise 255."""
+    """A longer menu is asked in groups, and then their winners. The default is 25 for chat and otherwise 255."""
     batch_tokens: int = Field(48_000, gt=0)
     """Questions about one state share a request up to about this many tokens."""
     max_state_chars: int | None = Field(None, ge=200)
