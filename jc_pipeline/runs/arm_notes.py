@@ -11,7 +11,7 @@ from jc_pipeline.stats.paired import Comparison
 from jc_pipeline.study.folder import Study
 from jc_pipeline.study.schemas.answers import BASELINE
 from jc_pipeline.study.schemas.runs import ARM_CHOICES, REPLAYS
-from jc_pipeline.study.schemas.verdicts import PERFORMANCE
+from jc_pipeline.study.schemas.verdicts import PERFORMANCE, RECOMMENDATIONS
 from jc_pipeline.study.settings.harness import POLICY_ARM
 
 Pairs = pl.DataFrame  # an arm's RUNS, with the baseline's columns beside them as *_baseline
@@ -66,7 +66,7 @@ def describe_arm(study: Study, pairs: Pairs, score: Comparison | None) -> dict[s
         row["alternated"] = first.n_unique() == 2 and len(first) == pairs.height
         row["concurrent"] = _most(pairs["concurrency"]) > 1
         row["new_tool_calls"] = pairs["new_tool_calls"].sum()
-        notes += [*_stops(pairs), *_harness_notes(pairs, row)]
+        notes += [*_stops(pairs), *_harness_notes(pairs, row), *(_unverified(study) if name == POLICY_ARM else ())]
     elif mode == "replay":
         model = study.settings.tested.get(row["model"] or "")
         row["concurrent"] = model and bool(model.url) and model.concurrency != 1
@@ -113,12 +113,14 @@ def _blame(study: Study, arm: str, score: Comparison) -> Iterator[str]:
     """The choice whose changes went with the most lost score."""
     choices = study.tables.read(ARM_CHOICES).filter(pl.col("score_change") < 0, arm=arm)
     for choice in choices.bottom_k(1, by=pl.col("score_change") * pl.col("changed_tasks")).to_dicts():
+        own = choice["choice_id"].startswith("harness.")
+        remedy = f"add {choice['site']} to harness.keep" if own else f"run jcp approve {choice['choice_id']} --reject"
         yield (
             f"At {choice['site']} it agrees with the main model {choice['agreement']:.0%} of the time and "
             f"{'still ' * (choice['agreement'] >= _HIGH_AGREEMENT)}hurts the task score, which falls from "
             f"{score.baseline:.2f} to {score.value:.2f}: the {choice['changed_tasks']:,} tasks where that answer "
             f"changed lose {-choice['score_change']:.2f} each on average. Agreement is not task quality. "
-            f"To leave that choice to the main model, add {choice['site']} to harness.keep in study.yaml."
+            f"To leave that choice to the main model, {remedy}."
         )
 
 
@@ -141,6 +143,12 @@ def _harness_notes(pairs: Pairs, row: dict[str, Any]) -> Iterator[str]:
         yield "It ran at another time than the baseline, so a change in load would show as a difference in time."
     elif not row["alternated"] and pairs.height > 2:
         yield "The baseline always ran first, as tools with side effects require, so caches may favour this arm's time."
+
+
+def _unverified(study: Study) -> Iterator[str]:
+    swaps = set(study.tables.read(RECOMMENDATIONS).filter(verdict="swap")["choice_id"])
+    if unused := swaps - set(study.tables.read(ARM_CHOICES).filter(pl.col("routed") > 0, arm=POLICY_ARM)["choice_id"]):
+        yield f"These rules routed no decision of the harness, so it says nothing of them: {', '.join(sorted(unused))}."
 
 
 def _replay_notes(study: Study) -> Iterator[str]:

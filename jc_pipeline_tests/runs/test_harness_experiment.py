@@ -73,6 +73,16 @@ margin: 0.1
 scorer: exact
 """
 
+ONE_PARTITION = """
+import dagster as dg
+from jc_pipeline.definitions import defs
+from jc_pipeline.pipeline.instance import prepared_home
+from jc_pipeline.study.folder import Study
+
+instance = dg.DagsterInstance.from_config(str(prepared_home(Study.open())))
+defs.resolve_job_def("test_choices").execute_in_process(instance=instance, partition_key="t0002")
+"""
+
 
 def decide(state, question, small):
     if "billing" in question.options:
@@ -164,13 +174,9 @@ def test_keys_and_uncaptured_prompts_are_not_stored(ran):
 def test_one_partition_is_run_again_as_the_ui_does_it(ran):
     """In a process that was never given the keys."""
     before, seen = rows(ran.study, "runs"), len(ran.main.bodies)
-    launch = (
-        "import dagster as dg; from jc_pipeline.definitions import defs; from jc_pipeline.pipeline.instance import *\n"
-        "LAUNCH"
-    )
-    subprocess.run([sys.executable, "-c", launch], env=ran.jcp.environment(), check=True, capture_output=True)
+    subprocess.run([sys.executable, "-c", ONE_PARTITION], env=ran.jcp.environment(), check=True, capture_output=True)
     changed = {run["task_id"] for run in rows(ran.study, "runs") if run not in before}
-    assert changed == {"t0002"}
+    assert changed == {"t0002"} and len(rows(ran.study, "answers")) == len(rows(ran.study, "cases")) == 24
     assert str(ran.main.bodies[seen:]).count("WRITE my parcel") == str(ran.main.bodies[seen:]).count("WRITE") == 3
 
 

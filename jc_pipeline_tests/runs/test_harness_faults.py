@@ -126,6 +126,7 @@ def test_only_what_changed_is_run_again(plain):
     calls = main.calls, small.calls
     assert run_arms(study)["runs"] == 0 and (main.calls, small.calls) == calls
     assert run_arms(study, ["n1", "a traced task"], redo=True)["runs"] == 2
+    assert run_arms(study, ["n1"], redo=True, keep_baseline=True)["runs"] == 1
 
     write_lines(study.root / "tasks.jsonl", [{**tasks[0], "text": "new"}, *tasks[1:-1]])
     assert run_arms(study)["runs"] == 2 and len(rows(study, "runs")) == 14

@@ -18,6 +18,7 @@ class Step(msgspec.Struct, tag=True, omit_defaults=True):
     name: str
     source: str = MAIN
     key: str | None = None
+    choice_id: str | None = None  # set only where a rule of the policy was applied
     input: str | None = None
     output: str | None = None
     proposed: str | None = None

@@ -4,10 +4,11 @@ from collections import defaultdict
 from typing import Any
 
 import msgspec
+import polars as pl
 
 from jc_pipeline.progress import note
 from jc_pipeline.questions import Question, state_from_columns, state_to_columns
-from jc_pipeline.runs.answer_store import ANSWER_KEY, discard_answers
+from jc_pipeline.runs.answer_store import TEST_PARTS, store_answers
 from jc_pipeline.runs.harness.attempts import Step
 from jc_pipeline.runs.harness.deciders import ASKED
 from jc_pipeline.runs.harness.ledger import Ledger
@@ -15,8 +16,10 @@ from jc_pipeline.runs.harness.meter import as_text
 from jc_pipeline.runs.harness.options import QUESTION_IN_STATE, case_state, choice_id_of
 from jc_pipeline.runs.harness.plan import ORIGIN, Plan, PlannedArm
 from jc_pipeline.runs.harness.tables import finished
+from jc_pipeline.runs.testing import asked_column
 from jc_pipeline.study.answer_rows import answer_columns
 from jc_pipeline.study.digest import digest
+from jc_pipeline.study.folder import Study
 from jc_pipeline.study.schemas.answers import ANSWERS
 from jc_pipeline.study.schemas.choices import CASES, CHOICES
 from jc_pipeline.study.store import frame_of
@@ -42,10 +45,10 @@ def write_cases(plan: Plan, ledger: Ledger, arms: list[PlannedArm]) -> None:
                     if row["error"] is None:
                         said.setdefault((_case_id(task.id, step), model), row | {"shortened": response.shortened})
 
-    choices, cases, answers = [], [], []
+    choices, cases, answers, definitions = [], [], [], {}
     models = sorted(set(filter(None, deciders.values())))
     for choice_id, decisions in sorted(made.items()):
-        definition = _definition([question for _, _, question in decisions])
+        definition = definitions[choice_id] = _definition([question for _, _, question in decisions])
         site = decisions[0][1].name
         tested = site not in plan.harness.keep
         choices.append(_choice_row(choice_id, site, definition, len(decisions)) | {"approved": tested})
@@ -59,11 +62,19 @@ def write_cases(plan: Plan, ledger: Ledger, arms: list[PlannedArm]) -> None:
 
     if unknown := set(plan.harness.keep) - {choice["site"] for choice in choices}:
         note(f"harness.keep names {min(unknown)}, but no task made a decision at such a site.")
-    tables, answered = plan.study.tables, frame_of(ANSWERS, answers)
-    discard_answers(plan.study, answered.select(ANSWER_KEY))
-    tables.write(ANSWERS, answered, ORIGIN)
+    tables, frame = plan.study.tables, frame_of(CASES, cases)
     tables.write(CHOICES, frame_of(CHOICES, choices), ORIGIN)
-    tables.write(CASES, with_attached_truth(tables, frame_of(CASES, cases)), ORIGIN)
+    tables.write(CASES, with_attached_truth(tables, frame), ORIGIN)
+    _store(plan.study, frame_of(ANSWERS, answers), frame, definitions)
+
+
+def _store(study: Study, answers: pl.DataFrame, cases: pl.DataFrame, definitions: dict[str, Question]) -> None:
+    """As test answers, so that no case is asked or counted twice."""
+    for (model,), own in answers.partition_by("model", as_dict=True).items():
+        asked = cases.select("case_id", asked=asked_column(study.settings.tested[str(model)], definitions))
+        own = own.drop("asked").join(asked, on="case_id", maintain_order="left")
+        stored = study.tables.scan(ANSWERS, TEST_PARTS)
+        store_answers(study, own.lazy().join(stored, on=own.columns, how="anti", nulls_equal=True).collect())
 
 
 def _definition(asked: list[Question]) -> Question:

@@ -65,13 +65,14 @@ class CandidateDecider:
 class PolicyDecider:
     """The Router, as the user's agent will call it."""
 
-    def __init__(self, arm: Arm, router: Router) -> None:
-        self._arm, self._router = arm, router
+    def __init__(self, router: Router) -> None:
+        self._router = router
 
     def decide(self, task_id: str, step: Step, state: State, question: Question, abstain: bool | str) -> Answer | None:
-        if step.name in self._arm.keep or not (found := self._rule(step.name, question)):
+        if not (found := self._rule(step.name, question)):
             return None
         rule, names = found
+        step.choice_id = rule.choice_id
         asked = rule.question.offering(tuple(names))
         if rule.origin == "harness":
             state = case_state(rule.question, question, state)
@@ -147,7 +148,7 @@ class Models:
         if arm.policy:
             router = self._stack.enter_context(Router(arm.policy, audit_rate=0, wallet=self._wallet))
             self._routers.append(router)
-            return PolicyDecider(arm, router)
+            return PolicyDecider(router)
         name = str(arm.decider)
         students = {choice_id: self._evaluator(name, model) for choice_id, (model, _) in arm.students.items()}
         return CandidateDecider(arm, None if arm.model is None else self._evaluator(name, arm.model), students)

@@ -12,17 +12,18 @@ from jc_pipeline.runs.harness.plan import ORIGIN, Plan
 from jc_pipeline.runs.harness.sittings import Runner
 from jc_pipeline.runs.harness.tables import write_runs
 from jc_pipeline.study.folder import Study
-from jc_pipeline.study.schemas.answers import ANSWERS
 from jc_pipeline.study.schemas.choices import CASES, CHOICES
 from jc_pipeline.study.schemas.runs import RUN_STEPS, RUNS
 
 _STUDENT_PART = f"{ORIGIN}-students"
 
 
-def run_arms(study: Study, task_ids: Collection[str] | None = None, redo: bool = False) -> Counter[str]:
-    """Run the baseline together with each arm that needs no fitting. What is already done is skipped."""
+def run_arms(
+    study: Study, task_ids: Collection[str] | None = None, redo: bool = False, keep_baseline: bool = False
+) -> Counter[str]:
+    """Run the baseline together with each arm that needs no fitting. What is done is skipped, unless `redo` is set."""
     if study.settings.harness is None:
-        for table in (RUNS, RUN_STEPS, CHOICES, CASES, ANSWERS):
+        for table in (RUNS, RUN_STEPS, CHOICES, CASES):
             study.tables.remove(table, f"{ORIGIN}*")
         return Counter()
     plan = Plan(study, study.settings.harness)
@@ -33,7 +34,7 @@ def run_arms(study: Study, task_ids: Collection[str] | None = None, redo: bool =
         write_cases(plan, ledger, arms)
 
     with recording(plan, write) as ledger:
-        return Runner(plan, ledger, arms).run(task_ids, redo)
+        return Runner(plan, ledger, arms).run(task_ids, redo, keep_baseline)
 
 
 def run_student_arms(study: Study, task_ids: Collection[str] | None = None) -> Counter[str]:

@@ -46,12 +46,12 @@ class Runner:
         self._cost_usd = 0.0
         self._lock = threading.Lock()
 
-    def run(self, task_ids: Collection[str] | None, redo: bool) -> Counter[str]:
+    def run(self, task_ids: Collection[str] | None, redo: bool, keep_baseline: bool = False) -> Counter[str]:
         wanted = self._arms[0].task_ids if task_ids is None else self._arms[0].task_ids.intersection(task_ids)
         if not wanted:
             return self._counts
         self._versions = {planned.arm.name: self._plan.version_of(planned.arm) for planned in self._arms}
-        sittings = list(self._sittings(wanted, redo))
+        sittings = list(self._sittings(wanted, redo, keep_baseline))
         if not sittings:
             return self._counts
 
@@ -84,7 +84,7 @@ class Runner:
                     worker.cancel()
         return self._counts
 
-    def _sittings(self, wanted: Collection[str], redo: bool) -> Iterator[Sitting]:
+    def _sittings(self, wanted: Collection[str], redo: bool, keep_baseline: bool) -> Iterator[Sitting]:
         """In a random order, so that a run which stops early has done a random sample."""
         tasks = {task.id: task for task in self._plan.tasks}
         for place, task in enumerate(map(tasks.__getitem__, in_random_order(self._arms[0].task_ids))):
@@ -93,12 +93,13 @@ class Runner:
             done = self._ledger.round_of(task.id)
             baseline = done.get((BASELINE, ""))
             arms = [planned for planned in self._arms if task.id in planned.task_ids]
-            if redo or not done or (baseline and baseline.version != self._versions[BASELINE]):
+            if (redo and not keep_baseline) or not done or (baseline and baseline.version != self._versions[BASELINE]):
                 yield Sitting(task, arms, uuid.uuid4().hex, place)
                 continue
             # An arm that a tool stopped may get further once the baseline has.
             retried = ("model error", "side effect") if self._lacks(baseline, ("model error",)) else ("model error",)
-            lacking = [planned for planned in arms if self._lacks(done.get((planned.arm.name, planned.stamp)), retried)]
+            kept = {(BASELINE, ""): baseline} if redo else done
+            lacking = [planned for planned in arms if self._lacks(kept.get((planned.arm.name, planned.stamp)), retried)]
             if lacking:
                 yield Sitting(task, lacking, next(iter(done.values())).round, place)
 

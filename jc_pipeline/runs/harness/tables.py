@@ -55,7 +55,7 @@ def _step_row(attempt: Attempt, position: int, step: Step, faced: dict[str, str 
     row.update(task_id=attempt.task_id, arm=attempt.arm, mode=ORIGIN, position=position)
     row.update(input=_shown(step.input), output=_shown(step.output))
     if step.question:
-        row["choice_id"] = choice_id_of(step.name, step.question.type)
+        row["choice_id"] = step.choice_id or choice_id_of(step.name, step.question.type)
     if attempt.arm != BASELINE and step.identity:
         if step.kind == "tool":
             row["changed"] = step.identity not in faced

@@ -43,8 +43,8 @@ def verify_in_harness(study: Study, harness: HarnessSettings, folder: Path) -> C
     if not tasks:
         note("Nothing was verified: every task was used to choose the policy. Add tasks, or raise harness.holdout.")
         return Counter()
-    arm = Arm(POLICY_ARM, "policy", keep=harness.keep, policy=str(folder))
-    stamp = digest(sorted(rule.key for rule in policy.rules.values()), harness.keep)
+    arm = Arm(POLICY_ARM, "policy", policy=str(folder))
+    stamp = digest(sorted(rule.key for rule in policy.rules.values()))
     planned = PlannedArm(arm, stamp, frozenset(task.id for task in tasks))
     chosen = {task.id for task in plan.chosen}
     written = [plan.baseline(task for task in tasks if task.id not in chosen), planned]

@@ -93,7 +93,7 @@ ARM_CHOICES = Table(
     "One choice under one arm of a harness, and how the tasks fared in which its answer changed.",
     {
         "arm": ("text", "The arm."),
-        "choice_id": ("text", "The harness's choice."),
+        "choice_id": ("text", "The harness's choice or, in the policy arm, that of the rule applied."),
         "site": ("text", "Its site."),
         "decisions": ("int", "How often it was made."),
         "routed": ("int", "Those that the candidate answered."),

@@ -40,7 +40,7 @@ class HarnessSettings(Section):
     arms: dict[str, ArmSettings] = {}
     """What to run besides the baseline, by name. The default is a menu arm for each candidate."""
     keep: list[str] = []
-    """Sites that the main model decides in every arm. They get no verdict, and stay out of the policy."""
+    """Sites that no menu or hybrid arm hands over. Their decisions get no verdict, and so no rule in the policy."""
     n_tasks: int | None = Field(None, gt=0)
     """Run only the first so many tasks. jcp run --limit takes a random sample."""
     holdout: float | None = Field(None, ge=0, le=1)
