@@ -12,7 +12,6 @@ from jc_pipeline.shadow.recorded import (
     UNKNOWN_VERSION,
     recorded_answers,
     recorded_questions,
-    upstream_answers,
     with_costs,
 )
 from jc_pipeline.study.folder import Study
@@ -24,51 +23,67 @@ from jc_pipeline.study.truths import with_attached_truth
 
 # Not an option, so a candidate that answers where the upstream refused differs from it.
 _REFUSAL = "(refused)"
-_BULKY = ("state", "definition", "soft_truth", "expected_action")
 _JEV = r"(?i)jev|typesafe"
+_CASE = pl.col("case_id").hash().alias("case")
+_OF_A_CASE = (
+    *("case", "task_id", "fingerprint", "truth", "suite", "at", "read_order"),
+    pl.col("question_key", "name", "site").cast(pl.Categorical),
+    pl.col("record_id").hash().alias("record"),
+    pl.col("asked_for").str.contains(_JEV).fill_null(False).alias("asked_for_jev"),
+)
+_OF_A_CALL = (
+    *("case", "read_order", "^call_.*$"),
+    pl.col("model", "model_version").cast(pl.Categorical),
+    pl.col("error").is_not_null().alias("failed"),
+)
 
 
 def write_cases(study: Study) -> None:
-    questions = recorded_questions(study)
-    cases = _with_references(study, questions.drop(_BULKY).collect())
+    """States and probabilities are streamed from the staged rows to the tables, and never held whole."""
+    questions, replies = (rows.with_columns(_CASE) for rows in (recorded_questions(study), recorded_answers(study)))
+    calls = with_costs(study, replies.select(_OF_A_CALL).collect(engine="streaming"))
+    cases = _with_references(questions.select(_OF_A_CASE).collect(engine="streaming"), calls, replies)
     cases = _merge_redacted_tasks(_within_question_limit(study, cases))
-    wordings = questions.join(cases.lazy(), on="case_id", how="semi", maintain_order="left")
-    wordings = wordings.select("question_key", "definition").unique(maintain_order=True)
-    choices, orders = _choices(study, cases, wordings.collect(engine="streaming"))
-    cases = cases.join(choices.select("question_key", "choice_id"), on="question_key", maintain_order="left")
-    answers = _answers(study, cases)
+    wordings = questions.join(cases.lazy().select("case"), on="case", how="semi")
+    wordings = wordings.group_by("question_key", "definition").agg(pl.min("read_order")).sort("read_order")
+    choices, orders = _choices(study, cases, wordings.drop("read_order").collect(engine="streaming"))
+    ids = choices.select(pl.col("question_key", "choice_id").cast(pl.Categorical))
+    cases = cases.join(ids, on="question_key", maintain_order="left")
+    answers = _answers(calls, cases)
 
-    whole = (
-        questions.select("case_id", "state", "definition")
-        .join(cases.lazy(), on="case_id", maintain_order="left")
+    whole_cases = (
+        questions.select("case", "case_id", "state", "structured", "definition", "slice", "record_id")
+        .join(cases.lazy(), on="case", maintain_order="left")
         .join(orders.lazy(), on="definition", how="left", maintain_order="left")
-        .with_columns(trace_id="record_id", step_id="record_id", started_at="at", needs_rest=False)
+        .with_columns(pl.col("choice_id").cast(pl.String), trace_id="record_id", step_id="record_id")
+        .with_columns(started_at="at", needs_rest=False)
     )
+    whole_answers = replies.drop("model", "model_version").join(answers.lazy(), on="read_order", maintain_order="left")
     study.tables.write(CHOICES, choices, PART)
-    study.tables.write(CASES, with_attached_truth(study.tables, whole), PART)
-    study.tables.write(ANSWERS, answers, PART)
+    study.tables.write(CASES, with_attached_truth(study.tables, whole_cases), PART)
+    study.tables.write(ANSWERS, whole_answers, PART)
     study.tables.write(CHECKPOINTS, _checkpoints(answers), PART)
 
 
-def _with_references(study: Study, questions: pl.DataFrame) -> pl.DataFrame:
+def _with_references(questions: pl.DataFrame, calls: pl.DataFrame, replies: pl.LazyFrame) -> pl.DataFrame:
     """A suite that no baseline has answered is judged against its labels."""
-    upstream = with_costs(study, upstream_answers(study).drop("probabilities", "as_sent", "action").collect()).select(
-        *("case_id", "model", "model_version", "call_cost_usd", "call_input_tokens", "call_output_tokens"),
+    # An upstream that does not name itself may well be Jev.
+    upstream = replies.filter(model=BASELINE).select(
+        "read_order",
         reference=pl.when(pl.col("error") == REFUSED).then(pl.lit(_REFUSAL)).otherwise("answer"),
         call_ms="latency_ms",
+        named_jev=pl.col("model_version").str.contains(_JEV).fill_null(True),
     )
-    labels_stand_in = pl.col("suite") & pl.col("model").is_null().all().over("site")
-    # An upstream that does not name itself may well be Jev.
-    from_jev = pl.col("model_version").str.contains(_JEV).fill_null(True) | pl.col("asked_for").str.contains(_JEV)
+    upstream = upstream.join(calls.lazy().select("read_order", "case", "^call_.*$"), on="read_order").drop("read_order")
+    labels_stand_in = pl.col("suite") & pl.col("named_jev").is_null().all().over("site")
     return (
-        questions.join(upstream, on="case_id", how="left", maintain_order="left")
+        questions.join(upstream.collect(engine="streaming"), on="case", how="left", maintain_order="left")
         .with_columns(
-            call_choices=pl.len().over("record_id"),
-            from_jev=pl.col("reference").is_not_null() & from_jev.fill_null(False),
+            call_choices=pl.len().over("record"),
+            from_jev=pl.col("reference").is_not_null() & (pl.col("named_jev") | pl.col("asked_for_jev")),
             reference=pl.when(labels_stand_in).then("truth").otherwise("reference"),
         )
         .filter(pl.col("reference").is_not_null() | pl.col("suite"))
-        .drop("model", "model_version")
     )
 
 
@@ -105,9 +120,10 @@ def _choices(study: Study, cases: pl.DataFrame, wordings: pl.DataFrame) -> tuple
     known = study.tables.read(CHOICES, PART).select("choice_id", "definition")
     earlier = {choice_id.rpartition("-")[2]: (choice_id, definition) for choice_id, definition in known.iter_rows()}
     definitions = wordings.rows_by_key("question_key")
-    found = cases.sort("at", "read_order").group_by("question_key", maintain_order=True)
+    found = cases.select("question_key", "name", "site", "from_jev", "at", "read_order").sort("at", "read_order")
+    by_question = found.group_by("question_key", maintain_order=True)
     rows, orders = [], []
-    for key, name, site, count, from_jev in found.agg(
+    for key, name, site, count, from_jev in by_question.agg(
         pl.first("name", "site"), pl.len(), pl.any("from_jev")
     ).iter_rows():
         slug = re.sub(r"[^a-z0-9_]+", "-", name.lower()).strip("-")[:40] or "question"
@@ -137,35 +153,35 @@ def _choices(study: Study, cases: pl.DataFrame, wordings: pl.DataFrame) -> tuple
     return choices, pl.DataFrame(orders, {"definition": pl.String, "options": pl.List(pl.String)})
 
 
-def _answers(study: Study, cases: pl.DataFrame) -> pl.DataFrame:
+def _answers(calls: pl.DataFrame, cases: pl.DataFrame) -> pl.DataFrame:
     """A failure names no version, and is held against the one that was answering at the time."""
-    latest_upstream = pl.col("read_order") == pl.col("read_order").max().over("case_id", "model")
-    version = pl.when(pl.col("error").is_null()).then(pl.col("model_version").fill_null(UNKNOWN_VERSION))
-    answers = (
-        recorded_answers(study)
-        .drop("as_sent", "action")
-        .filter((pl.col("model") != BASELINE) | latest_upstream)
-        .join(cases.lazy().select("case_id", "choice_id", "at", "call_choices"), on="case_id")
+    version = pl.when(~pl.col("failed")).then(pl.col("model_version").fill_null(UNKNOWN_VERSION))
+    share = pl.col("call_choices")
+    return (
+        calls.lazy()
+        .join(cases.lazy().select("case", "choice_id", "at", "call_choices"), on="case")
         .sort("read_order")
         .with_columns(model_version=version.forward_fill().backward_fill().over("model").fill_null(UNKNOWN_VERSION))
-        .sort(pl.col("error").is_null(), "read_order")
-        .unique(["case_id", "model", "model_version"], keep="last")
-        .sort("at", "read_order")
+        # Only failures that came after an answer are left, so a version's first row is the one to keep.
+        .filter(pl.struct("case", "model", "model_version").hash().is_first_distinct())
+        .select(
+            *("read_order", "at", "choice_id", "model", "model_version"),
+            input_tokens=(pl.col("call_input_tokens") / share).round(),
+            output_tokens=(pl.col("call_output_tokens") / share).round(),
+            cost_usd=pl.col("call_cost_usd") / share,
+        )
         .collect()
-    )
-    return with_costs(study, answers).with_columns(
-        input_tokens=(pl.col("call_input_tokens") / pl.col("call_choices")).round(),
-        output_tokens=(pl.col("call_output_tokens") / pl.col("call_choices")).round(),
-        cost_usd=pl.col("call_cost_usd") / pl.col("call_choices"),
     )
 
 
 def _checkpoints(answers: pl.DataFrame) -> pl.DataFrame:
-    """`answers` run from the oldest to the newest."""
     pair = ("choice_id", "model")
     return (
-        answers.filter(pl.col("model") != BASELINE)
+        answers.lazy()
+        .filter(pl.col("model") != BASELINE)
+        .sort("at", "read_order")
         .select(*pair, "model_version", current=pl.col("model_version") == pl.col("model_version").last().over(pair))
         .unique(maintain_order=True)
         .with_columns(number=pl.int_range(1, pl.len() + 1).over(pair))
+        .collect()
     )

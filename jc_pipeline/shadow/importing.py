@@ -12,7 +12,7 @@ from jc_pipeline.progress import note
 from jc_pipeline.shadow.cases import write_cases
 from jc_pipeline.shadow.recorded import PART
 from jc_pipeline.shadow.records import record_files
-from jc_pipeline.shadow.staging import stage_file
+from jc_pipeline.shadow.staging import stage_files
 from jc_pipeline.study.atomic import write_atomically
 from jc_pipeline.study.digest import digest, file_stamp
 from jc_pipeline.study.folder import Study
@@ -52,8 +52,7 @@ def import_records(study: Study, paths: Iterable[Path] = ()) -> RecordSummary:
 
     stamps = {path: digest(path.resolve(), file_stamp([path])) for path in files}
     changed = [path for path, stamp in stamps.items() if stamp not in read]
-    for path in changed:
-        stage_file(study, path)
+    stage_files(study, changed)
 
     staged = study.tables.stamp(RECORDED_QUESTIONS)
     settings = study.settings.model_dump(include={"shadow", "candidates", "price_in", "price_out"})
@@ -75,10 +74,6 @@ def import_for_replay(study: Study, paths: Sequence[Path]) -> None:
         raise InputError("The study has no records. Collect some with `jcp shadow`, or name a record file.")
     if stateless := study.tables.scan(CASES, PART).select(pl.col("state").null_count()).collect().item():
         note(f"{stateless:,} of {cases:,} cases were recorded without their state, and cannot be replayed.")
-
-
-def task_ids(study: Study) -> list[str]:
-    return study.tables.scan(CASES, PART).select(pl.col("task_id").unique().sort()).collect().to_series().to_list()
 
 
 def _summary(study: Study, files: int) -> RecordSummary:

@@ -21,6 +21,7 @@ _SCOPES = {"all": ["model"], "type": ["model", "type"], "choice": ["model", "typ
 _BINS = 10
 _ERROR_LIMIT = 0.05
 _ANSWERED = pl.col("answer").is_not_null()
+_DISTRIBUTION_COUNTS = (pl.col("type") == "score") | pl.col("truth").is_not_null()
 _NOUL = pl.col("type") == "noul"
 
 
@@ -28,7 +29,7 @@ def measure_traffic(study: Study) -> None:
     """Fill TRAFFIC, AGREEMENTS and GATES, for each candidate's current version and for the upstream."""
     if not study.tables.files(CASES, PART):
         return
-    answers = _with_probabilities(_current_answers(study))
+    answers = _with_distributions(study, _current_answers(study))
     level = study.settings.level
     study.tables.write(TRAFFIC, traffic_of(study, answers))
     study.tables.write(AGREEMENTS, _in_each_scope(answers, lambda rows, keys: _agreements(rows, keys, level)))
@@ -40,47 +41,75 @@ def _in_each_scope(answers: pl.DataFrame, measure: Callable[[pl.DataFrame, list[
     return pl.concat(frames, how="diagonal")
 
 
+def _cases(study: Study) -> pl.LazyFrame:
+    cases = study.tables.scan(CASES, PART)
+    soft_truths = recorded_questions(study).select("case_id", "soft_truth").drop_nulls()
+    return (
+        cases.join(merged_tasks(cases).lazy(), on=["choice_id", "task_id"])
+        .join(soft_truths, on="case_id", how="left")
+        .select(pl.col("case_id", "step_id", "merged_id").hash(), "reference", "truth", "soft_truth")
+    )
+
+
 def _current_answers(study: Study) -> pl.DataFrame:
+    """Ids are hashed, which more than halves the memory that a long study takes."""
     tables, pair = study.tables, ["choice_id", "model"]
-    cases = tables.scan(CASES, PART)
     # A version found by asking the candidate is newer than one seen in the records.
     checkpoints = pl.concat([tables.scan(CHECKPOINTS, PART), tables.scan(CHECKPOINTS, "all")])
     current = checkpoints.filter("current").unique(pair, keep="last").select(*pair, "model_version", "current")
-    return (
+    answers = (
         tables.scan(ANSWERS)
-        .join(current, on=[*pair, "model_version"], how="left")
+        .join(tables.scan(CHOICES, PART).select("choice_id", "type"), on="choice_id", maintain_order="left")
+        .join(current, on=[*pair, "model_version"], how="left", maintain_order="left")
         .filter(pl.col("current") | (pl.col("model") == BASELINE))
-        .join(cases.select("case_id", "step_id", "task_id", "reference", "truth"), on="case_id")
-        .sort(_ANSWERED, pl.col("error").ne_missing(DROPPED))
-        .unique(["case_id", "model"], keep="last")
-        .join(merged_tasks(cases).lazy(), on=["choice_id", "task_id"], how="left")
-        .join(tables.scan(CHOICES, PART).select("choice_id", "type", "options"), on="choice_id")
-        .join(recorded_questions(study).select("case_id", "soft_truth"), on="case_id", how="left")
-        .with_columns(
+        .with_columns(pl.col("case_id").hash())
+        .join(_cases(study), on="case_id", maintain_order="left")
+        .select(
+            pl.col("model", "model_version", "type", "choice_id").cast(pl.Categorical),
+            *(
+                "case_id",
+                "step_id",
+                "merged_id",
+                "answer",
+                "confidence",
+                "truth",
+                "soft_truth",
+                "latency_ms",
+                "cost_usd",
+            ),
+            probabilities=pl.when(_DISTRIBUTION_COUNTS).then("probabilities"),
+            held_back=pl.col("held_back").is_not_null(),
+            dropped=pl.col("error").eq_missing(DROPPED),
             agrees=pl.when(pl.col("model") != BASELINE, pl.col("reference").is_not_null()).then(
                 pl.col("answer").eq_missing(pl.col("reference"))
             ),
             right=pl.when(pl.col("truth").is_not_null()).then(pl.col("answer").eq_missing(pl.col("truth"))),
         )
-        .sort("case_id", "model")
-        .collect()
+        .collect(engine="streaming")
     )
+    # Where a replay asked again, an answer outranks a failure, and a failure a drop.
+    best_first = answers.select("case_id", "model", merit=2 * _ANSWERED - pl.col("dropped")).with_row_index()
+    best = best_first.sort("merit", descending=True, maintain_order=True).unique(["case_id", "model"], keep="first")
+    return answers if best.height == answers.height else answers[best["index"].sort()]
 
 
-def _with_probabilities(answers: pl.DataFrame) -> pl.DataFrame:
-    """Add what takes the whole distribution: P(true), the Brier score, and a score's distance from the upstream's."""
-    needed = answers.filter(_ANSWERED, (pl.col("type") == "score") | pl.col("truth").is_not_null())
-    columns = needed.select("type", "options", "answer", "probabilities", "truth", "soft_truth")
+def _with_distributions(study: Study, answers: pl.DataFrame) -> pl.DataFrame:
+    """Add P(true), the Brier score, and a score's distance from the upstream's."""
+    options = dict(study.tables.read(CHOICES, PART).select("choice_id", "options").iter_rows())
+    needed = answers.filter(_ANSWERED, _DISTRIBUTION_COUNTS)
+    columns = needed.select("choice_id", "type", "answer", "probabilities", "truth", "soft_truth")
     schema = dict.fromkeys(("p_true", "brier", "level"), pl.Float64)
-    scores = pl.DataFrame([_scored(*row) for row in columns.iter_rows()], schema, orient="row")
+    scores = pl.DataFrame([_scored(options[row[0]], *row[1:]) for row in columns.iter_rows()], schema, orient="row")
     upstream_level = pl.when(pl.col("model") == BASELINE).then("level").max().over("case_id")
-    return answers.join(
-        needed.select("case_id", "model").hstack(scores), on=["case_id", "model"], how="left", maintain_order="left"
-    ).with_columns(gap=pl.when(pl.col("model") != BASELINE).then((pl.col("level") - upstream_level).abs()))
+    scores = needed.select("case_id", "model").hstack(scores)
+    scores = scores.with_columns(
+        gap=pl.when(pl.col("model") != BASELINE).then((pl.col("level") - upstream_level).abs())
+    )
+    return answers.join(scores.drop("level"), on=["case_id", "model"], how="left", maintain_order="left")
 
 
 def _scored(
-    kind: str, options: list[str], answer: str, probabilities: str | None, truth: str | None, soft_truth: str | None
+    options: list[str], kind: str, answer: str, probabilities: str | None, truth: str | None, soft_truth: str | None
 ) -> tuple[float | None, float | None, float | None]:
     shares = msgspec.json.decode(probabilities) if probabilities else {answer: 1.0}
     level = sum(place * shares.get(option, 0) for place, option in enumerate(options)) if kind == "score" else None
@@ -149,7 +178,7 @@ def _coverage_at_error(answers: pl.DataFrame, keys: list[str]) -> pl.DataFrame:
 
 def _gates(answers: pl.DataFrame, keys: list[str]) -> pl.DataFrame:
     def gate(threshold: float) -> pl.DataFrame:
-        routed = (pl.col("confidence") >= threshold).fill_null(False) & pl.col("held_back").is_null()
+        routed = (pl.col("confidence") >= threshold).fill_null(False) & ~pl.col("held_back")
         return answers.group_by(keys).agg(
             threshold=pl.lit(threshold),
             routed=routed.sum(),

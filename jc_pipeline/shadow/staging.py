@@ -1,14 +1,14 @@
 """Record files, read once into tables. A stretch of a file becomes a part named after its content."""
 
 import itertools
-import time
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
 import msgspec
+import polars as pl
 import xxhash
 
 from jc_pipeline.errors import InputError
@@ -29,11 +29,18 @@ _decode_record = msgspec.json.Decoder(Record).decode
 Row = dict[str, Any]
 
 
-def stage_file(study: Study, path: Path) -> None:
+def stage_files(study: Study, paths: Iterable[Path]) -> None:
     """Only stretches that are new are parsed. One that has grown takes the place of its shorter self."""
+    staged = (study.tables.scan(table).select("read_order") for table in (RECORDED_QUESTIONS, RECORDED_ANSWERS))
+    order = itertools.count((pl.concat(staged).max().collect().item() or 0) + 1)
+    for path in paths:
+        _stage(study, path, order)
+
+
+def _stage(study: Study, path: Path, order: Iterator[int]) -> None:
     inside = path.resolve().is_relative_to(study.root)
     source = path.resolve().relative_to(study.root).as_posix() if inside else str(path)
-    first_line, order = 1, itertools.count(time.time_ns())
+    first_line = 1
     for stretch in _stretches(path):
         if not stretch.endswith(b"\n") and is_ours(stretch):
             stretch = stretch[: stretch.rfind(b"\n") + 1]  # being written now, or torn by a crash

@@ -3,31 +3,35 @@
 import polars as pl
 
 from jc_pipeline.shadow.recorded import recorded_answers
-from jc_pipeline.shadow.records import DROPPED
 from jc_pipeline.study.folder import Study
 from jc_pipeline.study.schemas.answers import BASELINE
 from jc_pipeline.study.schemas.shadow import ACTIONS
 
 
 def traffic_of(study: Study, answers: pl.DataFrame) -> pl.DataFrame:
+    """`answers` has one row per case and model, with hashed ids."""
     cost = pl.col("cost_usd")
     requests = answers.group_by("model", "step_id").agg(
         pl.first("model_version"),
         pl.max("latency_ms"),
         answered=pl.col("answer").is_not_null().all(),
-        dropped=pl.col("error").eq_missing(DROPPED).any(),
+        dropped=pl.any("dropped"),
         cost_usd=pl.when(cost.is_not_null().all()).then(cost.sum()),
     )
     refused = (
         recorded_answers(study)
         .filter(pl.col("model") == BASELINE, pl.col("error").is_not_null())
-        .select("model", step_id="record_id", answered=False, dropped=False)
+        .select(pl.col("model").cast(pl.Categorical), step_id=pl.col("record_id").hash(), answered=False, dropped=False)
         .unique()
         .collect()
         .join(requests, on=["model", "step_id"], how="anti")
     )
-    actions = study.tables.read(ACTIONS).with_columns(
-        compared=pl.col("reference_action").is_not_null() | pl.col("changed").is_not_null()
+    actions = study.tables.read(ACTIONS).select(
+        pl.col("model", "model_version").cast(pl.Categorical),
+        pl.col("step_id").hash(),
+        "changed",
+        "as_expected",
+        compared=pl.col("reference_action").is_not_null() | pl.col("changed").is_not_null(),
     )
     answered, compared = pl.col("answered"), pl.col("compared") & (pl.col("model") != BASELINE)
     acted = compared.sum() > 0
