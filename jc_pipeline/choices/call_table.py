@@ -4,34 +4,45 @@ from collections.abc import Iterator
 
 import polars as pl
 
+from jc_pipeline.choices.recovery import recovered_reply, with_recovered_tools
 from jc_pipeline.choices.sample import Call, before_decision
 from jc_pipeline.study.folder import Study
 from jc_pipeline.study.schemas.traces import STEPS
 from jc_pipeline.traces.payloads import call_features, logged_calls
 
 SAMPLE = 100
-_SHORT_REPLY = 40
+TOOL_REPLY, JSON_REPLY, SHORT_REPLY, LONG_REPLY = range(4)
+_SHORT_BYTES = 40
 
 
 def call_table(study: Study) -> pl.DataFrame:
-    """In the order of the steps table. `lot` is a fixed random number, so a sample changes little as data grows."""
+    """In the order of the steps table.
+
+    Samples go by `rank`, which is random but fixed, so that they change little as data grows.
+    """
     features = call_features(
         study,
         *("declared_site", "agent", "prompt_head", "prompt_tail", "has_system", "tools", "schema_key"),
-        *("reply_text", "reply_tools", "prompt_complete"),
+        *("reply_head", "reply_tools", "prompt_complete"),
     )
-    text = pl.col("reply_text")
+    text = pl.col("reply_head")
     shape = (
         pl.when(pl.col("reply_tools").is_not_null())
-        .then(0)
+        .then(TOOL_REPLY)
         .when(text.str.starts_with("{") | text.str.starts_with("```json"))
-        .then(1)
-        .when(text.str.len_bytes() <= _SHORT_REPLY)
-        .then(2)
+        .then(JSON_REPLY)
+        .when(text.str.len_bytes() <= _SHORT_BYTES)
+        .then(SHORT_REPLY)
         .when(text.is_not_null())
-        .then(3)
+        .then(LONG_REPLY)
     )
-    features = features.with_columns(shape=shape, lot=pl.col("step_id").hash()).drop("reply_text", "step_id")
+    features = with_recovered_tools(study, features, text.is_not_null())
+    features = features.with_columns(reply_tools=pl.coalesce("reply_tools", "recovered"))
+    features = features.with_columns(shape=shape)
+    lacking = pl.col("shape").is_null().cast(pl.UInt64) * 2 + pl.col("prompt_head").is_null().cast(pl.UInt64)
+    features = features.with_columns(rank=lacking * 2**60 + pl.col("step_id").hash() // 16).drop(
+        "reply_head", "step_id"
+    )
     columns = ("step_id", "trace_id", "task_id", "parent_id", "name", "model", "cost_usd")
     steps = study.tables.scan(STEPS).filter(pl.col("kind") == "llm").select(columns).collect()
     return steps.hstack(features)
@@ -39,9 +50,7 @@ def call_table(study: Study) -> pl.DataFrame:
 
 def drawn(calls: pl.DataFrame, size: int = SAMPLE) -> pl.DataFrame:
     """The same calls each time, those with both a prompt and a reply first."""
-    lacking = pl.col("shape").is_null().cast(pl.UInt64) * 2 + pl.col("prompt_head").is_null().cast(pl.UInt64)
-    rank = lacking * 2**60 + pl.col("lot") // 16
-    return calls[calls.select(rank.alias("rank")).with_row_index().bottom_k(size, by="rank").sort("rank")["index"]]
+    return calls[calls.select("rank").with_row_index().bottom_k(size, by="rank").sort("rank")["index"]]
 
 
 class CallReader:
@@ -59,11 +68,11 @@ class CallReader:
     def stream(self, rows: pl.DataFrame) -> Iterator[Call]:
         if rows.is_empty():
             return
-        facts = {
-            row[0]: row
-            for row in rows.select("step_id", "trace_id", "task_id", "prompt_complete", "cost_usd").iter_rows()
-        }
+        columns = ("step_id", "trace_id", "task_id", "prompt_complete", "cost_usd", "recovered")
+        facts = {row[0]: row for row in rows.select(columns).iter_rows()}
         for logged in logged_calls(self.study, list(facts)):
-            step_id, trace_id, task_id, complete, cost = facts[logged.step_id]
+            step_id, trace_id, task_id, complete, cost, recovered = facts[logged.step_id]
             request = before_decision(logged.request, logged.reply)
-            yield Call(step_id, trace_id, task_id, request, logged.reply, bool(complete), cost)
+            yield Call(
+                step_id, trace_id, task_id, request, logged.reply or recovered_reply(recovered), bool(complete), cost
+            )

@@ -3,13 +3,14 @@
 import re
 from collections import Counter
 from collections.abc import Hashable, Sequence
+from dataclasses import replace
 
 import polars as pl
 
-from jc_pipeline.choices.call_table import CallReader, drawn
+from jc_pipeline.choices.call_table import JSON_REPLY, CallReader, drawn
 from jc_pipeline.choices.labels import MAX_LABEL
-from jc_pipeline.choices.prompt_options import match_menu, own_menu
-from jc_pipeline.choices.replies import TEXT
+from jc_pipeline.choices.prompt_options import gives_an_order, match_menu, own_menu
+from jc_pipeline.choices.replies import TEXT, name_of
 from jc_pipeline.choices.sample import Call
 from jc_pipeline.choices.sites import Group
 from jc_pipeline.choices.splitting import system_and_turns
@@ -20,34 +21,57 @@ from jc_pipeline.study.schemas.choices import PLACEMENTS
 _PER_SHAPE = 20
 _SHORTEST_MARKER = 15
 _INSTRUCTION = re.compile(
-    r"\W*(?:please |now |briefly )?(?:classify|categori[sz]e|label|decide|determine|judge|grade|rate|score|evaluate|assess"
-    r"|review|check|choose|select|pick|route|identify|detect|extract|summari[sz]e|translate|rewrite|write|draft|compose"
-    r"|generate|answer|reply|respond|return|output|given|below|based on|you are|your task|task:|read|analy[sz]e)\b"
-    r"|.*\b(?:the following|this (?:\w+ )?(?:message|text|ticket|email|review|document|passage|query|request|comment))\b",
+    r"\W*(?:please |now |briefly )?(?:classify|categori[sz]e|label|decide|determine|judge|grade|rate|score|evaluate"
+    r"|assess|review|check|choose|select|pick|route|identify|detect|extract|summari[sz]e|translate|rewrite|write|draft"
+    r"|compose|generate|answer|reply|respond|return|output|given|below|based on|you are|your task|task:|read"
+    r"|analy[sz]e)\b|.*\b(?:the following|this (?:\w+ )?(?:message|text|ticket|email|review|document|passage|query"
+    r"|request|comment))\b",
     re.IGNORECASE,
 )
+_SHARE_OF_ONE_TRACE = 0.1  # a template seen in fewer than three tasks must make up this much of its group
 
 
 def carved(group: Group, read: CallReader) -> list[Group]:
+    return [part for templated in _by_template(group, read) for part in _by_shape(templated)]
+
+
+def may_be_carved(rows: pl.DataFrame) -> bool:
+    """Tools and schemas already tell sites apart."""
+    return len(rows) > 1 and not any(rows[name].count() for name in ("tools", "schema_key", "reply_tools"))
+
+
+def carving_sample(rows: pl.DataFrame) -> pl.DataFrame:
+    """A small site may show only through the shape of its replies."""
+    shapes = rows["shape"].unique().drop_nulls().sort()
+    rare = [drawn(rows.filter(shape=shape), _PER_SHAPE) for shape in shapes] if len(shapes) > 1 else []
+    return pl.concat([drawn(rows), *rare]).unique("step_id", maintain_order=True)
+
+
+def _by_template(group: Group, read: CallReader) -> list[Group]:
     rows = group.calls
-    if len(rows) < 2 or rows["tools"].is_not_null().any() or rows["schema_key"].is_not_null().any():
+    if not may_be_carved(rows):
         return [group]
-    # A small site may show in the sample only through the shape of its replies.
-    by_shape = [drawn(part, _PER_SHAPE) for part in rows.partition_by("shape")] if rows["shape"].n_unique() > 1 else []
-    calls = [
-        call
-        for call in read(pl.concat([drawn(rows), *by_shape]).unique("step_id", maintain_order=True))
-        if call.prompt and call.reply
-    ]
+    calls = [call for call in read(carving_sample(rows)) if call.prompt and call.reply]
     markers = _markers(calls, group.declared)
     if not markers:
         return [group]
     rows = rows.with_columns(marker=_marker_of_each(rows, markers, calls, read))
-    parts = rows.partition_by("marker", as_dict=True, include_key=False)
     return [
         Group(group.hint, group.declared, part, None if index is None else markers[index])
-        for (index,), part in parts.items()
+        for (index,), part in rows.partition_by("marker", as_dict=True, include_key=False).items()
     ]
+
+
+def _by_shape(group: Group) -> list[Group]:
+    """Where the log left out the end of the prompts, only the replies tell a JSON site from its neighbours.
+
+    With whole prompts that would be wrong: it would hide the calls where the main model broke its format.
+    """
+    rows = group.calls
+    is_json = (rows["shape"] == JSON_REPLY).fill_null(False)
+    if group.declared or rows["prompt_complete"].any() or not len(rows) / 3 < is_json.sum() < len(rows):
+        return [group]
+    return [replace(group, calls=rows.filter(wanted)) for wanted in (is_json, ~is_json)]
 
 
 def _markers(calls: list[Call], declared: bool) -> list[str]:
@@ -63,7 +87,8 @@ def _markers(calls: list[Call], declared: bool) -> list[str]:
     kinds = {call.step_id: _kind(call) for call in rest}
     for kind, count in Counter(kinds.values()).most_common(_PER_SHAPE):
         members = [call for call in rest if kinds[call.step_id] == kind]
-        if kind is None or not members or len(members) == len(rest) or (kind == "short" and count < 5):
+        one_trace = kind != "short" and count >= _SHARE_OF_ONE_TRACE * len(calls)
+        if kind is None or len(members) in (0, len(rest)) or not (one_trace or _tasks(members) >= 3):
             continue
         if marker := _best_marker(members, [call for call in rest if kinds[call.step_id] != kind]):
             markers.append(marker)
@@ -93,6 +118,8 @@ def _kind(call: Call) -> Hashable | None:
         return frozenset(field.partition(".")[0] for field in parts.values)
     if match := own_menu(TEXT, call):
         return match.menu.options
+    if parts.shape == "line" and f"{(key := name_of(next(iter(parts.values))))}:" in call.prompt.lower():
+        return key
     return "short" if len(parts.text) <= MAX_LABEL / 2 else None
 
 
@@ -106,17 +133,19 @@ def _best_marker(members: Sequence[Call], others: Sequence[Call]) -> str | None:
     scored = []
     for sentence in candidates:
         hits = sum(sentence in call.prompt for call in members)
-        if hits >= 0.8 * len(members):
+        instructs = bool(_INSTRUCTION.match(sentence)) or gives_an_order(sentence)
+        # In a few prompts, one user's words recur as much as the template's do.
+        if hits >= 0.8 * len(members) and (instructs or len({call.prompt for call in members}) >= 10):
             strays = sum(sentence in call.prompt for call in others)
             if strays <= 0.25 * hits and strays <= 0.5 * len(others):
-                scored.append(
-                    (hits - strays, bool(_INSTRUCTION.match(sentence)), -members[0].prompt.find(sentence), sentence)
-                )
+                scored.append((hits - strays, instructs, -members[0].prompt.find(sentence), sentence))
     if not scored:
         return None
-    best = max(scored)
-    # With few prompts, one user's words would do as well as the template's.
-    return best[-1] if best[1] or len({call.task_id for call in members}) >= 3 or len(members) == 1 else None
+    return max(scored)[-1]
+
+
+def _tasks(calls: Sequence[Call]) -> int:
+    return len({call.task_id for call in calls})
 
 
 def _marker_of_each(rows: pl.DataFrame, markers: list[str], sample: list[Call], read: CallReader) -> pl.Series:

@@ -6,10 +6,12 @@ from typing import Any
 import polars as pl
 
 from jc_pipeline.choices.choice import ORIGIN, Choice
+from jc_pipeline.choices.estimates import costs_of, estimated_usage
 from jc_pipeline.choices.extraction import offered_options, read_call
 from jc_pipeline.choices.labels import label_of, matcher
+from jc_pipeline.choices.recovery import recovered_reply, with_recovered_tools
 from jc_pipeline.choices.replies import TEXT_FIELDS, name_of
-from jc_pipeline.choices.review import reviewed_choices
+from jc_pipeline.choices.review import choices_by_site
 from jc_pipeline.choices.sample import before_decision
 from jc_pipeline.choices.splitting import split
 from jc_pipeline.progress import progress
@@ -24,16 +26,19 @@ from jc_pipeline.study.truths import with_attached_truth
 from jc_pipeline.traces.payloads import LoggedCall, call_features, logged_calls
 
 _BATCH_BYTES = 32_000_000
-_READ = ("step_id", "choice_id", "state", "structured", "options", "reference", "truth", "call_choices", "needs_rest")
-_STATE = _READ.index("state")
+_READ = {
+    **{
+        name: schema_of(CASES)[name] for name in ("state", "step_id", "choice_id", "structured", "options", "reference")
+    },
+    **{name: schema_of(CASES)[name] for name in ("truth", "call_choices", "needs_rest")},
+    **dict.fromkeys(("input_tokens", "output_tokens"), pl.Int64()),  # estimates, where the call has no cost
+}
 
 
 def build_cases(study: Study) -> int:
     """Returns how many cases the traces' approved choices have."""
     with study.locked():
-        sites: dict[str, list[Choice]] = {}
-        for choice in reviewed_choices(study).values():
-            sites.setdefault(choice.site, []).append(choice)
+        sites = choices_by_site(study)
         sites = {site: choices for site, choices in sites.items() if any(choice.approved for choice in choices)}
         tables = study.tables
         tables.remove(CASE_DRAFTS)
@@ -47,7 +52,7 @@ def build_cases(study: Study) -> int:
 
         with progress("Building cases", len(todo)) as advance:
             for number, rows in enumerate(_batches(study, sites, todo, advance)):
-                tables.write(CASE_DRAFTS, with_attached_truth(tables, _framed(rows, todo)), f"{number:06}")
+                tables.write(CASE_DRAFTS, with_attached_truth(tables, _framed(study, rows, todo)), f"{number:06}")
         kept = tables.scan(CASES, ORIGIN).filter(pl.col("built_from").is_in(current))
         tables.write(CASES, pl.concat([kept, tables.scan(CASE_DRAFTS)], parallel=False), ORIGIN)
         tables.remove(CASE_DRAFTS)
@@ -62,7 +67,7 @@ def _calls(study: Study, sites: dict[str, list[Choice]]) -> pl.DataFrame:
         study.tables.scan(STEPS)
         .filter(pl.col("kind") == "llm")
         .select(
-            *("step_id", "trace_id", "task_id", "site", "started_at"),
+            *("step_id", "trace_id", "task_id", "site", "started_at", "model", "cached_tokens", "cost_from"),
             call_cost_usd="cost_usd",
             call_ms="duration_ms",
             call_input_tokens="input_tokens",
@@ -71,11 +76,16 @@ def _calls(study: Study, sites: dict[str, list[Choice]]) -> pl.DataFrame:
     )
     if not sites or not study.tables.files(STEPS):
         return steps.clear().collect().with_columns(built_from=pl.lit(None, pl.Int64))
-    features = call_features(study, "prompt_complete", "prompt_tail", "reply_text", "reply_tools", "truth")
+    features = call_features(study, "prompt_complete", "prompt_tail", "reply_head", "reply_tools", "tools", "truth")
+    features = with_recovered_tools(study, features, pl.col("reply_head").is_not_null())
     content = features.hash_rows().alias("content")
-    truths = study.tables.stamp(ATTACHED_TRUTHS)
-    recipes = {site: digest([_recipe(choice) for choice in choices], truths) for site, choices in sites.items()}
-    calls = steps.collect().with_columns(content, features["prompt_complete"]).filter(pl.col("site").is_in(list(sites)))
+    shared = (study.tables.stamp(ATTACHED_TRUTHS), study.settings.price_in, study.settings.price_out)
+    recipes = {site: digest([_recipe(choice) for choice in choices], shared) for site, choices in sites.items()}
+    calls = (
+        steps.collect()
+        .with_columns(content, *features.select("prompt_complete", "recovered"))
+        .filter(pl.col("site").is_in(list(sites)))
+    )
     calls = calls.with_columns(recipe=pl.col("site").replace_strict(recipes, return_dtype=pl.String))
     return calls.with_columns(built_from=calls.hash_rows().reinterpret(signed=True))
 
@@ -91,14 +101,21 @@ def _batches(
 ) -> Iterator[list[tuple[Any, ...]]]:
     if todo.is_empty():
         return
-    facts = dict(zip(todo["step_id"], zip(todo["site"], todo["prompt_complete"], strict=True), strict=True))
+    facts = dict(
+        zip(
+            todo["step_id"],
+            todo.select("site", "prompt_complete", "recovered", pl.col("call_cost_usd").is_not_null()).iter_rows(),
+            strict=True,
+        )
+    )
     rows: list[tuple[Any, ...]] = []
     size = 0
     for logged in logged_calls(study, facts.keys()):
-        site, complete = facts[logged.step_id]
-        for row in _rows(sites[site], logged, complete):
+        site, complete, recovered, priced = facts[logged.step_id]
+        logged.reply = logged.reply or recovered_reply(recovered)
+        for row in _rows(sites[site], logged, complete, priced):
             rows.append(row)
-            size += 500 + len(row[_STATE] or "")
+            size += 500 + len(row[0] or "")
         advance(1)
         if size > _BATCH_BYTES:
             yield rows
@@ -107,7 +124,7 @@ def _batches(
         yield rows
 
 
-def _rows(choices: Sequence[Choice], logged: LoggedCall, complete: bool) -> Iterator[tuple[Any, ...]]:
+def _rows(choices: Sequence[Choice], logged: LoggedCall, complete: bool, priced: bool) -> Iterator[tuple[Any, ...]]:
     """A reply that is no option still makes a case: in production a candidate would be asked about it too."""
     if logged.reply is None:
         return
@@ -118,22 +135,14 @@ def _rows(choices: Sequence[Choice], logged: LoggedCall, complete: bool) -> Iter
     if not made:
         return
     state, structured = state_to_columns(split(made[0].template, request) if complete else None)
+    usage = (None, None) if priced or not complete else estimated_usage(request, logged.reply)
     for choice in made:
         options = offered[choice.id]
         own_options = None if options == choice.question.options else options
         truth = None if logged.truth is None else _truth(choice, logged.truth, options, len(call.readings) == 1)
         reference = call.readings[choice.id].said
-        yield (
-            logged.step_id,
-            choice.id,
-            state,
-            structured,
-            own_options,
-            reference,
-            truth,
-            call.call_choices,
-            bool(call.rest),
-        )
+        saving = (call.call_choices, bool(call.rest))
+        yield (state, logged.step_id, choice.id, structured, own_options, reference, truth, *saving, *usage)
 
 
 def _truth(choice: Choice, logged: Any, options: tuple[str, ...], only_choice: bool) -> str | None:
@@ -149,10 +158,18 @@ def _truth(choice: Choice, logged: Any, options: tuple[str, ...], only_choice: b
     return option if choice.question.type == "choice" else None
 
 
-def _framed(rows: list[tuple[Any, ...]], calls: pl.DataFrame) -> pl.DataFrame:
-    schema = schema_of(CASES)
-    columns = (
-        pl.Series(name, column, schema[name]) for name, column in zip(_READ, zip(*rows, strict=True), strict=True)
+def _framed(study: Study, rows: list[tuple[Any, ...]], calls: pl.DataFrame) -> pl.DataFrame:
+    columns = zip(_READ.items(), zip(*rows, strict=True), strict=True)
+    frame = pl.DataFrame([pl.Series(name, values, kind) for (name, kind), values in columns])
+    frame = frame.join(calls, on="step_id", maintain_order="left").with_columns(
+        pl.coalesce(f"call_{name}", name).alias(name) for name in ("input_tokens", "output_tokens")
     )
-    frame = pl.DataFrame(list(columns)).join(calls, on="step_id", maintain_order="left")
-    return conform(CASES, frame.with_columns(case_id=pl.format("{}@{}", "choice_id", "step_id")))
+    logged = pl.col("call_cost_usd")
+    cost = (
+        pl.coalesce(logged, costs_of(frame, study.settings.price_in, study.settings.price_out))
+        if frame["call_cost_usd"].has_nulls()
+        else logged
+    )
+    estimated = pl.when(cost.is_not_null()).then(logged.is_null() | pl.col("cost_from").eq_missing("list"))
+    case_id = pl.format("{}@{}", "choice_id", "step_id")
+    return conform(CASES, frame.with_columns(case_id=case_id, call_cost_usd=cost, call_estimated=estimated))

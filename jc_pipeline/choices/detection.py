@@ -7,7 +7,7 @@ import msgspec
 import polars as pl
 
 from jc_pipeline.choices.call_table import CallReader, call_table, drawn
-from jc_pipeline.choices.carving import carved
+from jc_pipeline.choices.carving import carved, carving_sample, may_be_carved
 from jc_pipeline.choices.evidence import ranked, with_evidence
 from jc_pipeline.choices.inventory import Found, Inventory, Site, load_inventory, place, save_inventory
 from jc_pipeline.choices.merging import merge_review
@@ -24,6 +24,8 @@ from jc_pipeline.study.schemas.traces import STEPS
 _WIDE_SAMPLE = 2000
 _SETTLED_TASKS = 20
 _WITNESSES = 15
+_PER_TOOL = 30
+_MOST_TOOLS = 60
 
 
 @dataclass
@@ -63,7 +65,11 @@ def _detect(study: Study, before: Inventory) -> Inventory:
     if study.tables.files(STEPS):
         read = CallReader(study)
         calls = with_hints(call_table(study), study.tables.scan(STEPS)).with_row_index("row")
-        groups = [part for group in group_calls(calls, read) for part in carved(group, read)]
+        groups = group_calls(calls, read)
+        # Stored calls are far cheaper to read together than site by site.
+        samples = (carving_sample(g.calls) if may_be_carved(g.calls) else _sample_with_tools(g.calls) for g in groups)
+        read(pl.concat([calls.clear(), *(sample.select(calls.columns) for sample in samples)]))
+        groups = [part for group in groups for part in carved(group, read)]
         name_groups(groups, before.sites)
         finds: list[Found] = []
         for group in groups:
@@ -78,10 +84,24 @@ def _detect(study: Study, before: Inventory) -> Inventory:
 def _read_site(group: Group, before: Inventory, read: CallReader) -> tuple[Site, list[Found]]:
     sample = read(drawn(group.calls))
     site = _described(group, sample, before.sites.get(group.name))
-    answered = [call for call in sample if call.reply]
     known = {place(found.choice.site, found.choice.field): found.choice for found in before.found}
-    reader = SiteReader(group.name, site, answered, lambda: read(drawn(group.calls, _WIDE_SAMPLE)), known)
-    return site, with_evidence(list(reader.finds()), sample, site.answered)
+    reader = SiteReader(
+        name=group.name,
+        site=site,
+        calls=[call for call in sample if call.reply],
+        tool_calls=[call for call in read(_sample_with_tools(group.calls)) if call.reply and call.reply.tool_calls],
+        more_calls=lambda: read(drawn(group.calls, _WIDE_SAMPLE)),
+        known=known,
+    )
+    return site, with_evidence(list(reader.finds()), reader)
+
+
+def _sample_with_tools(calls: pl.DataFrame) -> pl.DataFrame:
+    """The sample, and some calls of every tool: a refund may be one call in a thousand."""
+    picks = calls.select("reply_tools", "rank").with_row_index().drop_nulls("reply_tools")
+    by_pick = picks.group_by("reply_tools").agg(pl.col("index").bottom_k_by("rank", _PER_TOOL), size=pl.len())
+    extra = by_pick.sort("size", "reply_tools", descending=True).head(_MOST_TOOLS)["index"].explode()
+    return pl.concat([drawn(calls), calls[extra].sort("rank")]).unique("step_id", maintain_order=True)
 
 
 def _described(group: Group, sample: list[Call], earlier: Site | None) -> Site:

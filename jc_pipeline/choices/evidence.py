@@ -5,54 +5,64 @@ from collections.abc import Sequence
 
 import msgspec
 
-from jc_pipeline.choices.extraction import offered_options, read_call
-from jc_pipeline.choices.inventory import Found, Inventory, place
+from jc_pipeline.choices.extraction import CallReading, offered_options, read_field, read_parts
+from jc_pipeline.choices.inventory import Found, Inventory
+from jc_pipeline.choices.proposals import SiteReader
 from jc_pipeline.choices.sample import Call
 from jc_pipeline.choices.splitting import split
 
 _SHOWN = 8
 
 
-def with_evidence(finds: Sequence[Found], calls: Sequence[Call], site_calls: int) -> list[Found]:
+def with_evidence(finds: Sequence[Found], reader: SiteReader) -> list[Found]:
     """Read the sample just as cases will be read."""
     proposed = [found.choice for found in finds if found.doubt is None]
-    answered = [(call, call.reply) for call in calls if call.reply]
-    stateless = {
-        call.step_id
-        for call in calls
-        if finds and (not call.complete or not split(finds[0].choice.template, call.request))
-    }
-    offered = [
-        {found.choice.id: offered_options(found.choice, call.request) for found in finds} for call, _ in answered
-    ]
-    together = [read_call(proposed, reply, menus) for (_call, reply), menus in zip(answered, offered, strict=True)]
+    read_calls: dict[tuple[str, str | None], tuple[CallReading, dict[str, tuple[str, ...]]]] = {}
+    states: dict[str, bool] = {}
+
+    def read(call: Call, found: Found) -> tuple[CallReading, dict[str, tuple[str, ...]]]:
+        key = (call.step_id, found.doubt and found.choice.id)
+        if key not in read_calls:
+            choices = [*proposed, found.choice] if found.doubt else proposed
+            offered = {choice.id: offered_options(choice, call.request) for choice in choices}
+            read_calls[key] = read_parts(choices, call.parts, offered), offered
+        return read_calls[key]
+
+    def has_state(call: Call) -> bool:
+        if call.step_id not in states:
+            states[call.step_id] = call.complete and split(reader.site.template, call.request) is not None
+        return states[call.step_id]
+
     enriched = []
     for found in finds:
-        name = found.choice.id
-        made = [
-            (call, reading, reading.readings[name].said in menus[name])
-            for (call, reply), menus, shared in zip(answered, offered, together, strict=True)
-            if name
-            in (reading := read_call([*proposed, found.choice], reply, menus) if found.doubt else shared).readings
-        ]
+        name, field = found.choice.id, found.choice.field
+        made = [(call, *read(call, found)) for call in reader.sample_for(field) if read_field(field, call.parts, ())]
         if not made:
             continue
-        answers = Counter(reading.readings[name].said for _call, reading, known in made if known)
-        rest = Counter(part for _call, reading, _known in made for part in reading.rest)
-        costs = [call.cost_usd for call, _reading, _known in made if call.cost_usd is not None]
+        answers = Counter(
+            said for _, reading, offered in made if (said := reading.readings[name].said) in offered[name]
+        )
+        rest = Counter(part for _, reading, _ in made for part in dict.fromkeys(map(_short, reading.rest)))
+        costs = [call.cost_usd for call, _, _ in made if call.cost_usd is not None]
         evidence = msgspec.structs.replace(
             found.evidence,
             sampled=len(made),
             answers=dict(answers.most_common(_SHOWN)),
             off_menu=len(made) - answers.total(),
-            stateless=sum(call.step_id in stateless for call, _reading, _known in made),
+            stateless=sum(not has_state(call) for call, _, _ in made),
             rest=tuple(part for part, _count in rest.most_common(_SHOWN)),
-            alone=sum(not reading.rest for _call, reading, _known in made) / len(made),
-            cost_usd=sum(costs) / len(costs) * site_calls * len(made) / len(answered) if costs else None,
+            alone=sum(not reading.rest for _, reading, _ in made) / len(made),
+            cost_usd=sum(costs) / len(costs) * reader.site.cases(field) if costs else None,
             example=made[0][0].trace_id,
         )
         enriched.append(msgspec.structs.replace(found, evidence=evidence))
     return enriched
+
+
+def _short(name: str) -> str:
+    """`rest_unused` accepts a key without its path."""
+    last = name.rpartition(".")[2]
+    return name if last in ("answer", "value") else last
 
 
 def ranked(finds: Sequence[Found], inventory: Inventory) -> list[Found]:
@@ -66,37 +76,3 @@ def ranked(finds: Sequence[Found], inventory: Inventory) -> list[Found]:
         return size * usable * evidence.alone, size * usable
 
     return sorted(finds, key=worth, reverse=True)
-
-
-def described(found: Found, inventory: Inventory) -> dict[str, str]:
-    """The evidence as lines for people, by heading."""
-    choice, evidence = found.choice, found.evidence
-    cases = inventory.sites[choice.site].cases(choice.field)
-    sample = f" (in a sample of {evidence.sampled})" if evidence.sampled < cases else ""
-    ruling = inventory.rulings.get(place(choice.site, choice.field)) if found.doubt else None
-    lines = {
-        "why": f"{ruling.judge} judged it a closed set, though {found.doubt}" if ruling else evidence.why,
-        "calls": f"{cases:,}" + (f", costing about ${evidence.cost_usd:,.4g}" if evidence.cost_usd else ""),
-        "answers": ", ".join(f"{option} {count}" for option, count in evidence.answers.items()) + sample,
-        "saving": _saving(evidence.alone, evidence.rest),
-    }
-    if choice.options_vary:
-        lines["varies"] = "each call has options of its own, and a candidate is given those"
-    if choice.writes:
-        lines["writes"] = f"{', '.join(choice.writes[:_SHOWN])} may change something. Consider never_route"
-    if evidence.off_menu:
-        lines["off_menu"] = (
-            f"{evidence.off_menu} of {evidence.sampled} replies are no option, and count as disagreement"
-        )
-    if evidence.stateless:
-        lines["untestable"] = (
-            f"{evidence.stateless} of {evidence.sampled} prompts are missing, incomplete or unlike the others"
-        )
-    return lines | {"example": f"trace {evidence.example}"}
-
-
-def _saving(alone: float, rest: tuple[str, ...]) -> str:
-    if not rest:
-        return "every call could be saved"
-    share = f"{min(max(alone, 0.01), 0.99):.0%} of calls could be saved, as the others" if alone else "none, as replies"
-    return f"{share} also write {', '.join(rest)}. See rest_unused"

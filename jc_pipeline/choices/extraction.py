@@ -68,7 +68,7 @@ def read_field(field: str, parts: Parts, options: tuple[str, ...]) -> Reading | 
         return _read_text(field, parts.text, match)
     values = parts.values.get(field)
     if values:
-        readings = [_read_value(value, match) for value in values]
+        readings = [_read_value(value, match, in_prose=field.startswith(("line:", "tag:"))) for value in values]
         if len(readings) == 1:
             return readings[0]
         labels = [reading.said for reading in readings]
@@ -96,8 +96,7 @@ def _read_text(field: str, text: str, match: Matcher) -> Reading:
             found = match.first(text[echo.end() :], set_off=True)
     if found:
         return Reading(found[0], True, bool(_WORD.search(found[1].replace("out of", ""))))
-    short = undressed(text) if len(text) <= MAX_LABEL and "\n" not in text else ""
-    return Reading(short or UNREADABLE, False)
+    return _off_menu(text)
 
 
 def _read_list(text: str, match: Matcher) -> Reading | None:
@@ -106,21 +105,31 @@ def _read_list(text: str, match: Matcher) -> Reading | None:
     return Reading(joined(options), True) if len(options) == len(items) > 1 else None
 
 
-def _read_value(value: Any, match: Matcher) -> Reading:
+def _read_value(value: Any, match: Matcher, *, in_prose: bool) -> Reading:
     if (option := match.whole(value)) is not None:
         return Reading(option, True)
-    return _read_text(TEXT, label_of(value), match)
+    text = label_of(value)
+    return _read_text(TEXT, text, match) if in_prose else _read_list(text, match) or _off_menu(text)
+
+
+def _off_menu(text: str) -> Reading:
+    short = undressed(text) if len(text) <= MAX_LABEL and "\n" not in text else ""
+    return Reading(short or UNREADABLE, False)
 
 
 class CallReading(NamedTuple):
     readings: dict[str, Reading]  # by choice id, for the choices that the call made
     call_choices: int  # those of them that the app uses
     rest: list[str]  # the names of the other parts that it uses
+    written: bool  # the choice was to write a reply
 
 
 def read_call(choices: Sequence[Choice], reply: Message, offered: Mapping[str, tuple[str, ...]]) -> CallReading:
     """Every choice of one site in one reply. The call is saved only if all are routed and there is no rest."""
-    parts = parts_of(reply)
+    return read_parts(choices, parts_of(reply), offered)
+
+
+def read_parts(choices: Sequence[Choice], parts: Parts, offered: Mapping[str, tuple[str, ...]]) -> CallReading:
     readings = {}
     made = []
     for choice in choices:
@@ -133,12 +142,15 @@ def read_call(choices: Sequence[Choice], reply: Message, offered: Mapping[str, t
     all_unused = any(choice.rest_unused is True for choice in made)
     rest = [] if all_unused else [field for field in _rest(made, readings, parts) if not is_named(field, unused)]
     # A written reply is the very thing that "no tool" stands for, so nobody can call it unused.
-    if any(reading.said == REPLY and TOOL not in parts.values for reading in readings.values()) and any(
-        choice.field not in TEXT_FIELDS and not choice.field.startswith("json:") for choice in made
-    ):
+    written = any(readings[choice.id].said == REPLY and _stands_for_writing(choice.field, parts) for choice in made)
+    if written:
         rest = [TEXT]
     used = sum(not is_named(choice.field, unused) or bool(choice.approved) for choice in made)
-    return CallReading(readings, used, list(dict.fromkeys(map(name_of, rest))))
+    return CallReading(readings, used, list(dict.fromkeys(map(name_of, rest))), written)
+
+
+def _stands_for_writing(field: str, parts: Parts) -> bool:
+    return field not in TEXT_FIELDS and not parts.values.get(field)
 
 
 def _rest(made: Sequence[Choice], readings: Mapping[str, Reading], parts: Parts) -> list[str]:
@@ -149,6 +161,9 @@ def _rest(made: Sequence[Choice], readings: Mapping[str, Reading], parts: Parts)
         for field, values in parts.values.items()
         if values and field not in fields and field != TOOL and (field.startswith("argument:") or not in_text)
     ]
+    # Outside a reply made of keys, `Plan: ...` is just text.
+    kinds = {"argument", *(field.partition(":")[0] for field in fields)}
+    rest = [field if field.partition(":")[0] in kinds else TEXT for field in rest]
     if TOOL in parts.values and not any(field == TOOL or field.startswith("argument:") for field in fields):
         rest.append(TOOL)
     if not in_text and _WORD.search(parts.loose):

@@ -17,7 +17,7 @@ _DRESSING = " \t\r\n\"'`*_.,;:!()[]<>“”‘’«»「」。！"  # noqa: RUF0
 _GAPS = re.compile(r"(?<=\w)[\s_-]+(?=\w)")
 _SYNONYMS = {"yes": "true", "no": "false", "true": "yes", "false": "no"}
 _BREAK = re.compile(
-    r"[*`\"'\])]*(?:\s*$|[ \t]*[\n.,;:!(|/\u2013\u2014\u3002\uff0c]|\s+-|\s+(?:because|since|out of)\b)"
+    r"[*`\"'\])]*(?:\s*$|[ \t]*[\n.,;:!(\[|/\u2013\u2014\u3002\uff0c]|\s+-|\s+(?:because|since|out of)\b)"
 )
 
 

@@ -18,7 +18,9 @@ _QUOTED = re.compile(
 _CAPITALS = re.compile(r"\b[A-Z][A-Z0-9_-]+\b")
 _BULLET = re.compile(r"[ \t]*(?:[-*•+][ \t]+|[(\[]?(\d{1,3}|[A-Za-z])[.)\]:][ \t]+|\[([\w-]{1,30})][ \t:]+)?(\S.*)")
 _DEFINITION = re.compile(r"[:=](?:\s|$)|\s[-\u2013\u2014=]+>?\s|\s?\u2192\s?|\s\(|\(|\s+(?=(?:if|when|for)\s)")
-_SEPARATOR = re.compile(r"\s*(?:[,;|\u3001\uff0c]|(?<!\d)/|/(?!\d))\s*(?:(?:or|and)\s+)?|\s+or\s+", re.IGNORECASE)
+_SEPARATOR = re.compile(
+    r"\s*(?:[,;|\u3001\uff0c]|(?<!\d)/|/(?!\d))\s*(?:(?:or|and|oder|ou)\s+)?|\s+(?:or|oder|ou)\s+|或", re.IGNORECASE
+)
 _BRACKETED = re.compile(r"[(\[{<]([^()\[\]{}<>]{3,})[)\]}>]")
 _ASIDE = re.compile(r"\s*\([^()]*\)")
 _CLAUSE_END = re.compile(r"[:\uff1a](?!\S*/)|[.?!\u3002](?:\s|$)|\n|\s[-\u2013\u2014]\s")
@@ -32,6 +34,14 @@ _TRAIL_OFF = re.compile(
     r"\s+(?:only|and|then|based|depending|according|followed|as|to|if|for|on|in|with|without|\S+ing)\b.*", re.IGNORECASE
 )
 _NOT_AN_OPTION = re.compile(r"(?:and |then |with |no other |nothing |do not |etc\b)", re.IGNORECASE)
+_TORN = re.compile(r'["“”{}\[\]]|\([^)]*\(|\be\.g$|^(?:if|then|can|and|but|which|that|when|so|unless|because) \S+ ')
+_ALTERNATIVES = re.compile(r"\bor\b|[|/\"'`]")
+_UPON_CONDITION = re.compile(
+    r"\b(?:reply|respond|answer|return|output|say|print|write)(?: with| only| just)* (?!only|it\b)(\w[\w.-]*)"
+    r"(?= if\b| when\b| otherwise\b|[,;]|(?<=\.)(?:\s|$)|\n|$)"
+    r"|(?:\band|\bor|,|\belse|\botherwise,?) (\w[\w.-]*)(?= if (?:not|it|the)\b| otherwise\b|(?<=\d\.)(?:\s|$))",
+    re.IGNORECASE,
+)
 _RANGE = re.compile(
     r"(?<![\w.-])(-?\d{1,2})(?:\s*\([^()]{1,60}\))?(?:\s*[-\u2013]\s*|\s+(?:to|and|through)\s+|\.\.)\+?(\d{1,2})(?!\.?\d|-)"
     r"(?!\s+(?:words|sentences|lines|paragraphs|items|bullet|days|hours))|\bout of (5|10)\b"
@@ -44,6 +54,7 @@ class Menu(NamedTuple):
     descriptions: dict[str, str] = {}
     scale: bool = False
     numbered: bool = False  # its options are the numbers or letters of a list's items
+    alternatives: bool = False  # written as `a or b`, `a | b` or `[a, b]`, where a plain row could be data
     scattered: bool = False  # gathered from all over the text, rather than written as one list
 
 
@@ -56,8 +67,8 @@ def prompt_text(request: ChatRequest) -> str:
 
 
 def menus_in(text: str) -> list[Menu]:
-    found = (*_listed(text), *_inline(text), *_marked(text), *_scales(text))
-    return [menu for menu in found if 2 <= len(menu.options) <= MAX_OPTIONS]
+    found = (*_listed(text), *_inline(text), *_keyed(text), *_marked(text), *_conditional(text), *_scales(text))
+    return [menu for menu in found if 2 <= len(menu.options) <= MAX_OPTIONS and not any(map(_is_torn, menu.options))]
 
 
 def locator(menu: Menu) -> str:
@@ -74,6 +85,11 @@ def menu_after(lead: str, text: str) -> tuple[str, ...]:
 
 def _is_label(text: str) -> bool:
     return 0 < len(text) <= MAX_LABEL and text.count(" ") < _MAX_WORDS
+
+
+def _is_torn(option: str) -> bool:
+    """A piece of a sentence that a comma happened to cut out."""
+    return bool(_TORN.search(option))
 
 
 def _lead(text: str, position: int) -> str:
@@ -129,8 +145,8 @@ def _style(match: re.Match[str], body: str, depth: int) -> str:
         return "marked" if match[1] or match[2] else "bullet"
     if body.endswith(":"):
         return ""
-    name, *meaning = _DEFINITION.split(body, maxsplit=1)
-    if meaning and name.count(" ") < 3 and _is_label(name):
+    mark = _DEFINITION.search(body)
+    if mark and mark[0].strip() and body.count(" ", 0, mark.start()) < 3 and _is_label(body[: mark.start()]):
         return "defined"
     return "bare" if _is_label(body) and not body.endswith((".", "?")) else ""
 
@@ -139,7 +155,8 @@ def _inline(text: str) -> Iterator[Menu]:
     """Options in a row: `a, b or c`, `[a, b]`, `a | b`."""
     for match in _BRACKETED.finditer(text):
         if ":" not in match[1]:
-            yield from _row(match[1], _lead(text, match.start()), delimited=True)
+            menus = _row(match[1], _lead(text, match.start()), delimited=True)
+            yield from (menu._replace(alternatives=True) for menu in menus)
     start = 0
     for end in (*_CLAUSE_END.finditer(text), None):
         clause = text[start : end.start() if end else None]
@@ -149,7 +166,7 @@ def _inline(text: str) -> Iterator[Menu]:
 
 
 def _row(clause: str, lead: str, *, delimited: bool) -> Iterator[Menu]:
-    items = [item.strip() for item in _SEPARATOR.split(clause) if item.strip()]
+    items = _items(clause)
     if len(items) < 2:
         return
     # The sentence runs on before the first item and after the last, and no mark says where they start and end.
@@ -173,7 +190,34 @@ def _row(clause: str, lead: str, *, delimited: bool) -> Iterator[Menu]:
             for short_tail in dict.fromkeys(tails):
                 options = tuple(dict.fromkeys(undressed(item) for item in (short_head, *middle, short_tail)))
                 if all(map(_is_label, options)):
-                    yield Menu(options, before)
+                    yield Menu(options, before, alternatives=bool(_ALTERNATIVES.search(clause)))
+
+
+def _items(clause: str) -> list[str]:
+    """Where bars or quotes mark the items, a comma beyond them belongs to the sentence."""
+    if "|" in clause:
+        head, *middle, tail = clause.split("|")
+        items = [head.rpartition(",")[2], *middle, tail.partition(",")[0]]
+    else:
+        items = _SEPARATOR.split(clause)
+        quoted = [index for index, item in enumerate(items) if index and _QUOTED.match(item.strip())]
+        if quoted and _QUOTED.search(items[quoted[0] - 1]):
+            items = items[quoted[0] - 1 : quoted[-1] + 1]
+    return [item.strip() for item in items if item.strip()]
+
+
+def _keyed(text: str) -> Iterator[Menu]:
+    """A JSON object from each option to its meaning."""
+    for match in re.finditer(r"\{[^{}]+\}", text):
+        pairs = re.findall(r"[\"']([^\"'\n]{1,80})[\"']\s*:\s*[\"']([^\"\n]*)[\"']", match[0])
+        yield Menu(tuple(dict(pairs)), _lead(text, match.start()), dict(pairs))
+
+
+def _conditional(text: str) -> Iterator[Menu]:
+    """`Return 1 if ..., otherwise 0.`"""
+    if matches := list(_UPON_CONDITION.finditer(text)):
+        options = tuple(dict.fromkeys(undressed(match[1] or match[2]) for match in matches))
+        yield Menu(options, _lead(text, matches[0].start(matches[0].lastindex or 0)), scattered=True)
 
 
 def _marked(text: str) -> Iterator[Menu]:
@@ -185,11 +229,14 @@ def _marked(text: str) -> Iterator[Menu]:
             matches = [match for match in pattern.finditer(text, start, end) if not _is_emphasis(match)]
             options = tuple(dict.fromkeys(filter(_is_label, (undressed(match[0]) for match in matches))))
             if len(options) > 1:
-                yield Menu(options, _lead(text, matches[0].start()), scattered=True)
+                yield Menu(options, _lead(text, matches[0].start()), alternatives=True, scattered=True)
 
 
 _EMPHASIS = frozenset(
-    ["ONLY", "ONE", "EXACTLY", "MUST", "NOT", "DO", "ALWAYS", "NEVER", "IMPORTANT", "CRITICAL", "NOTE", "JSON", "XML", "WORD", "FIRST", "LAST", "SINGLE", "OR", "AND", "IF", "THE", "AI", "API", "LLM", "ID", "URL", "ANY"]
+    """
+    ONLY ONE EXACTLY MUST NOT DO ALWAYS NEVER IMPORTANT CRITICAL NOTE JSON XML WORD FIRST LAST SINGLE OR AND IF THE
+    AI API LLM ID URL ANY
+    """.split()  # noqa: SIM905
 )
 
 
@@ -202,4 +249,4 @@ def _scales(text: str) -> Iterator[Menu]:
     for match in _RANGE.finditer(text):
         low, high = (int(match[3] == "5"), int(match[3])) if match[3] else (int(match[1]), int(match[2]))
         if 1 < high - low < MAX_LEVELS and low <= 1:
-            yield Menu(tuple(map(str, range(low, high + 1))), _lead(text, match.start()), scale=True)
+            yield Menu(tuple(map(str, range(low, high + 1))), _lead(text, match.start()), scale=True, alternatives=True)

@@ -9,7 +9,7 @@ from ruamel.yaml.comments import CommentedMap, CommentedSeq
 from ruamel.yaml.scalarstring import DoubleQuotedScalarString, LiteralScalarString
 
 from jc_pipeline.choices.choice import Choice
-from jc_pipeline.choices.evidence import described
+from jc_pipeline.choices.describing import described
 from jc_pipeline.choices.inventory import Found, Inventory, place
 from jc_pipeline.choices.labels import ABSENT, JOINER, REPLY
 from jc_pipeline.choices.replies import TEXT_FIELDS, name_of

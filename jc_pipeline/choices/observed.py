@@ -25,7 +25,11 @@ _SORTING = re.compile(
 _RATING = re.compile(r"\b(?:rate|rating|score|stars?|grade|level|priority|severity|urgency|relevance|quality)\b")
 _EXTRACTING = re.compile(r"\b(?:extract|copy|quote|translate|rewrite|summari[sz]e|title|calculate|compute|how many)\b")
 _FREE_NAMES = frozenset(
-    ["id", "ids", "name", "names", "title", "query", "question", "city", "country", "address", "email", "date", "time", "text", "reason", "reasoning", "explanation", "rationale", "thought", "summary", "message", "content", "description", "url", "path", "number", "amount", "code", "location", "origin", "destination", "keyword", "keywords", "entity", "entities"]
+    """
+    id ids name names title query question city country address email date time text reason reasoning explanation
+    rationale thought summary message content description url path number amount code location origin destination
+    keyword keywords entity entities subject body
+    """.split()  # noqa: SIM905
 )
 
 
@@ -53,7 +57,9 @@ def observe(field: str, calls: Sequence[Call], wording: str, site: str) -> Obser
     spellings = Counter(label for label, _call in labels)
     usual = {folded(label): label for label, _count in reversed(spellings.most_common())}
     counts = Counter(usual[folded(label)] for label, _call in labels)
-    sorting = bool(_SORTING.search(hints)) and not _EXTRACTING.search(hints)
+    said = folded(wording)
+    in_wording = field != FIRST and all(re.search(rf"\b{re.escape(folded(label))}\b", said) for label in counts)
+    sorting = (in_wording or bool(_SORTING.search(hints))) and not _EXTRACTING.search(hints)
     free_name = field not in TEXT_FIELDS and hints.rpartition(" ")[2] in _FREE_NAMES and not _names_a_tool(field)
     copied = sum(_copied(label, call, wording) for label, call in labels) >= 0.8 * len(labels)
     if not 2 <= len(counts) <= MAX_OPTIONS or (not sorting and (copied or free_name or field == FIRST)):

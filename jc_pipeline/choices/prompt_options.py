@@ -15,23 +15,37 @@ from jc_pipeline.choices.sample import Call
 _PROMPTS_READ = 4
 _ENDS = 8_000  # characters read at each end of a long prompt
 
-_CUE = re.compile(
-    r"\bone (?:\w+ ){0,3}(?:of|from)\b|\b(?:choose|select|pick|classif|categor|label|verdict|option|rout|decid|either"
-    r"|available|allowed|valid|possible|intent|sentiment|whether|which|rate\b|rating|scor|scale|grade)"
-    r"|\b(?:respond|reply|answer|return|output|say|print|start|begin|end|finish|conclude)\w*"
-    r"(?: (?:\w+ ){0,4}(?:with|only|exactly|just)\b|:?\s*[\"'`]?$)|\b(?:must|should|can) be\b"
-    r"|\b(?:elig|respond[ea]|clasific|r[ée]pond|choisi|antwort|w[äa]hle|klassifi|rispond|scegli|escolh)"
+_ORDER = re.compile(
+    r"\bone (?:\w+ ){0,3}(?:of|from)\b|\b(?:choose|select|pick|classify|categori[sz]e|label|route|decide|assign|tag"
+    r"|rate|score|grade|vote)\b|\b(?:scale|rating|verdict|options|choices|labels|categories|classes|intents|routes)\b"
+    r"|\b(?:respond|reply|answer|return|output|say|print|write|give|start|begin|end|finish|conclude)\w*"
+    r"(?: (?:\w+ ){0,4}(?:with|only|exactly|just|either|word)\b(?! a (?:short|brief))|(?: an?)?:?\s*[\"'`]?$)"
+    r"|\b(?:must|should) be(?: either)?\W*$|\b(?:allowed|valid|possible) (?:values|answers|responses|outputs)"
+    r"|\b(?:elig[ea]|respond[ea]\b|clasifi|classifiq|classez|r[ée]pond|choisi|antwort|w[äa]hle|klassifi|rispond|scegli)"
     r"|选择|分类|回答|選択|分類|выбер|ответь",
     re.IGNORECASE,
 )
+_HINT = re.compile(
+    r"\b(?:available|allowed|valid|possible|whether|which|either|candidates|following"
+    r"|is (?:it|this))\b",
+    re.IGNORECASE,
+)
 _OPEN_ENDED = re.compile(r"\b(?:e\.g\.?|for example|for instance|such as|examples?|like)\W*$", re.IGNORECASE)
-_MARKER_CUE = re.compile(r"\b(?:letter|number|index|option|choice|choose|select|pick|which|id)s?\b", re.IGNORECASE)
+_BY_NUMBER = re.compile(
+    r"\b(?:the|its|a|one|single|only) (?:\w+ )?(?:letter|number|index|id)\b|\b(?:option|choice)s?\b"
+    r"|\b(?:choose|select|pick)\b",
+    re.IGNORECASE,
+)
+_AT_THE_START = re.compile(r"\b(?:(?:start|begin)\w* (?:\w+ ){0,2}with|first word|followed by)\b", re.IGNORECASE)
+_AT_THE_END = re.compile(r"\b(?:end|last|final\w*|finish|conclu\w+|then|after)\b", re.IGNORECASE)
+_ENOUGH_CALLS = 5
 
 
 class Match(NamedTuple):
     field: str
     menu: Menu
     covered: float
+    ordered: bool  # the prompt says to pick from it
     lead: str | None = None  # set where each prompt has a list of its own
 
 
@@ -40,22 +54,28 @@ cached_menus = lru_cache(maxsize=256)(menus_in)
 
 def match_menu(field: str, calls: Sequence[Call], wording: str, about: str = "") -> Match | None:
     """`wording` is what all the prompts say, and `about` what a schema says of the field."""
-    fixed = [best for text in (about, wording) if text and (best := _best(field, calls, text, fixed=True))]
+    texts = (f"{name_of(field)}: {about}" if about else "", wording)
+    fixed = [best for text in texts if text and (best := _best(field, calls, text, fixed=True))]
     best = max(fixed, key=lambda match: match.covered, default=None)
-    if best and best.covered >= 0.9:
+    if best and best.covered >= 0.9 and (best.ordered or len(calls) >= _ENOUGH_CALLS):
         return best
+    backed = len({call.task_id for call in calls}) >= _ENOUGH_CALLS
     for call in _prompts_to_read(field, calls):
-        text = call.prompt if len(call.prompt) <= 2 * _ENDS else f"{call.prompt[:_ENDS]}\n\n{call.prompt[-_ENDS:]}"
-        own = _best(field, [call], text, fixed=False) if text != wording else None
+        own = own_menu(field, call, backed=backed)
         general = own and _across_calls(own, calls)
-        if general and (best is None or general.covered > best.covered):
-            best = general
-            break
+        if general and (best is None or (general.covered, general.ordered) > (best.covered, best.ordered)):
+            return general
     return best
 
 
-def own_menu(field: str, call: Call) -> Match | None:
-    return _best(field, [call], call.prompt[-2 * _ENDS :], fixed=False)
+def own_menu(field: str, call: Call, *, backed: bool = False) -> Match | None:
+    """The list in one call's prompt that its reply picks from. `backed` means that other calls will bear it out."""
+    text = call.prompt if len(call.prompt) <= 2 * _ENDS else f"{call.prompt[:_ENDS]}\n\n{call.prompt[-_ENDS:]}"
+    return _best(field, [call], text, fixed=False, backed=backed)
+
+
+def gives_an_order(sentence: str) -> bool:
+    return bool(_ORDER.search(sentence))
 
 
 def _prompts_to_read(field: str, calls: Sequence[Call]) -> list[Call]:
@@ -73,29 +93,39 @@ def _across_calls(own: Match, calls: Sequence[Call]) -> Match | None:
         hits = (_picks(own.field, call, options) for call, options in zip(calls, offered, strict=True) if options)
         usual = Counter(option for options in offered for option in options).most_common(MAX_OPTIONS)
         menu = Menu(tuple(option for option, _count in usual), own.menu.lead)
-        match = Match(own.field, menu, sum(hits) / len(calls), lead)
+        match = Match(own.field, menu, sum(hits) / len(calls), own.ordered, lead)
     else:
         covered = sum(_picks(own.field, call, own.menu.options) for call in calls) / len(calls)
-        match = Match(own.field, own.menu._replace(descriptions={}), covered)
+        match = Match(own.field, own.menu._replace(descriptions={}), covered, own.ordered)
     return match if match.covered >= 0.8 else None
 
 
-def _best(field: str, calls: Sequence[Call], text: str, *, fixed: bool) -> Match | None:
+def _best(field: str, calls: Sequence[Call], text: str, *, fixed: bool, backed: bool = False) -> Match | None:
     said = _said(field, calls)
     menus = [menu for menu in cached_menus(text) if any(folded(option) in said for option in menu.options)]
+    forms = (TEXT, *([FIRST] if _AT_THE_START.search(text) else []), LAST) if field in TEXT_FIELDS else (field,)
     scored = []
     for menu in _without_repeats(menus):
-        named, cued = _names(menu, field), _cued(menu, text)
-        for form in (TEXT, FIRST, LAST) if field in TEXT_FIELDS else (field,):
-            probe = [read_field(form, call.parts, menu.options) for call in calls]
-            picked = [reading for reading in probe if reading and reading.known]
+        named, ordered = _follows_name(menu, field), _is_ordered(menu, text)
+        hinted = bool(_HINT.search(_introduction(menu))) and not menu.numbered and not _OPEN_ENDED.search(menu.lead)
+        for form in forms:
+            readings = [read_field(form, call.parts, menu.options) for call in calls]
+            picked = [reading for reading in readings if reading and reading.known]
             covered = len(picked) / len(calls)
             explained = sum(reading.more for reading in picked) > len(picked) / 2
-            varied = fixed and len(calls) >= 5 and len({reading.said for reading in picked}) > 1 and not explained
-            if (covered >= 0.6 and (cued or named)) or (covered >= 0.8 and varied):
+            borne_out = fixed and len(calls) >= _ENOUGH_CALLS and len({reading.said for reading in picked}) > 1
+            if explained:
+                # Prose often starts or ends with a word that some list has, so this takes the plainest order.
+                placed = form != LAST or borne_out or bool(_AT_THE_END.search(text))
+                sound = (ordered or (named and fixed) or (borne_out and hinted)) and placed and not menu.numbered
+            else:
+                listed = fixed and menu.alternatives and not menu.scattered and not _OPEN_ENDED.search(menu.lead)
+                shown = (named and (fixed or menu.alternatives)) or (listed and form == TEXT)
+                sound = ordered or shown or (hinted and (fixed or backed)) or (borne_out and not menu.numbered)
+            if sound and covered >= (0.6 if ordered else 0.85):
                 size = len(menu.options) * (-1 if menu.scattered and field not in TEXT_FIELDS else 1)
-                rank = (round(covered * 10), named, cued, not menu.scattered, size)
-                scored.append((rank, Match(FIRST if form == TEXT and explained else form, menu, covered)))
+                rank = (round(covered * 10), named, ordered, not menu.scattered, size)
+                scored.append((rank, Match(FIRST if form == TEXT and explained else form, menu, covered, ordered)))
                 if covered >= 0.95:
                     break
     if not scored:
@@ -127,10 +157,11 @@ def _picks(field: str, call: Call, options: tuple[str, ...]) -> bool:
     return bool(reading and reading.known and reading.said not in {ABSENT, REPLY} - set(options))
 
 
-def _names(menu: Menu, field: str) -> bool:
-    """Whether the list comes right after the field's name."""
+def _follows_name(menu: Menu, field: str) -> bool:
+    if field in TEXT_FIELDS or menu.numbered or _OPEN_ENDED.search(menu.lead):
+        return False
     name = folded(name_of(field).removesuffix(".answer").rpartition(".")[2])
-    return field not in TEXT_FIELDS and name in folded(_introduction(menu)) and not _OPEN_ENDED.search(menu.lead)
+    return len(name) > 2 and bool(re.search(rf"\b{re.escape(name)}", folded(_introduction(menu)[-60:])))
 
 
 def _introduction(menu: Menu) -> str:
@@ -138,10 +169,13 @@ def _introduction(menu: Menu) -> str:
     return re.split(r"(?<=[.?!;])\s+|\n|\",\s", menu.lead.rstrip(" \t\n.?!"))[-1]
 
 
-def _cued(menu: Menu, text: str) -> bool:
+def _is_ordered(menu: Menu, text: str) -> bool:
     """Whether the prompt asks for a pick from this list, rather than just holding a list."""
     if _OPEN_ENDED.search(menu.lead):
         return False
     if menu.numbered:
-        return bool(_MARKER_CUE.search(text))
-    return bool(_CUE.search(_introduction(menu)))
+        return bool(_BY_NUMBER.search(text))
+    # "Is it a, b or c? Reply with one word."
+    after = text[text.find(menu.lead) + len(menu.lead) :].partition(menu.options[-1])[2] if menu.alternatives else ""
+    following = re.match(r"\W*[?.]\s+([^.\n]{,60})", after)
+    return gives_an_order(_introduction(menu)) or bool(following and gives_an_order(following[1]))

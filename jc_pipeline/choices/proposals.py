@@ -41,6 +41,7 @@ class SiteReader:
     name: str
     site: Site
     calls: Sequence[Call]  # those with a reply
+    tool_calls: Sequence[Call]  # those that call a tool, with more of each rare tool
     more_calls: Callable[[], Sequence[Call]]  # a wider sample, for rare labels
     known: dict[str, Choice]  # the last detection's, by place
 
@@ -48,21 +49,28 @@ class SiteReader:
     def declared(self) -> dict[str, dict[str, Declared]]:
         """By step. Most calls of a site offer the same, which is worked out once."""
         declared, last = {}, None
-        for call in self.calls:
+        for call in (*self.calls, *self.tool_calls):
             offer = (call.request.tools, call.request.response_schema, call.request.tool_choice)
             if last is None or last[0] != offer:
                 last = (offer, declared_fields(call.request))
             declared[call.step_id] = last[1]
         return declared
 
+    def sample_for(self, field: str) -> Sequence[Call]:
+        return self.tool_calls if field.startswith("argument:") else self.calls
+
     def finds(self) -> Iterator[Found]:
         if tools := self._tools():
             yield self._found(tools, "")
+        taken = set()
         for field, calls in self._fields():
             declared = [found for call in calls if (found := self.declared[call.step_id].get(field))]
             about = declared[0].about if declared else ""
             if options := self._from_schema(field, declared) or self._from_wording_or_use(field, calls, declared):
-                yield self._found(options, about)
+                # `Verdict: pass` is one choice, though the text also ends with its label.
+                if field != TEXT or frozenset(options.options) not in taken:
+                    yield self._found(options, about)
+                taken.add(frozenset(options.options))
 
     def _tools(self) -> _Options | None:
         offers = [tool_options(call.request) for call in self.calls if call.request.tools]
@@ -84,9 +92,9 @@ class SiteReader:
         """Each field that the replies usually have, with the calls that have it."""
         plain = [call for call in self.calls if TOOL not in call.parts.values]
         holders: dict[str, list[Call]] = {}
-        for call in self.calls:
+        for call in (*plain, *self.tool_calls):
             for field, values in call.parts.values.items():
-                if values and field != TOOL and (field.startswith("argument:") or TOOL not in call.parts.values):
+                if values and (field.startswith("argument:") or TOOL not in call.parts.values):
                     holders.setdefault(field, []).append(call)
         shapes = Counter(call.parts.shape for call in plain)
         for field, calls in sorted(holders.items(), key=lambda item: -len(item[1]))[:_MAX_FIELDS]:
@@ -103,7 +111,7 @@ class SiteReader:
             return True
         if field.startswith("json:") and all(len(call.parts.loose) < 20 for call in calls[:5]):
             return len(calls) >= 0.25 * replies and (replies >= 5 or self._named_in_prompt(name, calls))
-        regular = len(calls) >= max(10, 0.8 * replies)
+        regular = not field.startswith("json:") and len(calls) >= max(10, 0.8 * replies)
         return regular or (len(calls) >= 0.25 * replies and self._named_in_prompt(name, calls))
 
     @staticmethod
@@ -121,6 +129,8 @@ class SiteReader:
     def _from_wording_or_use(self, field: str, calls: list[Call], declared: list[Declared]) -> _Options | None:
         values = [value for call in calls for value in call.parts.values.get(field, ())]
         if values and sum(isinstance(value, bool) for value in values) >= 0.9 * len(values):
+            if field.startswith("argument:") and len(set(map(str, values))) == 1:
+                return None  # a switch that is always set the same way
             return _Options(field, NOUL_OPTIONS, "observed", "its value is true or false")
         if values and sum(len(label_of(value)) > 200 for value in values) > 0.5 * len(values):
             return None
@@ -140,13 +150,14 @@ class SiteReader:
             answers = [reading for reading in readings if reading and reading.known]
             prompts = len({call.prompt or call.step_id for call in calls})
             explained = any(answer.more for answer in answers)
-            if len(answers) >= 0.85 * len(calls) and prompts >= (10 if explained else 3):
+            enough = prompts >= 10 and len({answer.said for answer in answers}) > 1 if explained else prompts >= 3
+            if enough and len(answers) >= 0.85 * len(calls):
                 return _Options(form, NOUL_OPTIONS, "observed", "the replies are yes or no")
         seen = observe(field, calls, wording, self.name)
-        if seen and self.site.cases(field) > len(calls):
+        if seen and not open_by_schema and self.site.answered > len(self.calls):
             wider = [call for call in self.more_calls() if _has(field, call)]
-            seen = observe(field, wider, wording, self.name)
-        if not seen:
+            seen = observe(field, max(calls, wider, key=len), wording, self.name)
+        if not seen or (open_by_schema and seen.doubt):
             return None
         earlier = self.known.get(place(self.name, field))
         options = seen.options
@@ -183,7 +194,9 @@ class SiteReader:
         """Answers that no list names and that still recur: several options at once, or leaving the field out."""
         is_action = field.startswith(("line:", "tag:")) and any(word in field for word in ("action", "tool"))
         extra = (REPLY,) if is_action and REPLY not in options else ()
-        readings = [reading for call in self.calls if (reading := read_field(field, call.parts, options + extra))]
+        readings = [
+            reading for call in self.sample_for(field) if (reading := read_field(field, call.parts, options + extra))
+        ]
         counts = Counter(reading.said for reading in readings if reading.known or reading.said == ABSENT)
         common = {said for said, count in counts.items() if count >= max(2, 0.03 * len(readings))}
         if earlier := self.known.get(place(self.name, field)):

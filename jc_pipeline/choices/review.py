@@ -29,8 +29,15 @@ def reviewed_choices(study: Study) -> dict[str, Choice]:
     return _choices(study, read_review(study)[1], load_inventory(study))
 
 
+def choices_by_site(study: Study) -> dict[str, list[Choice]]:
+    sites: dict[str, list[Choice]] = {}
+    for choice in reviewed_choices(study).values():
+        sites.setdefault(choice.site, []).append(choice)
+    return sites
+
+
 def set_approval(study: Study, ids: Iterable[str], approve: bool | None) -> list[str]:
-    """Returns the ids that changed. `all` stands for every undecided choice, so that a decision is never undone by it."""
+    """Returns the ids that changed. `all` stands for every undecided choice: it undoes no decision."""
     with study.locked("choices"):
         document, entries = read_review(study)
         undecided = [name for name, entry in entries.items() if entry.approve is None]

@@ -15,7 +15,6 @@ HEADER = """\
 The choices found in your traces, best first. No model is asked about one until `approve` is true.
 Correct `options` or `question` if need be: your edits and comments survive a new import.
 To add a choice that was missed, give it a name, a `site`, a `field` and `options`.
-
 You can also add these to a choice:
   rest_unused: true            the app ignores what else the reply writes; or name the parts: [reason]
   prose: [summary]             arguments whose wording need not match when whole calls are compared

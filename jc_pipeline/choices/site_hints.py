@@ -12,7 +12,15 @@ _MAX_HINTS = 300  # beyond this, names hold ids or users' text
 
 # A name made only of these words says what kind of step it is, and not where in the agent.
 _GENERIC_WORDS = frozenset(
-    ["a", "acompletion", "agenerate", "ai", "ainvoke", "anthropic", "api", "assistant", "async", "azure", "base", "bedrock", "beta", "binding", "call", "chain", "chat", "client", "cohere", "complete", "completion", "completions", "content", "converse", "create", "cycle", "deep", "deepseek", "do", "event", "execute", "executor", "fallbacks", "fireworks", "gen", "genai", "generate", "generation", "generative", "get", "google", "graph", "groq", "http", "inference", "invocation", "invoke", "lambda", "lang", "langchain", "langgraph", "litellm", "llm", "llms", "lm", "loop", "message", "messages", "mistral", "model", "models", "node", "object", "observation", "ollama", "open", "openai", "output", "parallel", "parse", "post", "predict", "request", "response", "responses", "retry", "root", "run", "runnable", "seek", "send", "sequence", "span", "step", "stream", "streaming", "structured", "text", "together", "trace", "turn", "unknown", "unnamed", "v", "vertex", "vertexai", "with"]
+    """
+    a acompletion agenerate ai ainvoke anthropic api assistant async azure base bedrock beta binding call chain chat
+    client cohere complete completion completions content converse core create cycle deep deepseek default do event
+    execute executor fallbacks fireworks gen genai generate generation generative generic get google graph groq http
+    inference invocation invoke lambda lang langchain langgraph litellm llm llms lm loop main message messages
+    mistral model models node object observation ollama open openai output parallel parse post predict request
+    response responses retry root run runnable seek send sequence span step stream streaming structured task text
+    together trace turn unknown unnamed v vertex vertexai with workflow
+    """.split()  # noqa: SIM905
 )
 _MODEL_NAME = re.compile(
     r"\S*\b(?:gpt|claude|gemini|llama|mistral|mixtral|qwen|deepseek|gemma|phi|grok|command|nova|o[134])(?:[-\d:.]\S*|$)",
@@ -24,7 +32,7 @@ _OPERATION = re.compile(r"^(?:invoke_agent|agent_run|execute_tool|create_agent|c
 
 def telling_name(name: str) -> str | None:
     """The name without run numbers and ids, or None if it could be any call's."""
-    name = _RUN_ID.sub("", _OPERATION.sub(r"\1", name)).strip()
+    name = _RUN_ID.sub("", _OPERATION.sub(r"\1", name)).strip().removesuffix(".task").removesuffix(".workflow")
     words = name_words(_MODEL_NAME.sub("", name))
     return name[:80] if any(word.rstrip("0123456789") not in _GENERIC_WORDS | {""} for word in words) else None
 

@@ -1,6 +1,5 @@
 """Groups model calls into sites. A hint is split where its calls have unlike system prompts, tools or schemas."""
 
-import os
 import re
 from collections import Counter
 from dataclasses import dataclass, field
@@ -16,6 +15,7 @@ from jc_pipeline.choices.splitting import system_and_turns
 
 _PREFIX = 40
 _FEW = 50  # with more values than this, a feature varies by call and only its common values tell sites apart
+_DANGLING = re.compile(r"(?: (?:an?|the|to|of|is|are|and|or|if|as|in|for|with|about|this|you|your))+$", re.IGNORECASE)
 _ROLE = re.compile(
     r"(?:you are|you're|act as) (?:an? |the )?(.+?)(?: (?:that|who|for|with|at|in|of) |[.,:;!\n]|$)", re.IGNORECASE
 )
@@ -37,6 +37,7 @@ class _Leaf:
     numbers: list[int]
     call: Call
     shape: int | None
+    hinted: bool
     variable: bool  # its system prompt holds some of the input
     kin: list["_Leaf"] = field(default_factory=list)
 
@@ -95,7 +96,7 @@ def _leaves(rows: pl.DataFrame, read: CallReader) -> list[_Leaf]:
         rows.with_row_index()
         .group_by("leaf")
         .agg(
-            pl.col("index").get(pl.col("lot").arg_min()),
+            pl.col("index").get(pl.col("rank").arg_min()),
             size=pl.len(),
             shape=pl.col("shape").drop_nulls().mode().min(),
             variable=(pl.col("task_id").head(200).n_unique() <= 2) | (pl.col("prompt_head").head(200).n_unique() > 1),
@@ -104,7 +105,7 @@ def _leaves(rows: pl.DataFrame, read: CallReader) -> list[_Leaf]:
     )
     calls = {call.step_id: call for call in read(rows[summary["index"]])}
     return [
-        _Leaf([number], calls[rows["step_id"][index]], shape, variable)
+        _Leaf([number], calls[rows["step_id"][index]], shape, rows["hint"][0] is not None, variable)
         for number, index, _size, shape, variable in summary.iter_rows()
     ]
 
@@ -136,7 +137,7 @@ def _alike(one: _Leaf, other: _Leaf, declared: bool) -> bool:
     if declared:
         return same_system or bool(one.tools) or one.shape == other.shape
     if bool(one.call.request.messages) != bool(other.call.request.messages):
-        return False
+        return one.hinted  # some frameworks log the prompt of an agent's first call only
     same_start = bool(one.system) and one.system[:_PREFIX] == other.system[:_PREFIX]
     return same_system or ((one.variable or other.variable) and (same_start or shared >= 0.6))
 
@@ -173,11 +174,15 @@ def _prompt_name(group: Group) -> str | None:
     text = group.marker
     if text is None:
         heads = group.calls.head(500)["prompt_head"].drop_nulls()
-        common = os.path.commonprefix(heads.to_list()) if len(heads) else ""
+        common = _common_start(str(heads.min()), str(heads.max())) if len(heads) else ""
         fixed = group.calls["has_system"][0] or group.calls.head(500)["task_id"].n_unique() >= 3
         text = (common if len(common) == len(heads[0]) else common.rpartition(" ")[0]) if common and fixed else ""
     role = _ROLE.match(text.strip())
     words = re.findall(r"[^\W_][\w'-]*", role[1] if role else re.split(r"[.:?!]\s|\n", text.strip())[0])
     if not words and (tools := group.calls["tools"][0]):
         return f"agent with {tools.partition(chr(10))[0]}"
-    return " ".join(words[:6])[:60] or None
+    return _DANGLING.sub("", " ".join(words[:5]))[:60] or None
+
+
+def _common_start(one: str, other: str) -> str:
+    return one[: next((index for index, (a, b) in enumerate(zip(one, other, strict=False)) if a != b), len(one))]
