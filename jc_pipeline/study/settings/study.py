@@ -35,6 +35,8 @@ class Settings(Section):
     """The models under test, by name. With none, the student is tested."""
     baseline: ModelSettings | None = None
     """The main model, to run live. Without it the logged run is the baseline."""
+    task_is: Literal["session", "trace"] = "session"
+    """Whether traces that share a session or thread are one task. Say trace if your sessions group unrelated runs."""
     price_in: float | None = Field(None, ge=0)
     """USD per million input tokens, for logged calls that have no cost of their own."""
     price_out: float | None = Field(None, ge=0)
