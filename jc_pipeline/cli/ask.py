@@ -18,7 +18,7 @@ _ROWS_SHOWN = 12
 
 def command(
     question: Annotated[str, typer.Argument(metavar="QUESTION", help="With no options or levels, it is yes or no.")],
-    text: Annotated[str | None, typer.Argument(metavar="[TEXT]", help="Text or JSON. The default is stdin.")] = None,
+    text: Annotated[str | None, typer.Argument(metavar="TEXT", help="Text or JSON. The default is stdin.")] = None,
     model: Annotated[
         str | None,
         typer.Option(

@@ -49,10 +49,12 @@ def pull(
 def serve(
     model: Annotated[str, typer.Argument(metavar="MODEL", help="As for pull, or a GGUF file or a folder of weights.")],
     extra: Annotated[
-        list[str] | None, typer.Argument(metavar="[-- ARGUMENT...]", help="Passed on to vLLM or llama.cpp.")
+        list[str] | None, typer.Argument(metavar="-- ARGUMENT", help="Passed on to vLLM or llama.cpp.")
     ] = None,
     name: Annotated[str | None, typer.Option("--name", metavar="NAME", help="The name to serve it under.")] = None,
-    port: Annotated[int | None, typer.Option(min=1, max=65535, help="The default is the first free from 8100.")] = None,
+    port: Annotated[
+        int | None, typer.Option(min=1, max=65535, metavar="N", help="The default is the first free from 8100.")
+    ] = None,
     context: Annotated[int | None, typer.Option(min=128, metavar="TOKENS", help="The longest prompt.")] = None,
     wait: Annotated[float, typer.Option(min=1, metavar="SECONDS", help="How long it may take to load.")] = 900,
     revision: RevisionOption = None,
@@ -103,7 +105,7 @@ def list_(as_json: JsonOption = False) -> None:
 
 @command.command()
 def stop(
-    names: Annotated[list[str] | None, typer.Argument(metavar="[NAME...]", help="Not needed if only one runs.")] = None,
+    names: Annotated[list[str] | None, typer.Argument(metavar="NAME", help="Not needed if only one runs.")] = None,
     everything: Annotated[bool, typer.Option("--all", help="Stop every server that jcp started.")] = False,
 ) -> None:
     """Stop servers that `jcp models serve` started, and nothing else."""

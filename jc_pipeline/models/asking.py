@@ -242,7 +242,7 @@ def merged(parts: Sequence[Response], at_once: bool = True) -> Response:
         return None if not values or None in values else sum(values)
 
     usage = Usage(
-        *map(total, ("input_tokens", "output_tokens", "cached_tokens", "cost_usd")),
+        **{field: total(field) for field in ("input_tokens", "output_tokens", "cached_tokens", "cost_usd")},
         latency_ms=(max if at_once else sum)(latencies) if latencies else None,
     )
     return Response(answers, version, usage, shortened=any(part.shortened for part in parts))

@@ -29,7 +29,7 @@ class LoopThread:
 
     def submit(self, work: Coroutine[Any, Any, Result]) -> Future[Result]:
         with self._lock:
-            if self._running is None:
+            if self._running is None or not self._running[1].is_alive():  # a forked process has no such thread
                 loop = _new_loop()
                 self._running = loop, threading.Thread(target=loop.run_forever, name="jcp-models", daemon=True)
                 self._running[1].start()

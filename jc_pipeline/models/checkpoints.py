@@ -13,10 +13,13 @@ from jc_pipeline.study.digest import digest
 
 def content_version(path: Path) -> str:
     """Twelve hex digits for a file, or for a folder's files less the hidden ones."""
-    if not path.exists():
-        raise InputError(f"{path} does not exist. Correct the model's path.")
-    if path.is_file():
-        return _hash_of(path)[:12]
+    try:
+        return _hash_of_folder(path) if path.is_dir() else _hash_of(path)[:12]
+    except FileNotFoundError as error:  # a checkpoint that is being replaced loses files for a moment, too
+        raise InputError(f"{error.filename} does not exist. Correct the model's path.") from None
+
+
+def _hash_of_folder(path: Path) -> str:
     files = {file.relative_to(path): file for file in path.rglob("*") if file.is_file()}
     shown = [name for name in files if not any(part.startswith((".", "__pycache__")) for part in name.parts)]
     return digest({name.as_posix(): _hash_of(files[name]) for name in shown})[:12]

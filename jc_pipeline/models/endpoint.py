@@ -7,6 +7,7 @@ import re
 import time
 from collections.abc import Mapping
 from contextlib import suppress
+from copy import copy
 from email.utils import parsedate_to_datetime
 from pathlib import Path
 from string import Template
@@ -41,6 +42,14 @@ class Reply(NamedTuple):
     usage: Usage
 
 
+class _Line(NamedTuple):
+    """What belongs to one event loop."""
+
+    transport: Transport
+    gate: Gate
+    booking: asyncio.Lock
+
+
 def key_variable(name: str) -> str:
     return "JCP_KEY_" + re.sub(r"[^A-Za-z0-9]", "_", name).upper()
 
@@ -55,64 +64,52 @@ class Endpoint:
         self._key = key
         turns = shared and shared / f"turns-{digest(self.url, settings.model)}"
         self._rate = RateLimit(settings.requests_per_minute, settings.tokens_per_minute, turns)
-        self._lines: dict[asyncio.AbstractEventLoop, tuple[Transport, Gate]] = {}
+        self._lines: dict[asyncio.AbstractEventLoop, _Line] = {}
         self._paused_until = 0.0
         self._stop: tuple[ModelStopped, float] | None = None
 
     @property
     def gate(self) -> Gate:
-        return self._line()[1]
+        return self._line().gate
 
     def with_extras(self, body: dict[str, Any]) -> dict[str, Any]:
         body = body | self._settings.extra_body
         return {name: value for name, value in body.items() if value is not None} if None in body.values() else body
 
-    async def post(self, body: dict[str, Any], output_tokens: int) -> Reply:
-        """One call, by a caller that is inside the gate. `output_tokens` is the most that it can write."""
-        data = msgspec.json.encode(self.with_extras(body), enc_hook=str)
-        return await self._attempts(*self._line(), data, output_tokens)
-
     async def get(self, url: str) -> Any:
         """The JSON at a free route of the same server, or None if it gives none. It is tried once."""
-        status, _, content = await self._line()[0].send(url, None, min(5, self._settings.timeout_s))
+        status, _, content = await self._line().transport.send(url, None, min(5, self._settings.timeout_s))
         return parsed(content) if status == 200 else None
 
-    def stop(self, error: ModelStopped) -> ModelStopped:
-        """Fail the calls that are waiting. A long-lived caller can try again a little later."""
-        self._stop = error, time.perf_counter() + _STOP_LASTS_S
-        return error
-
-    async def close(self) -> None:
-        if line := self._lines.pop(asyncio.get_running_loop(), None):
-            await line[0].close()
-
-    async def _attempts(self, transport: Transport, gate: Gate, data: bytes, output_tokens: int) -> Reply:
-        attempts = 0
-        patience = float(self._settings.retries)
+    async def post(self, body: dict[str, Any], output_tokens: int, headers: dict[str, str] | None = None) -> Reply:
+        """One call, by a caller that is inside the gate. `output_tokens` is the most that it can write."""
+        data = msgspec.json.encode(self.with_extras(body), enc_hook=str)
+        line, began = self._line(), time.perf_counter()
+        attempts, patience = 0, float(self._settings.retries)
         while True:
-            held = await self._turn(len(data), output_tokens)
+            held = await self._turn(line, began, len(data), output_tokens)
             sent_at = time.perf_counter()
             usage: Usage | None = Usage()  # a call that ends without a reply may still have been billed
             try:
-                status, headers, content = await transport.send(self.url, data, self._settings.timeout_s)
+                status, told, content = await line.transport.send(self.url, data, self._settings.timeout_s, headers)
                 seconds = time.perf_counter() - sent_at
-                body = parsed(content) if status == 200 else None
-                usage = replace(usage_of(body), latency_ms=round(seconds * 1000, 3)) if status == 200 else None
+                reply = parsed(content) if status == 200 else None
+                usage = replace(usage_of(reply), latency_ms=round(seconds * 1000, 3)) if status == 200 else None
             except Lost as lost:
                 failure: CallFailed = lost
-                status, headers, usage = 0, {}, usage if lost.sent else None
+                status, told, usage = 0, {}, usage if lost.sent else None
             finally:
                 priced = self.meter.settle(held, usage)
             if status == 200:
                 self.has_answered = True
-                gate.answered(sent_at, seconds)
-                return Reply(body, priced)
+                line.gate.answered(sent_at, seconds)
+                return Reply(reply, priced)
             if status:
                 failure = self._passing_failure(status, content)
             timed_out = isinstance(failure, Lost) and failure.timed_out
             if timed_out or status in _THROTTLED:
-                gate.pushed_back(sent_at, throttled=not timed_out)
-            asked_wait = self._obey(headers)
+                line.gate.pushed_back(sent_at, throttled=not timed_out)
+            asked_wait = self._obey(told)
             # Being told to slow down is no sign of a bad case, and a time-out has used much patience already.
             patience -= 0.25 if status == 429 else 2 if timed_out else 1
             if patience < 0 and (attempts or not self._settings.retries):
@@ -120,33 +117,48 @@ class Endpoint:
             if asked_wait is None:
                 await asyncio.sleep(min(8, 0.25 * 2**attempts) * random.uniform(0.75, 1))
             attempts += 1
-            await gate.make_room()
+            await line.gate.make_room()
 
-    async def _turn(self, size: int, output_tokens: int) -> float:
+    def stop(self, error: ModelStopped) -> ModelStopped:
+        """Fail every call that has begun and is not in flight. A long-lived caller can try again a little later."""
+        self._stop = error, time.perf_counter()
+        if line := self._lines.get(asyncio.get_running_loop()):
+            line.gate.turn_away(lambda: copy(error))
+        return error
+
+    async def close(self) -> None:
+        if line := self._lines.pop(asyncio.get_running_loop(), None):
+            await line.transport.close()
+
+    async def _turn(self, line: _Line, began: float, size: int, output_tokens: int) -> float:
         """Wait for the rate limit, the server's pause and the money. Return what is held for the call."""
-        self._raise_if_stopped()
-        if wait := self._rate.wait_for(estimated_tokens(size)):
-            await asyncio.sleep(wait)
+        if self._rate.stated:
+            async with line.booking:  # one turn at a time, so that a stopped run leaves no queue behind
+                await self._resumed(began)
+                await asyncio.sleep(self._rate.wait_for(estimated_tokens(size)))
         while True:
-            self._raise_if_stopped()
-            pause = self._paused_until - time.perf_counter()
+            await self._resumed(began)
             try:
-                if pause <= 0 and (held := self.meter.hold(size, output_tokens)) is not None:
+                if (held := self.meter.hold(size, output_tokens)) is not None:
                     return held
             except CostLimitReached as error:
                 raise self.stop(error) from None
-            await asyncio.sleep(max(pause, WAIT_S))
+            await asyncio.sleep(WAIT_S)
 
-    def _raise_if_stopped(self) -> None:
-        if self._stop and time.perf_counter() < self._stop[1]:
-            raise type(self._stop[0])(*self._stop[0].args)
+    async def _resumed(self, began: float) -> None:
+        while True:
+            if self._stop and began < self._stop[1] + _STOP_LASTS_S:
+                raise copy(self._stop[0])
+            if (pause := self._paused_until - time.perf_counter()) <= 0:
+                return
+            await asyncio.sleep(pause)
 
     def _passing_failure(self, status: int, content: bytes) -> CallFailed:
         """Raise whatever trying again cannot cure."""
         hint = content[:16_000].decode(errors="replace").lower()
-        if status == 401 or (status == 403 and not self.has_answered):
+        if status == 401 or (not self.has_answered and (status == 403 or "api key not valid" in hint)):
             raise self.stop(KeyRefused(f"{self.name}: {self.url} refused the key (HTTP {status}). {self._key_advice}"))
-        if status == 402 or "insufficient_quota" in hint:
+        if status == 402 or (status == 429 and "insufficient_quota" in hint):
             raise self.stop(ModelStopped(f"{self.name}: the account has no credit left. Add some and run again."))
         if 300 <= status < 400:
             cause = f"{self.url} redirects (HTTP {status}), and nothing is sent on. Give the final address as its url."
@@ -166,10 +178,14 @@ class Endpoint:
             self._paused_until = max(self._paused_until, time.perf_counter() + wait)
         return wait
 
-    def _line(self) -> tuple[Transport, Gate]:
+    def _line(self) -> _Line:
         loop = asyncio.get_running_loop()
         if loop not in self._lines:
-            self._lines[loop] = Transport(self.url, self._headers()), Gate(self._settings.concurrency)
+            _ = self.meter.price  # loading the price list later would count as the first calls' latency
+            self._lines = {other: line for other, line in self._lines.items() if not other.is_closed()}
+            self._lines[loop] = _Line(
+                Transport(self.url, self._headers()), Gate(self._settings.concurrency), asyncio.Lock()
+            )
         return self._lines[loop]
 
     @property

@@ -42,6 +42,6 @@ def estimate_of(plans: Iterable[list[dict[str, Any]]], reply_tokens: int, price:
             )
             written = min(reply_tokens, body.get("max_tokens") or reply_tokens)
             calls, input_tokens, output_tokens = calls + 1, input_tokens + given, output_tokens + written
-            this = price and price.cost(given, written)
+            this = price.cost(given, written) if price else None
             cost = None if cost is None or this is None else cost + this
     return Estimate(calls, cached, input_tokens, output_tokens, cost)

@@ -15,6 +15,7 @@ from jc_pipeline.models.asking import only
 from jc_pipeline.models.blocking import LoopThread, without_waiting
 from jc_pipeline.models.endpoint import Endpoint
 from jc_pipeline.models.estimate import MENU_REPLY, WRITTEN_REPLY, Estimate, estimate_of
+from jc_pipeline.models.failures import ModelStopped
 from jc_pipeline.models.fitted import FittedModel
 from jc_pipeline.models.hosted import completed
 from jc_pipeline.models.meter import Meter
@@ -199,12 +200,20 @@ class Evaluator:
         """Identical requests in flight are sent once. All but the first count as cache hits."""
         run: Callable[[], Awaitable[Result]] = work
         if isinstance(self._model, InProcessModel):
-            run = partial(asyncio.to_thread, lambda: without_waiting(work()))
+            run = partial(
+                asyncio.get_running_loop().run_in_executor, self._model.threads, lambda: without_waiting(work())
+            )
         elif not self._model.settled:
             await self._model.settle()
-        if not self._shares or key is None:
-            return await run()
-        result, borrowed = await self._in_flight.once(key, run)
+        try:
+            if not self._shares or key is None:
+                return await run()
+            result, borrowed = await self._in_flight.once(key, run)
+        except OSError as error:
+            if isinstance(self._model, InProcessModel):
+                raise
+            cause = f"answers cannot be saved ({error.strerror}), so no more are paid for. Make room and run again."
+            raise self._model.remote.endpoint.stop(ModelStopped(f"{self.name}: {cause}")) from None
         return replace(result, cached=True) if borrowed else result
 
     def _all(

@@ -69,7 +69,7 @@ class Meter:
             usage = replace(usage, cost_usd=billed if cost is None else cost)
         if self._wallet is not None:
             paid = 0.0 if usage is None else held if usage.cost_usd is None else max(usage.cost_usd, billed or 0.0)
-            if usage is not None:
+            if usage is not None and usage.latency_ms is not None:
                 self._dearest_surprise = max(self._dearest_surprise or 0.0, paid if paid > held else 0.0)
             self._in_flight -= 1
             self._wallet.settle(held, paid)

@@ -4,6 +4,7 @@ import asyncio
 import threading
 import time
 from collections.abc import Callable, Coroutine
+from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -53,7 +54,8 @@ class RemoteModel:
         """Whether `version` can be used without asking the server."""
         if self._looked_at is None:
             return self._versions.pinned and self._watched is None
-        return time.monotonic() - self._looked_at < _LOOK_AGAIN_S
+        replies_tell = self._watched is None and self._versions.seen.weights is None
+        return replies_tell or time.monotonic() - self._looked_at < _LOOK_AGAIN_S
 
     async def settle(self, afresh: bool = False) -> None:
         await self._shared.once("version", lambda: self._look(may_ask=afresh or self._looked_at is None))
@@ -65,6 +67,7 @@ class RemoteModel:
         return self.version or self._versions.named(self._versions.asked_for)
 
     async def _look(self, may_ask: bool) -> None:
+        self._looked_at = self._looked_at and time.monotonic()  # after the first look, other calls need not wait
         if self._watched:
             self._versions.watched = await asyncio.to_thread(content_version, self._watched)
         if not self._versions.pinned:
@@ -86,6 +89,7 @@ class InProcessModel:
         # An object in memory has no files, so its replies name its version, as a server's do.
         self._versions = None if client is None else Versions(name, cache and cache / "version.json")
         self._places = threading.Semaphore(settings.concurrency or 1)
+        self.threads = ThreadPoolExecutor(settings.concurrency or 1, "jcp-model")
         self._loading = threading.Lock()
         self._adapter: Adapter | None = None
 

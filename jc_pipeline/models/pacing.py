@@ -3,12 +3,14 @@
 import asyncio
 import time
 from collections import deque
+from collections.abc import Callable
 from pathlib import Path
 
 from jc_pipeline.study.atomic import private_folder
 
 DEFAULT_CEILING = 128
 _START = 4
+_IMPLAUSIBLE_WAIT_S = 3600  # another machine's clock is wrong
 
 
 class Gate:
@@ -37,7 +39,7 @@ class Gate:
         try:
             await turn
         except asyncio.CancelledError:
-            if not turn.cancelled():
+            if not turn.cancelled() and not turn.exception():
                 self.leave()
             raise
 
@@ -48,13 +50,18 @@ class Gate:
                 self._active += 1
                 turn.set_result(None)
 
+    def turn_away(self, error: Callable[[], Exception]) -> None:
+        while self._waiting:
+            if not (turn := self._waiting.popleft()).done():
+                turn.set_exception(error())
+
     async def make_room(self) -> None:
         """After a cut, a call that holds a place goes back to the head of the queue."""
         if self._active > self.limit:
             self.leave()
             try:
                 await self.enter(first=True)
-            except asyncio.CancelledError:
+            except BaseException:
                 self._active += 1  # the caller will still leave
                 raise
 
@@ -96,14 +103,13 @@ class RateLimit:
     def __init__(self, requests_per_minute: float | None, tokens_per_minute: float | None, file: Path | None) -> None:
         self._per_request = 60 / requests_per_minute if requests_per_minute else 0.0
         self._per_token = 60 / tokens_per_minute if tokens_per_minute else 0.0
+        self.stated = bool(requests_per_minute or tokens_per_minute)
         self._file = file
         self._free_at = 0.0
 
     def wait_for(self, tokens: int) -> float:
         """Book a turn, and return the seconds until it."""
         interval = max(self._per_request, self._per_token * tokens)
-        if not interval:
-            return 0.0
         if self._file is None:
             return self._book(interval)
         from filelock import FileLock
@@ -117,7 +123,6 @@ class RateLimit:
 
     def _book(self, interval: float) -> float:
         now = time.time()
-        # A run that was killed leaves its bookings behind, and another machine's clock may be wrong.
-        start = min(max(now, self._free_at), now + interval * DEFAULT_CEILING * 16)
+        start = self._free_at if now < self._free_at < now + _IMPLAUSIBLE_WAIT_S else now
         self._free_at = start + interval
         return start - now

@@ -32,13 +32,17 @@ class Transport:
             proxy=_proxy_for(url),
         )
 
-    async def send(self, url: str, data: bytes | None, timeout_s: float) -> tuple[int, Mapping[str, str], bytes]:
+    async def send(
+        self, url: str, data: bytes | None, timeout_s: float, headers: dict[str, str] | None = None
+    ) -> tuple[int, Mapping[str, str], bytes]:
         """POST `data`, or GET without it. A redirect is never followed: it could take key and trace anywhere."""
         errors = self._aiohttp
         try:
             async with (
                 asyncio.timeout(timeout_s),
-                self._session.request("POST" if data else "GET", url, data=data, allow_redirects=False) as reply,
+                self._session.request(
+                    "POST" if data else "GET", url, data=data, headers=headers, allow_redirects=False
+                ) as reply,
             ):
                 content = bytearray()
                 while chunk := await reply.content.readany():

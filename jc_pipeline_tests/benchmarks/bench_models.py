@@ -1,5 +1,6 @@
 """Asking a model: `jcp run` against a stub that takes 20 ms, and the cache at a million requests."""
 
+import asyncio
 import json
 import random
 import subprocess
@@ -31,9 +32,16 @@ def run(folder, quick):
         with stub_process("--latency", 0.02, "--api", api) as url:
             settings = {"api": api, "url": url, "model": "stub-1", "price_in": 1, "price_out": 1}
             rate, cpu_ms = through_jcp_run(Jcp(folder / api), folder / "calls.jsonl", settings, cases)
+            official = asyncio.run(official_client_rate(settings, cases // 5))
             one_by_one = sequential_rate(settings, 50 if quick else 250)
         beside = f"{rate / one_by_one:.0f} times a sequential client's {one_by_one:.0f}; the target is 25 times"
         yield Figure(f"{cases:,} cases through jcp run, {api}, 20 ms stub", rate, "requests/s", beside)
+        yield Figure(
+            f"The official client alone, {api}, 64 at a time",
+            official,
+            "requests/s",
+            f"ours is {rate / official:.1f} times",
+        )
         yield Figure(f"CPU a request, {api}", cpu_ms, "ms", "the target is 0.6 ms")
 
     count = 100_000 if quick else 1_000_000
@@ -85,11 +93,40 @@ def through_jcp_run(jcp, log, settings, cases):
     return cases / (stats["last_answer"] - stats["first_call"]), used / cases * 1000
 
 
+def one_body(settings):
+    request = Request("Synthetic ticket", {"team": Question("choice", INSTRUCTIONS, TEAMS)})
+    return Evaluator("stub", ModelSettings(**settings), root=Path()).wire_requests(request)[0]
+
+
+async def official_client_rate(settings, count):
+    """openai or typesafe-sdk on the same request, with no cache, readout or tables."""
+    from openai import AsyncOpenAI
+    from typesafe_sdk import AsyncTypeSafeClient
+
+    body = one_body(settings)
+    if settings["api"] == "chat":
+        client = AsyncOpenAI(base_url=settings["url"], api_key="none")
+        body["extra_body"] = {"chat_template_kwargs": body.pop("chat_template_kwargs")}
+        send = client.chat.completions.create
+    else:
+        client = AsyncTypeSafeClient(base_url=settings["url"].removesuffix("/v1"), api_key="none", compression=False)
+        send = client.system_one
+    turns = iter(range(count))
+
+    async def worker():
+        for _ in turns:
+            await send(**body)
+
+    async with client:
+        await send(**body)
+        started = time.perf_counter()
+        await asyncio.gather(*(worker() for _ in range(64)))
+        return count / (time.perf_counter() - started)
+
+
 def sequential_rate(settings, count):
     """The best that one request at a time can do: a kept connection, and a body that is already encoded."""
-    request = Request("Synthetic ticket", {"team": Question("choice", INSTRUCTIONS, TEAMS)})
-    (body,) = Evaluator("stub", ModelSettings(**settings), root=Path()).wire_requests(request)
-    connection, data = HTTPConnection(urlsplit(settings["url"]).netloc), json.dumps(body).encode()
+    connection, data = HTTPConnection(urlsplit(settings["url"]).netloc), json.dumps(one_body(settings)).encode()
     started = time.perf_counter()
     for _ in range(count):
         exchange(connection, ROUTES[settings["api"]], data)

@@ -1,3 +1,4 @@
+import errno
 import subprocess
 import sys
 
@@ -5,10 +6,11 @@ import pytest
 
 from jc_pipeline.calls import ChatRequest, Message
 from jc_pipeline.errors import InputError
-from jc_pipeline.models.failures import CostLimitReached
+from jc_pipeline.models.failures import CostLimitReached, ModelStopped
 from jc_pipeline.models.hosted import call_url, hosted_settings
 from jc_pipeline.models.prices import Price, listed_price
 from jc_pipeline.models.wallet import Wallet
+from jc_pipeline.study.journal import Journal
 from jc_pipeline_tests.commands import wait_until
 from jc_pipeline_tests.models.examples import ALL_TYPES, number_in, right_answers, teams, ticket, tickets
 from jc_pipeline_tests.stub_server import completion
@@ -72,11 +74,15 @@ def test_listed_prices_agree_with_the_librarys_own_sums(logged, listed, provider
     assert listed_price("my-own-model") is None
 
 
-def test_hosted_names_and_routes(connect):
+def test_hosted_names_and_routes(connect, monkeypatch):
+    for maker in ("TYPESAFE", "OPENAI"):
+        monkeypatch.delenv(f"{maker}_BASE_URL", raising=False)
     jev, luna = hosted_settings("jev-1.13.0"), hosted_settings("gpt-6-luna")
     assert (call_url(jev.url, jev.api), jev.key_env) == ("https://api.typesafe.ai/v1/systemone", "TYPESAFE_API_KEY")
     assert (call_url(luna.url, luna.api), luna.key_env) == ("https://api.openai.com/v1/decisions", "OPENAI_API_KEY")
-    assert hosted_settings("qwen") is None
+    assert (hosted_settings("gpt-4o-mini").api, hosted_settings("qwen")) == ("chat", None)
+    monkeypatch.setenv("TYPESAFE_BASE_URL", "http://127.0.0.1:8787")
+    assert hosted_settings("jev-latest").url == "http://127.0.0.1:8787"
     assert connect("systemone", model="jev-1.13.0").settings.key_env is None  # the usual key goes to no other host
     assert call_url("http://h/api", "systemone") == "http://h/api/v1/systemone"
     assert call_url("http://h/v1beta/openai/", "chat") == "http://h/v1beta/openai/chat/completions"
@@ -142,6 +148,16 @@ def test_a_written_reply_is_bounded_under_max_cost(connect, stub, wallet):
     result = connect(wallet=wallet(5), price_in=1, price_out=1).chat_one(ChatRequest([Message("user", "Go on")]))
     assert stub.bodies[0]["max_tokens"] == 4096
     assert (result.message, result.error) == (None, "the reply was cut at 4096 tokens: raise max_tokens")
+
+
+def test_nothing_more_is_paid_for_once_answers_cannot_be_saved(connect, stub, monkeypatch):
+    def full_disk(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(Journal, "append", full_disk)
+    with pytest.raises(ModelStopped, match="No space left"):
+        list(connect().evaluate_all(tickets(2000)))
+    assert stub.calls <= 8
 
 
 def worker(tmp_path, stub, first):

@@ -139,6 +139,14 @@ def test_what_a_server_refuses_is_learnt_once(connect, stub, rule, field, value)
     assert stub.calls <= 60 + 4 * 3
 
 
+def test_a_refused_case_does_not_cost_the_others_their_logprobs(connect, stub):
+    stub.fault = lambda number, _body: 3 <= number <= 5 and 400
+    responses = list(connect(concurrency=1).evaluate_all(tickets(8)))
+    assert [response.answers["team"].confidence is None for response in responses] == [False] * 2 + [True] * 3 + [
+        False
+    ] * 3
+
+
 def test_a_model_that_will_not_stop_thinking_is_given_room(connect, stub):
     stub.fault = lambda _number, body: (
         200,

@@ -40,6 +40,7 @@ class ChatAdapter:
         self.habits = Habits(wordy=not settings.logprobs)
         self.label_mass: float | None = None  # of the latest menu
         self._gives_logprobs = False
+        self._accepted: set[str] = set()
         self._endpoint = endpoint
         self._settings = settings
         self._menu = Menu(endpoint.name, settings)
@@ -89,7 +90,7 @@ class ChatAdapter:
 
     def _menu_body(self, request: Request, wordy: bool) -> dict[str, Any]:
         length = (self._settings.max_tokens or _TEXT_TOKENS) if wordy else LABEL_TOKENS
-        body = {"model": self._settings.model, "messages": self._menu.messages(request)}
+        body: dict[str, Any] = {"model": self._settings.model, "messages": self._menu.messages(request)}
         body |= {"max_tokens": length, "temperature": 0, **_THINKING_OFF}
         return body | {"logprobs": True, "top_logprobs": 20} if self._settings.logprobs else body
 
@@ -102,15 +103,19 @@ class ChatAdapter:
         habits = first = self.habits
         length = max(body.get("max_tokens", 0), self._stated_length)
         while True:
+            sent = _shaped(body, habits)
             try:
-                reply = await self._endpoint.post(_shaped(body, habits), length)
+                reply = await self._endpoint.post(sent, length)
             except Rejected as refusal:
-                if refusal.status not in (400, 403, 422) or not (learnt := _learnt(refusal.hint, body, habits)):
+                if refusal.status not in (400, 403, 422) or not (
+                    learnt := _learnt(refusal.hint, sent.keys() - self._accepted, sent, habits)
+                ):
                     raise
                 habits = learnt
             else:
                 if habits is not first:
                     self.habits = replace(habits, wordy=self.habits.wordy)
+                self._accepted.update(sent)
                 return reply
 
 
@@ -126,15 +131,13 @@ def _shaped(body: dict[str, Any], habits: Habits) -> dict[str, Any]:
     return shaped
 
 
-def _learnt(hint: str, body: dict[str, Any], habits: Habits) -> Habits | None:
-    """The next thing to try: leave out what the refusal names, or else whatever is least needed."""
-    sent = _shaped(body, habits)
-    if "max_tokens" in sent and "max_completion_tokens" in hint:
+def _learnt(hint: str, untried: set[str], sent: dict[str, Any], habits: Habits) -> Habits | None:
+    """The next thing to try: leave out what the refusal names, or else the least needed untried field."""
+    if "max_tokens" in untried and "max_completion_tokens" in hint:
         return replace(habits, length_field="max_completion_tokens")
-    optional = [name for name in _OPTIONAL if name in sent]
+    optional = [name for name in _OPTIONAL if name in untried]
     named = [name for name in optional if name in hint]
-    if "logprobs" in named and sent["top_logprobs"] > 2:
-        asked = sent["top_logprobs"]
+    if "logprobs" in hint and (asked := sent.get("top_logprobs", 0)) > 2:
         caps = [int(number) for number in re.findall(r"(?<![\w.])\d{1,2}(?!\w)", hint) if 1 < int(number) < asked]
         if caps or not re.search("support|unknown|unrecogni|not allowed|not permitted|not enabled", hint):
             return replace(habits, top_logprobs=max(caps, default=asked // 2))

@@ -18,6 +18,7 @@ from jc_pipeline.study.settings.models import ModelSettings
 _LOCAL_QUESTIONS = 64
 _LOCAL_OPTIONS = 26
 _PLAIN_LEVELS = 5
+_IMAGES_ON = {"TypeSafe-Danger-Zone-Images": "true"}
 _OUTPUT_TOKENS_PER_OPTION = 16
 
 
@@ -40,7 +41,7 @@ class TypedAdapter:
     async def ask(self, request: Request) -> Response:
         if request.images and self._codec is decide:
             raise CallFailed("this API takes no images")
-        plain = self._plain
+        plain, has_worked = self._plain, self._endpoint.has_answered
         try:
             return await self._send(request, plain)
         except Rejected as refusal:
@@ -54,14 +55,16 @@ class TypedAdapter:
             response = await self._send(request, plain=True)
         except Rejected as refusal:
             raise _explained(refusal, request) from None
-        self._plain = True
+        self._plain |= not has_worked
         return response
 
     async def _send(self, request: Request, plain: bool) -> Response:
         sent = _in_plain_form(request) if plain else request
         options = sum(len(question.options) for question in sent.questions.values())
         reply = await self._endpoint.post(
-            self._codec.encode_request(sent, self._model), options * _OUTPUT_TOKENS_PER_OPTION
+            self._codec.encode_request(sent, self._model),
+            options * _OUTPUT_TOKENS_PER_OPTION,
+            _IMAGES_ON if sent.images and self._codec is systemone else None,
         )
         response: Response = self._codec.decode_reply(reply.body, sent, reply.usage)
         if not plain:
