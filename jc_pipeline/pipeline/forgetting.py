@@ -12,6 +12,7 @@ from jc_pipeline.models.cache import forget_replies
 from jc_pipeline.pipeline.freshness import EVERY_TASK, mark_undone
 from jc_pipeline.pipeline.instance import wipe_history
 from jc_pipeline.report.page import write_report
+from jc_pipeline.report.trace_page import trace_page_file
 from jc_pipeline.runs.answer_store import discard_answers
 from jc_pipeline.runs.comparisons import compare_arms
 from jc_pipeline.runs.exporting import forget_in_policy
@@ -20,7 +21,6 @@ from jc_pipeline.runs.forgetting import forget_runs
 from jc_pipeline.shadow.forgetting import forget_records
 from jc_pipeline.shadow.importing import import_records
 from jc_pipeline.shadow.measures import measure_traffic
-from jc_pipeline.stats.promise import Looks
 from jc_pipeline.study.atomic import DRAFT_SUFFIX
 from jc_pipeline.study.folder import Study
 from jc_pipeline.study.schemas import TABLES
@@ -31,7 +31,7 @@ from jc_pipeline.study.schemas.student import PILOTS, SPLITS, STUDENTS
 from jc_pipeline.study.schemas.traces import STEPS
 from jc_pipeline.study.schemas.verdicts import VERDICTS
 from jc_pipeline.traces.forgetting import forget_traces
-from jc_pipeline.verdicts.engine import compute_verdicts
+from jc_pipeline.verdicts.engine import refresh_verdicts
 
 
 @dataclass
@@ -103,14 +103,12 @@ def _rebuild(study: Study) -> None:
     if study.tables.count(CASES):
         build_cases(study)
     if study.tables.count(VERDICTS) or study.report.exists():
-        looks: Looks | None = "many" if "many" in study.tables.read(VERDICTS)["looks"] else None
         measure_traffic(study)
-        compute_verdicts(study, looks)
-        compare_arms(study, looks)
+        refresh_verdicts(study)
+        compare_arms(study)
         write_report(study)
     study.publish()
-    for page in study.root.glob("trace*.html"):
-        page.unlink()
+    trace_page_file(study).unlink(missing_ok=True)
     for folder in (study.root, *study.tables.folder.glob("*/")):
         for draft in folder.glob(f".*{DRAFT_SUFFIX}"):
             draft.unlink()

@@ -1,4 +1,6 @@
 import json
+import re
+from pathlib import Path
 
 import pytest
 
@@ -66,6 +68,14 @@ def test_the_summary_is_the_same_in_every_form(demo):
         assert summary["headline"] in text
         assert summary["figures"][0]["value"] in text
     assert "check_offers.next" in demo("report", "--fail-on", "not-proven", code=1).stderr
+
+
+def test_every_sql_recipe_finds_something(demo):
+    recipes = re.findall(r"```sql\n(.*?)```", (Path(__file__).parents[2] / "docs" / "sql.md").read_text(), re.DOTALL)
+    assert len(recipes) > 5
+    for recipe in recipes:
+        rows = demo.sql(recipe)
+        assert rows and any(None not in row.values() for row in rows), recipe
 
 
 def test_the_page_works_by_keyboard_on_a_phone_in_the_dark_and_in_print(demo, browser):
