@@ -15,7 +15,7 @@ from jc_pipeline.runs.logged import write_logged_runs
 from jc_pipeline.study.folder import Study
 from jc_pipeline.study.schemas.answers import BASELINE
 from jc_pipeline.study.schemas.choices import CASES, CHOICES
-from jc_pipeline.study.schemas.runs import ATTACHED_SCORES, ATTACHED_TRUTHS
+from jc_pipeline.study.schemas.runs import ATTACHED_SCORES, ATTACHED_TRUTHS, RUNS
 from jc_pipeline.study.schemas.traces import STEPS
 from jc_pipeline.study.store import frame_of
 from jc_pipeline.study.truths import with_attached_truth
@@ -70,7 +70,20 @@ def attach(study: Study, path: Path, task: str | None, scores: Sequence[str], tr
         for part in study.tables.files(CASES):
             study.tables.write(CASES, with_attached_truth(study.tables, study.tables.read(CASES, part.stem)), part.stem)
     write_logged_runs(study)
+    _point_out_unpaired(study)
     return Attached(new.height, right.height, unknown)
+
+
+def _point_out_unpaired(study: Study) -> None:
+    """Leaving out the tasks that an arm failed to finish would flatter it."""
+    attached = study.tables.read(ATTACHED_SCORES)
+    logged = study.tables.read(RUNS, BASELINE).drop_nulls("score")
+    baseline = {*logged["task_id"], *attached.filter(arm=BASELINE)["task_id"]}
+    for arm, task_ids in attached.filter(pl.col("arm") != BASELINE).group_by("arm").agg("task_id").sort("arm").rows():
+        if baseline.isdisjoint(task_ids):
+            note(f"{arm} is not compared: none of its tasks has a score for the arm called {BASELINE}.")
+        elif missing := len(baseline.difference(task_ids)):
+            note(f"{arm} has no score for {missing:,} of the baseline's tasks. If it failed them, give them a 0.")
 
 
 class _Reader:
@@ -82,7 +95,7 @@ class _Reader:
         if len({arm or BASELINE for arm, _ in self._scores}) < len(self._scores):
             raise InputError("Give each score column an arm of its own: --score baseline=COLUMN --score small=COLUMN.")
         if not scores and not truths:
-            self._scores, self._truths = ([(None, name)] if name in keys else [] for name in ("score", "truth"))
+            self._scores, self._truths = (self._columns([name] if name in keys else []) for name in ("score", "truth"))
         if not self._scores and not self._truths:
             raise InputError(
                 f"{path} has no score or truth column. Name one with --score or --truth: {', '.join(keys)}."

@@ -75,3 +75,9 @@ def test_a_bad_file_attaches_nothing(logged, tmp_path, text, message):
     with pytest.raises(InputError, match=message):
         attach_text(logged, tmp_path / "bad.csv", text)
     assert (rows(logged, "attached_scores"), rows(logged, "attached_truths")) == before
+
+
+def test_scores_that_cannot_be_paired_are_pointed_out(study, tmp_path, capsys):
+    attach_text(study, tmp_path / "arms.csv", "task_id,arm,score\na,Baseline,1\nb,baseline,1\na,small,1\nc,other,1\n")
+    printed = capsys.readouterr().err
+    assert "small has no score for 1 of the baseline's tasks" in printed and "other is not compared" in printed

@@ -58,7 +58,7 @@ def write_cases(plan: Plan, ledger: Ledger, arms: list[PlannedArm]) -> None:
             # An answer counts only if the decider was shown exactly what the case holds.
             if case["state"] == step.input:
                 key = {"case_id": case["case_id"], "choice_id": choice_id}
-                answers += [row | key for model in models if (row := said.get((case["case_id"], model)))]
+                answers += [own | key for model in models if (own := said.get((case["case_id"], model)))]
 
     if unknown := set(plan.harness.keep) - {choice["site"] for choice in choices}:
         note(f"harness.keep names {min(unknown)}, but no task made a decision at such a site.")

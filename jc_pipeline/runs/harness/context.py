@@ -74,7 +74,7 @@ class Llm:
         if self._decision is None:
             step.duration_ms = (time.perf_counter() - started) * 1000
             if self._capture:
-                step.input, step.output = as_text(prompt), result.message and result.message.content
+                step.input, step.output = as_text(prompt), result.message.content if result.message else None
             self._meter.add(step)
         if result.message is None:
             raise ModelError(result.error)

@@ -98,7 +98,7 @@ class PolicyDecider:
                 if names.keys() == set(rule.question.options):
                     return rule, {option: names[option] for option in rule.question.options}
         own = rules.get(choice_id_of(site, question.type))
-        return own and (own, {option: option for option in question.options})
+        return (own, {option: option for option in question.options}) if own else None
 
 
 def _with_abstain(question: Question, abstain: bool | str) -> Question:

@@ -175,7 +175,7 @@ def apply_experiment(study: Study, path: Path) -> None:
     with study.editing_settings() as document:
         candidates = document.setdefault("candidates", {})
         if earlier and earlier.experiment:
-            for name in {arm.decider for arm in earlier.arms.values()} - models.keys():
+            for name in {arm.decider or "" for arm in earlier.arms.values()} - models.keys():
                 candidates.pop(name, None)
         candidates.update(models)
         if earlier:  # that format has no words for these

@@ -81,7 +81,7 @@ class Plan:
         for arm in self._arms(students=False):
             model = self.study.settings.tested[arm.decider] if arm.decider else None
             stamp = digest(arm, model_stamp(model)) if model else ""
-            arm.model = model and model.model_dump(exclude_defaults=True)
+            arm.model = model.model_dump(exclude_defaults=True) if model else None
             planned.append(PlannedArm(arm, stamp, frozenset(task.id for task in self.chosen)))
         return planned
 
