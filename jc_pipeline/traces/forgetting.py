@@ -6,7 +6,8 @@ import polars as pl
 
 from jc_pipeline.study.digest import digest
 from jc_pipeline.study.folder import Study
-from jc_pipeline.traces.joining.tables import identified_spans, rebuild_steps
+from jc_pipeline.traces.joining.loading import identified_spans
+from jc_pipeline.traces.joining.tables import rebuild_steps
 from jc_pipeline.traces.manifest import Manifest
 
 
@@ -14,7 +15,7 @@ def forget_traces(study: Study, trace_ids: Collection[str]) -> int:
     """Returns how many of them the study had. Digests of the ids stay, so that no import brings them back."""
     with study.locked():
         manifest = Manifest.of(study)
-        spans = identified_spans(study, manifest)
+        spans = identified_spans(study.tables, manifest)
         found = spans.filter(pl.col("trace_id").is_in(list(trace_ids)))["trace_id"].unique()
         if len(found):
             manifest.forgotten = sorted({*manifest.forgotten, *map(digest, found)})

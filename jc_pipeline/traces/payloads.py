@@ -22,9 +22,10 @@ _LINK = ("step_id", "kind", "turns", "truth", "at", *_ADDRESSES)
 _ROWS_AT_ONCE = 512
 _FEATURES = {
     "input_at": ("prompt_head", "has_system", "tools", "schema_key"),
-    "output_at": ("reply_text", "reply_tools"),
+    "output_at": ("reply_text", "reply_head", "reply_tools"),
     "tail_at": ("prompt_tail",),
 }
+_DERIVED = {"reply_head": pl.col("reply_text").str.head(80).alias("reply_head")}
 
 
 class LoggedCall(msgspec.Struct, gc=False):
@@ -71,17 +72,17 @@ def call_features(study: Study, *columns: str) -> pl.DataFrame:
     """`step_id` and these columns, for every model call, in the order of the steps. No payload is parsed.
 
     They are declared_site, agent, prompt_complete and truth from the links table, and from the spans table
-    prompt_head, prompt_tail, has_system, tools, schema_key, reply_text and reply_tools.
+    prompt_head, prompt_tail, has_system, tools, schema_key, reply_text, reply_head (its start) and reply_tools.
     """
     links = study.tables.scan(LINKS).filter(pl.col("kind") == "llm")
     links = links.with_columns(tail_at=pl.when(pl.col("turns").is_null()).then("input_at").otherwise("at"))
     linked = [name for name in columns if name in LINKS.columns]
     calls = links.select("step_id", *linked, *_FEATURES, "wrapper_at").collect()
     for address, names in _FEATURES.items():
-        if wanted := [name for name in names if name in columns]:
+        if wanted := [_DERIVED.get(name, pl.col(name)) for name in names if name in columns]:
             calls = calls.hstack(columns_at(study.tables, calls[address], wanted))
     if lent := [name for name in ("tools", "schema_key") if name in columns]:
-        wrappers = columns_at(study.tables, calls["wrapper_at"], lent)
+        wrappers = columns_at(study.tables, calls["wrapper_at"], [pl.col(lent)])
         calls = calls.with_columns(pl.coalesce(name, wrappers[name]) for name in lent)
     return calls.select("step_id", *columns)
 

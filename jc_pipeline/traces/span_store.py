@@ -12,12 +12,12 @@ import polars as pl
 
 from jc_pipeline.study.atomic import replacing
 from jc_pipeline.study.schemas.traces import SPANS
-from jc_pipeline.study.store import Store, conform, schema_of
+from jc_pipeline.study.store import Store, schema_of
 from jc_pipeline.traces.payload_file import read_lines, write_lines
 from jc_pipeline.traces.span import NO_PAYLOAD, Span
 
 PART_ROWS = 2**32
-_SCHEMA = schema_of(SPANS)
+_TYPES = {**schema_of(SPANS), "has_output": pl.Boolean(), "input_row": pl.Int64()}
 _IDENTITY = ("read", "at", "span_id", "trace_id", "parent_id", "repeats")
 _ATTACHMENT = r'"type":"(?:image|image_url|input_image|input_audio|input_file|blob)"|"inline_?[dD]ata":\{'
 
@@ -42,7 +42,9 @@ def write_part(store: Store, part: int, spans: list[Span], reads: list[int]) -> 
     columns = {name: list(map(attrgetter(name), spans)) for name in Span.__struct_fields__}
     payloads = columns.pop("payload")
     write_lines(_payload_path(store, part), payloads)
-    frame = pl.DataFrame([_series(name, values) for name, values in columns.items()])
+    filled = {name: values for name, values in columns.items() if _has_any(values)}
+    frame = pl.DataFrame({name: pl.Series(values, dtype=_TYPES[name]) for name, values in filled.items()})
+    frame = frame.with_columns(pl.lit(None, _TYPES[name]).alias(name) for name in columns.keys() - filled.keys())
     at = pl.int_range(pl.len(), dtype=pl.Int64) + part * PART_ROWS
     has_attachment = pl.Series(payloads, dtype=pl.Binary).cast(pl.String).str.contains(_ATTACHMENT)
     fault = pl.coalesce("prompt_fault", pl.when(has_attachment).then(pl.lit("attachment")), pl.lit(""))
@@ -57,22 +59,25 @@ def write_part(store: Store, part: int, spans: list[Span], reads: list[int]) -> 
     _save(store, part, frame)
 
 
-def _series(name: str, values: list[object]) -> pl.Series:
-    kind = _SCHEMA.get(name, pl.Boolean if name == "has_output" else pl.Int64)
-    if values[0] is None and values.count(None) == len(values):
-        return pl.Series(name, [], kind).clear(len(values))
-    return pl.Series(name, values, kind)
+def _has_any(values: list[object]) -> bool:
+    return values[0] is not None or values.count(None) < len(values)
 
 
 def _save(store: Store, part: int, frame: pl.DataFrame) -> None:
+    """Empty columns are left out, and read as null."""
+    filled = [name for name in SPANS.columns if name in frame.columns and frame[name].count()]
     with replacing(_table_path(store, part)) as draft:
-        conform(SPANS, frame).write_parquet(draft, compression="lz4", statistics=False)
+        frame.select(filled).write_parquet(draft, compression="lz4", statistics=False)
+
+
+def filled_columns(store: Store) -> set[str]:
+    return {name for path in store.files(SPANS) for name in pl.scan_parquet(path, glob=False).collect_schema()}
 
 
 def erase(store: Store, addresses: pl.Series) -> None:
     """Empty these rows. They keep their ids, so that other rows keep their addresses and copies their numbers."""
     for part, rows in _by_part(addresses.to_frame("at")):
-        frame = pl.read_parquet(_table_path(store, part), glob=False)
+        frame = store.read(SPANS, _table_path(store, part).stem)
         kept = ~frame["at"].is_in(rows["at"].implode())
         erased = frame.with_columns(pl.when(kept).then(pl.exclude(_IDENTITY)))
         if not erased.equals(frame):
@@ -90,13 +95,14 @@ def payloads_at(store: Store, addresses: Iterable[int]) -> dict[int, bytes]:
     return found
 
 
-def columns_at(store: Store, addresses: pl.Series, columns: Sequence[str]) -> pl.DataFrame:
+def columns_at(store: Store, addresses: pl.Series, columns: Sequence[pl.Expr]) -> pl.DataFrame:
     """These columns of the row at each address, in the order given. A null address gives nulls."""
+    query = store.scan(SPANS).select("at", *columns)
     if addresses.null_count() == len(addresses):
-        return pl.DataFrame(schema={name: _SCHEMA[name] for name in columns}).clear(len(addresses))
-    rows = store.scan(SPANS).select("at", *columns).collect()
+        return pl.DataFrame(schema=query.drop("at").collect_schema()).clear(len(addresses))
+    rows = query.collect()
     places = rows["at"].rechunk().search_sorted(addresses.fill_null(0))
-    return rows.select(pl.col(columns).gather(pl.when(addresses.is_not_null()).then(places)))
+    return rows.select(pl.exclude("at").gather(pl.when(addresses.is_not_null()).then(places)))
 
 
 def _by_part(frame: pl.DataFrame) -> Iterator[tuple[int, pl.DataFrame]]:

@@ -134,8 +134,8 @@ layout_of = lru_cache(maxsize=256)(Layout)
 def requested_tools(call: Span, requests: list[ToolCall]) -> list[Span]:
     """A log of calls does not show tools running, so each tool that a reply asks for stands as a step."""
     steps = []
-    for number, request in enumerate(requests, 1):
-        step = Span(call.format, f"{call.span_id}.{number}", call.trace_id, call.span_id, "tool", request.name)
+    for place, request in enumerate(requests, 1):
+        step = Span(call.format, f"{call.span_id}.{place}", call.trace_id, call.span_id, "tool", request.name)
         step.repeats = call.repeats
         step.keep(request.arguments, None)
         steps.append(step)

@@ -3,28 +3,21 @@
 import polars as pl
 
 from jc_pipeline.models.prices import Price, listed_price
+from jc_pipeline.traces.joining.tree import text
 from jc_pipeline.traces.joining.wrappers import USAGE
 
-_RATES = {"model": pl.String, **dict.fromkeys(("fresh", "received", "cached", "written", "tier"), pl.Float64)}
+_UNITS = {"fresh": (1, 0, 0, 0), "received": (0, 1, 0, 0), "cached": (1, 0, 1, 0), "written": (1, 0, 0, 1)}
 
 
 def with_costs(steps: pl.DataFrame, price_in: float | None, price_out: float | None) -> pl.DataFrame:
-    """A logged cost of 0 is taken as unknown: exporters write it when they have no price for the model."""
-    calls = steps.filter(pl.col("cost_usd").is_null() & pl.col("input_tokens").is_not_null())
-    stated = price_in is not None or price_out is not None
-    prices = {model: _price(model, price_in, price_out) for model in calls["model"].unique()}
-    known = {model: price for model, price in prices.items() if price}
-    worked_out = pl.lit(None, pl.Float64)
-    if known:
-        rates = pl.DataFrame([(model, *_rates(price)) for model, price in known.items()], _RATES, orient="row")
-        usage = steps.select("model", *USAGE).join(
-            rates, on="model", how="left", nulls_equal=True, maintain_order="left"
-        )
-        worked_out = pl.lit(_costs(usage, known))
-    origin = pl.when(pl.col("cost_usd").is_not_null()).then(pl.lit("log"))
+    """Adds `cost_from`."""
+    models = steps["model"].filter(steps["cost_usd"].is_null() & steps["input_tokens"].is_not_null()).unique()
+    prices = {model: price for model in models if (price := _price(model, price_in, price_out))}
+    worked_out = pl.lit(_costs(steps.select("model", *USAGE), prices) if prices else None, pl.Float64)
+    origin = "list" if price_in is None and price_out is None else "study"
     return steps.with_columns(
         cost_usd=pl.coalesce("cost_usd", worked_out),
-        cost_from=origin.when(worked_out.is_not_null()).then(pl.lit("study" if stated else "list")),
+        cost_from=pl.when(pl.col("cost_usd").is_not_null()).then(text("log")).when(worked_out >= 0).then(text(origin)),
     )
 
 
@@ -40,20 +33,19 @@ def _price(model: str | None, price_in: float | None, price_out: float | None) -
     return Price(price_in, listed.output if price_out is None else price_out, cached, written)
 
 
-def _rates(price: Price) -> list[float | None]:
-    """The cost of one token of each kind, and the input size at which those stop applying."""
-    units = ((1, 0, 0, 0), (0, 1, 0, 0), (1, 0, 1, 0), (1, 0, 0, 1))
-    return [*(price.cost(*unit) for unit in units), price.tiers[0][0] if price.tiers else None]
-
-
 def _costs(usage: pl.DataFrame, prices: dict[str | None, Price]) -> pl.Series:
-    cached, written = pl.col("cached_tokens").fill_null(0), pl.col("cache_write_tokens").fill_null(0)
-    costs = usage.select(
-        (pl.col("input_tokens") - cached - written) * pl.col("fresh")
-        + cached * pl.col("cached")
-        + written * pl.col("written")
-        + pl.col("output_tokens") * pl.col("received")
-    ).to_series()
-    long = usage.with_row_index().filter(pl.col("input_tokens") > pl.col("tier"))
-    exact = [prices[model].cost(*tokens) for model, *tokens in long.select("model", *USAGE).iter_rows()]
-    return costs.scatter(long["index"], pl.Series(exact, dtype=pl.Float64))
+    """Each count times the cost of one such token. Calls long enough for a dearer tier are priced one by one."""
+    known = pl.DataFrame({"model": pl.Series(list(prices), dtype=pl.Categorical)}).with_row_index("place")
+    places = usage.select("model").join(known, on="model", how="left", nulls_equal=True, maintain_order="left")["place"]
+
+    def each(values: list[float | None]) -> pl.Series:
+        return pl.Series(values, dtype=pl.Float64).gather(places)
+
+    rate = {name: each([price.cost(*unit) for price in prices.values()]) for name, unit in _UNITS.items()}
+    cached, written = usage["cached_tokens"].fill_null(0), usage["cache_write_tokens"].fill_null(0)
+    costs = (usage["input_tokens"] - cached - written) * rate["fresh"] + usage["output_tokens"] * rate["received"]
+    costs += cached * rate["cached"] + written * rate["written"]
+    tiers = each([float(price.tiers[0][0]) if price.tiers else None for price in prices.values()])
+    long = (usage["input_tokens"] > tiers).arg_true()
+    exact = [prices[model].cost(*tokens) for model, *tokens in usage[long].iter_rows()]
+    return costs.scatter(long, pl.Series(exact, dtype=pl.Float64))

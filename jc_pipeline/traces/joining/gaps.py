@@ -2,6 +2,8 @@
 
 import polars as pl
 
+from jc_pipeline.traces.joining.tree import text
+
 _REASONS = {
     "no_calls": "No model call was exported with this trace, as when only root runs are downloaded.",
     "no_content": "The export has no prompt for this call.",
@@ -61,22 +63,24 @@ def with_gaps(steps: pl.DataFrame) -> pl.DataFrame:
         uses_tools = uses_tools | ((pl.col("format") == "conversation") & uses_tools.any().over("trace"))
     gap = (
         pl.when(~is_call)
-        .then(pl.when(~is_call.any().over("trace")).then(pl.lit("no_calls")).otherwise(pl.lit("not_a_call")))
+        .then(pl.when(~is_call.any().over("trace")).then(text("no_calls")).otherwise(text("not_a_call")))
         .when(prompt.is_null())
-        .then(pl.lit("no_content"))
+        .then(text("no_content"))
         .when(prompt != "")
         .then(prompt)
         .when(reply != "")
         .then(reply)
         .when(uses_tools & pl.col("has_tools").is_null())
-        .then(pl.lit("no_tools"))
+        .then(text("no_tools"))
         .when(reply.is_null() & pl.col("error").is_null())
-        .then(pl.lit("no_reply"))
-        .otherwise(pl.lit(""))
+        .then(text("no_reply"))
+        .otherwise(text(""))
     )
     steps = steps.with_columns(gap=gap)
     kinds = steps.select("gap", "format").unique().filter(pl.col("gap") != "")
-    notes = kinds.with_columns(replay_note=pl.Series([_note(*kind) for kind in kinds.iter_rows()], dtype=pl.String))
+    notes = kinds.with_columns(
+        replay_note=pl.Series([_note(*kind) for kind in kinds.iter_rows()], dtype=pl.Categorical)
+    )
     return steps.with_columns(
         steps.select("gap", "format").join(notes, on=["gap", "format"], how="left", maintain_order="left")[
             "replay_note"
@@ -100,10 +104,10 @@ def _advice(gap: str, container: str) -> str:
 def gap_reports(steps: pl.DataFrame) -> tuple[list[tuple[str, str]], list[str]]:
     """A message for each file that lacks something, and the same for the whole study."""
     # A file of real calls often also has traces of health checks and the like, which are not worth a word.
-    bare = pl.col("read").is_in(steps.filter(pl.col("gap") != "no_calls")["read"].unique().implode()).not_()
+    bare = pl.col("read").is_in(steps["read"].filter(steps["gap"] != "no_calls").unique().implode()).not_()
     wanted = pl.when(pl.col("gap") == "no_calls").then(bare & (pl.col("position") == 0)).otherwise(True)
     gaps = steps.lazy().filter(pl.col("gap").is_in(list(_HEADLINES)) & wanted)
-    counts = gaps.group_by("source", "gap", "format").len().sort("source", "gap", "format").collect()
+    counts = gaps.group_by("source", "gap", "format").len().cast({pl.Categorical: pl.String}).sort(pl.all()).collect()
     totals = counts.group_by("gap", "format", maintain_order=True).agg(pl.col("len").sum())
     return (
         [(source, _headline(*rest)) for source, *rest in counts.iter_rows()],

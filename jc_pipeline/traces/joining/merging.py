@@ -2,24 +2,27 @@
 
 import polars as pl
 
-from jc_pipeline.traces.joining.tree import nearest, parent_rows
+from jc_pipeline.traces.joining.tree import first_rows, nearest, no_rows, parent_rows
 
-_KEYS = ["trace_id", "span_id"]
 _FROM_REQUEST = ("input_at", "prompt_fault", "has_tools")
 
 
 def number_repeats(spans: pl.DataFrame) -> pl.DataFrame:
     """Identical calls in one file really happened that often. The same calls in another file are the same calls."""
     is_digest = pl.col("repeats").is_not_null()
-    if not spans.select((pl.col("span_id").filter(is_digest).hash().is_duplicated()).any()).item():
+    if not spans["repeats"].count():
         return spans
-    earlier = pl.int_range(pl.len()).over("read", "trace_id", "span_id")
-    spans = spans.with_columns(suffix=pl.when(is_digest & (earlier > 0)).then("~" + (earlier + 1).cast(pl.String)))
-    suffix = pl.col("suffix").fill_null("")
+    keys = spans.select(pl.when(is_digest).then(pl.struct("read", "trace_id", "span_id").hash())).to_series()
+    if keys.drop_nulls().n_unique() == keys.count():
+        return spans
+    number = pl.int_range(1, pl.len() + 1).over(pl.lit(keys))
+    suffix = spans.select(pl.when(is_digest & (number > 1)).then("~" + number.cast(pl.String)).otherwise(pl.lit("")))
     return spans.with_columns(
-        pl.col("span_id", "parent_id") + suffix,
-        trace_id=pl.when(pl.col("repeats") == "trace").then(pl.col("trace_id") + suffix).otherwise("trace_id"),
-    ).drop("suffix")
+        pl.col("span_id", "parent_id") + suffix.to_series(),
+        trace_id=pl.when(pl.col("repeats") == "trace")
+        .then(pl.col("trace_id") + suffix.to_series())
+        .otherwise("trace_id"),
+    )
 
 
 def fill_traces(spans: pl.DataFrame) -> pl.DataFrame:
@@ -35,24 +38,25 @@ def fill_traces(spans: pl.DataFrame) -> pl.DataFrame:
 
 
 def merge_records(spans: pl.DataFrame) -> tuple[pl.DataFrame, set[int]]:
-    """The latest value of each field wins, and `order` is where the step was first seen.
+    """The latest value of each field wins, and a step stays where it was first seen.
 
     Also returns the reads that still matter. One that later ones repeat in full, as when a file grows, does not.
     """
-    spans = spans.with_columns(order=pl.col("at"))
-    shared = spans.select((pl.col("trace_id").hash() ^ pl.col("span_id").hash(1)).is_duplicated()).to_series()
-    if not shared.any():
+    keys = spans.select(pl.struct("trace_id", "span_id").hash()).to_series()
+    if keys.n_unique() == len(keys):
         return spans, set(spans["read"].unique())
-    fields = [name for name in spans.columns if name not in (*_KEYS, "order") and spans[name].null_count() < len(spans)]
-    copies = spans.filter(shared)
-    merged = copies.group_by(_KEYS).agg(pl.col(fields).last(ignore_nulls=True), pl.col("order").min())
-    steps = pl.concat([spans.filter(~shared), merged], how="diagonal").sort("order")
-    used = set(steps["read"].unique())
-    if not used.issuperset(copies["read"].unique()):
-        givers = (pl.when(pl.col(name).is_not_null()).then("read").alias(name) for name in fields)
-        latest = copies.select(*_KEYS, *givers).group_by(_KEYS).max()
-        used.update(read for name in fields for read in latest[name].drop_nulls().unique())
-    return steps, used
+    rows = pl.int_range(len(spans), dtype=pl.UInt32, eager=True)
+    firsts = first_rows(keys)
+    places = ((firsts == rows).cum_sum() - 1).gather(firsts)
+    merged, used = spans.filter(firsts == rows), set[int]()
+    for name in spans.columns:
+        filled = spans[name].is_not_null()
+        if filled.any() and name not in ("trace_id", "span_id"):
+            latest = pl.DataFrame({"place": places, "row": rows}).filter(filled).group_by("place").max()
+            givers = no_rows(len(merged)).scatter(latest["place"], latest["row"])
+            merged = merged.with_columns(spans[name].gather(givers))
+            used.update(spans["read"].gather(givers).drop_nulls().unique())
+    return merged, used
 
 
 def pair_batches(steps: pl.DataFrame, requests: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:

@@ -2,15 +2,32 @@
 
 import polars as pl
 
+ROW = pl.int_range(pl.len(), dtype=pl.UInt32)
 _MOST_DOUBLINGS = 20  # a million levels; this also ends a walk round a cycle
+
+
+def text(value: str) -> pl.Expr:
+    """A value for a column that has few."""
+    return pl.lit(value, pl.Categorical)
+
+
+def no_rows(length: int) -> pl.Series:
+    return pl.repeat(None, length, dtype=pl.UInt32, eager=True)
+
+
+def first_rows(keys: pl.Series, among: pl.Series | None = None) -> pl.Series:
+    """For each row, the first row that has the same key, and is among those marked."""
+    rows = keys.to_frame("key").with_columns(row=ROW if among is None else pl.when(among).then(ROW))
+    return rows.select(pl.col("row").min().over("key")).to_series()
 
 
 def parent_rows(steps: pl.DataFrame, within: list[str]) -> pl.Series:
     if steps["parent_id"].null_count() == len(steps):
-        return pl.repeat(None, len(steps), dtype=pl.UInt32, eager=True)
-    rows = steps.select(*within, parent_id="span_id").with_row_index("parent")
-    joined = steps.select(*within, "parent_id").join(rows, on=[*within, "parent_id"], how="left", maintain_order="left")
-    return joined.select(pl.when(pl.col("parent") != pl.int_range(pl.len())).then("parent")).to_series()
+        return no_rows(len(steps))
+    rows = steps.select(key=pl.struct(*within, "span_id").hash(), parent=ROW)
+    sought = steps.select(key=pl.when(pl.col("parent_id").is_not_null()).then(pl.struct(*within, "parent_id").hash()))
+    joined = sought.join(rows, on="key", how="left", maintain_order="left")
+    return joined.select(pl.when(pl.col("parent") != ROW).then("parent")).to_series()
 
 
 def nearest(values: pl.Series, parents: pl.Series) -> pl.Series:

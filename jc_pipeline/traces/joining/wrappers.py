@@ -2,44 +2,37 @@
 
 import polars as pl
 
-from jc_pipeline.traces.joining.tree import nearest
+from jc_pipeline.traces.joining.tree import ROW, nearest, no_rows, text
 
 USAGE = ("input_tokens", "output_tokens", "cached_tokens", "cache_write_tokens")
 _TWIN_MICROSECONDS = 20_000
 _MOST_WRAPPERS = 8
 
-_row = pl.int_range(pl.len(), dtype=pl.UInt32)
+IN_A_TREE = ~pl.col("format").is_in(["call-log", "conversation"])
 _is_call = pl.col("kind") == "llm"
 
 
-def count_once(steps: pl.DataFrame) -> pl.DataFrame:
-    """Needs the column `parent`. Adds `wrapper_at`."""
+def count_once(steps: pl.DataFrame, parents: pl.Series) -> pl.DataFrame:
+    """Adds `wrapper_at`."""
     steps = steps.with_columns(wrapper_at=pl.lit(None, pl.Int64))
-    if steps["format"].is_in(["call-log", "conversation"]).all():
+    if not steps.select(IN_A_TREE.any()).item():
         return steps
     # A call made inside a tool is a call of its own, so the search for a wrapper stops at a tool.
-    marks = steps.select(pl.when(pl.col("kind").is_in(["llm", "tool", "wrapper"])).then(_row)).to_series()
-    steps = steps.with_columns(outer=nearest(marks, steps["parent"]).gather(steps["parent"]))
+    marks = steps.select(pl.when(pl.col("kind") != "other").then(ROW)).to_series()
+    steps = steps.with_columns(outer=nearest(marks, parents).gather(parents))
     is_tool, in_tool = pl.col("kind") == "tool", pl.col("kind").gather("outer") == "tool"
-    same_name = (pl.col("name").gather("outer") == pl.col("name")) & (pl.col("parent") == pl.col("outer"))
+    same_name = (pl.col("name").gather("outer") == pl.col("name")) & (pl.col("outer") == parents)
     is_wrapped = pl.when(is_tool).then(in_tool & same_name).otherwise(~in_tool & (pl.col("kind") != "other"))
-    steps = steps.with_columns(outer=pl.when(is_wrapped).then("outer"))
-    steps = _borrow(_demote(steps, steps["outer"]))
-    steps = steps.with_columns(outer=_twins(steps))
-    steps = _borrow(_demote(steps, steps["outer"]))
-    if (steps["kind"] == "wrapper").any():
-        is_wrapper = pl.col("kind") == "wrapper"
-        steps = steps.with_columns(
-            pl.when(~is_wrapper).then(pl.col(*USAGE, "cost_usd")),
-            kind=pl.when(is_wrapper).then(pl.lit("other")).otherwise("kind"),
-        )
-    return steps.drop("outer")
+    steps = _borrow(_demote(steps.with_columns(outer=pl.when(is_wrapped).then("outer"))))
+    steps = _borrow(_demote(steps.with_columns(outer=_twins(steps))))
+    return steps.with_columns(kind=pl.when(pl.col("kind") != "wrapper").then("kind").otherwise(text("other"))).drop(
+        "outer"
+    )
 
 
-def _demote(steps: pl.DataFrame, wrappers: pl.Series) -> pl.DataFrame:
-    if wrappers.null_count() == len(wrappers):
-        return steps
-    return steps.with_columns(steps["kind"].clone().scatter(wrappers.drop_nulls().unique(), "wrapper"))
+def _demote(steps: pl.DataFrame) -> pl.DataFrame:
+    is_wrapper = ROW.is_in(steps["outer"].drop_nulls().implode())
+    return steps.with_columns(kind=pl.when(is_wrapper).then(text("wrapper")).otherwise("kind"))
 
 
 def _borrow(steps: pl.DataFrame) -> pl.DataFrame:
@@ -72,11 +65,11 @@ def _borrow(steps: pl.DataFrame) -> pl.DataFrame:
 
 def _twins(steps: pl.DataFrame) -> pl.Series:
     """Two instrumentations can each log a call, side by side: with other names, the same usage and the same times."""
-    alike = ["trace_id", "input_tokens", "output_tokens"]
+    alike = ["trace", "input_tokens", "output_tokens"]
     calls = (
         steps.lazy()
-        .with_columns(row=_row)
-        .filter(_is_call & ~pl.col("format").is_in(["call-log", "conversation"]))
+        .with_columns(row=ROW)
+        .filter(_is_call & IN_A_TREE)
         .select("row", "name", "start", "end", "declared_site", *alike)
         .drop_nulls([*alike, "start", "end"])
         .sort(*alike, "start")
@@ -89,4 +82,4 @@ def _twins(steps: pl.DataFrame) -> pl.Series:
         (site == site.shift()).fill_null(True),
     )
     pairs = calls.select("row", twin=pl.when(is_twin).then(pl.col("row").shift())).drop_nulls().collect()
-    return pl.repeat(None, len(steps), dtype=pl.UInt32, eager=True).scatter(pairs["row"], pairs["twin"])
+    return no_rows(len(steps)).scatter(pairs["row"], pairs["twin"])

@@ -1,0 +1,43 @@
+"""Loads the spans without their texts, in as little memory as a million of them allow."""
+
+import polars as pl
+
+from jc_pipeline.study.digest import digest
+from jc_pipeline.study.schemas.traces import SPANS
+from jc_pipeline.study.store import Store, schema_of
+from jc_pipeline.traces.joining.merging import fill_traces, number_repeats
+from jc_pipeline.traces.manifest import Manifest
+from jc_pipeline.traces.span_store import erase, filled_columns
+
+_TEXTS = ("prompt_head", "prompt_tail", "has_system", "schema_key", "reply_text")
+_FLAGS = {"tools": "has_tools", "reply_tools": "calls_tools"}
+_FEW_VALUES = ("format", "kind", "name", "declared_site", "agent", "model", "repeats", "prompt_fault", "reply_fault")
+
+
+def identified_spans(store: Store, manifest: Manifest) -> pl.DataFrame:
+    """Every record that counts, with its final trace id."""
+    filled = filled_columns(store) | {"read", "at"}
+    stored = {name: kind for name, kind in schema_of(SPANS).items() if name not in _TEXTS}
+    loaded = [_compact(name, pl.col(name)) for name in stored if name in filled]
+    # A column of one value takes no room.
+    empty = [_compact(name, pl.lit(None, kind)) for name, kind in stored.items() if name not in filled]
+    spans = store.scan(SPANS).select(loaded).filter(pl.col("read").is_in(list(manifest.reads)))
+    return fill_traces(number_repeats(spans.collect(engine="streaming").rechunk().with_columns(empty)))
+
+
+def _compact(name: str, column: pl.Expr) -> pl.Expr:
+    if name in _FLAGS:
+        return pl.when(column.is_not_null()).then(True).alias(_FLAGS[name])
+    if name == "cost_usd":  # exporters write 0 when they have no price for the model
+        return pl.when(column > 0).then(column).alias(name)
+    return (column.cast(pl.Categorical) if name in _FEW_VALUES else column).alias(name)
+
+
+def without_forgotten(store: Store, manifest: Manifest, spans: pl.DataFrame) -> pl.DataFrame:
+    """Erases them too, since an import may have brought them back."""
+    if not manifest.forgotten:
+        return spans
+    digests = set(manifest.forgotten)
+    is_forgotten = pl.col("trace_id").is_in([trace for trace in spans["trace_id"].unique() if digest(trace) in digests])
+    erase(store, spans.filter(is_forgotten)["at"])
+    return spans.filter(~is_forgotten)
