@@ -1,6 +1,5 @@
 """jcp suite"""
 
-from pathlib import Path
 from typing import Annotated
 
 import typer

@@ -143,6 +143,7 @@ def _agreements(answers: pl.DataFrame, keys: list[str], level: float) -> pl.Data
     high = pl.when(pl.col("agreed") == 0).then(1.0).otherwise(pl.lit(bound))
     return (
         totals.with_columns(disagreement_high=pl.when("independent", pl.col("judged") > 0).then(high))
+        .filter((pl.col("model") != BASELINE) | (pl.col("labelled") > 0))
         .join(_calibration_error(answers, keys), on=keys, how="left", maintain_order="left")
         .join(_coverage_at_error(answers, keys), on=keys, how="left", maintain_order="left")
     )

@@ -20,7 +20,7 @@ def recorded_questions(study: Study) -> pl.LazyFrame:
     """A record's questions stay together and in order."""
     staged = study.tables.scan(RECORDED_QUESTIONS)
     repeats = _repeats(staged, "record_id", "name")
-    return _without(staged, repeats.filter(_ORDER < _ORDER.max().over("record_id", "name")))
+    return _without(staged, repeats.filter(_ORDER.lt(_ORDER.max().over("record_id", "name"))))
 
 
 def recorded_answers(study: Study) -> pl.LazyFrame:
@@ -36,7 +36,7 @@ def recorded_answers(study: Study) -> pl.LazyFrame:
         model_version=pl.when(pl.col("model") != BASELINE).then("model_version"),
     )
     last_answer = pl.when(error.is_null()).then(_ORDER).otherwise(-1).max().over("group")
-    kept = repeats.filter(error.is_null() | (_ORDER > last_answer), ~dropped | dropped.all().over("group"))
+    kept = repeats.filter(error.is_null() | _ORDER.gt(last_answer), ~dropped | dropped.all().over("group"))
     kept = kept.group_by("group", "model_version").agg(_ORDER.max())
     return _without(staged, repeats.join(kept, on="read_order", how="anti"))
 

@@ -77,7 +77,7 @@ def test_the_verdict_bounds_actions_where_the_labels_agree_and_goes_back_without
 
 
 def test_a_change_that_takes_two_answers_counts_against_both_and_no_view_leaves_the_options(study, tmp_path):
-    code = "def decide(s, a):\n    return None if s['ticket'] else a['urgent']['noul'] > 0.5 and a['team']['confidence'] > 0.5"
+    code = "def decide(s, a):\n    return None if s['ticket'] else a.urgent.noul > 0.5 and a.team.confidence > 0.5"
     acting(study, "app.py", code)
     star = {"team": {**team(0.6), "confidence": 0.2}, "urgent": urgent(0.1)}
     judge(

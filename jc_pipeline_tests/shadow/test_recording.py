@@ -16,6 +16,8 @@ from typesafe_sdk import TypeSafeClient
 from jc_pipeline.shadow.forgetting import forget_records
 from jc_pipeline.shadow.importing import import_records
 from jc_pipeline.shadow.measures import measure_traffic
+from jc_pipeline.shadow.proxy.exchanges import answered_record
+from jc_pipeline.shadow.proxy.messages import Body, Exchange
 from jc_pipeline.study.folder import Study
 from jc_pipeline.study.schemas import TABLES
 from jc_pipeline_tests.commands import Jcp, free_port, wait_until
@@ -131,6 +133,17 @@ def test_chat_calls_are_imported_as_traces(session):
     session["jcp"]("import", session["jcp"].study / "exports")
     [step] = session["jcp"].sql("SELECT kind, replayable, output_tokens FROM steps WHERE kind = 'llm'")
     assert step == {"kind": "llm", "replayable": True, "output_tokens": 1}
+
+
+def test_a_candidate_is_shown_the_images_of_a_multipart_request():
+    sent = json.dumps(
+        {**decision(["<a>", "a cat?"]), "assets": {"<a>": {"type": "image", "format": "png", "part": "p"}}}
+    )
+    parts = (f'--b\r\nContent-Disposition: form-data; name="{name}"\r\n\r\n'.encode() for name in ("request", "p"))
+    form = b"".join(head + body + b"\r\n" for head, body in zip(parts, (sent.encode(), b"\x89PNG\r\n\0"), strict=True))
+    exchange = Exchange("systemone", 0, Body(form + b"--b--\r\n", "", "multipart/form-data; boundary=b"))
+    _, request = answered_record("id", exchange, Body(b"{}"))
+    assert (request.state, request.images) == (["a cat?"], ("data:image/png;base64,iVBORw0KAA==",))
 
 
 def test_jevcompat_passes_through_the_proxy(jcp):

@@ -12,6 +12,7 @@ import threading
 
 import aiohttp
 import brotli
+import openai
 import pytest
 from aiohttp import web
 from aiohttp.test_utils import TestServer
@@ -145,6 +146,28 @@ def test_a_body_that_cannot_be_read_is_still_relayed(proxy, upstream, body, head
     assert proxy.send("POST", "/v1/systemone", body, headers).content == REPLY
     assert upstream.seen[-1][2] == body
     assert proxy.settled()["not_understood"] == before + 1
+
+
+def test_the_openai_client_streams_through_and_the_call_is_logged_whole(home, proxy, upstream):
+    chunks = [
+        {"id": "c", "model": "m", "choices": [{"index": 0, "delta": {"content": word}}]} for word in ("bil", "ling")
+    ]
+    events = "".join(f"data: {json.dumps(chunk)}\n\n" for chunk in chunks) + "data: [DONE]\n\n"
+    upstream.replies.put(raw(events.encode(), "Content-Type: text/event-stream"))
+    client = openai.OpenAI(base_url=f"{proxy.url}/v1", api_key=KEY, default_headers={"X-Jcp-Site": "triage"})
+    stream = client.chat.completions.create(model="m", messages=[{"role": "user", "content": "Hi"}], stream=True)
+    assert [chunk.choices[0].delta.content for chunk in stream] == ["bil", "ling"]
+    proxy.settled()
+    [call] = lines_in(home.study / "exports" / "shadow")
+    assert (call["site"], call["response"]["choices"][0]["message"]["content"]) == ("triage", "billing")
+
+
+def test_repeated_and_accented_headers_survive(proxy, upstream):
+    as_read = "café".encode().decode("latin-1")
+    upstream.replies.put(raw(REPLY, "Server: a", "Server: b", "X-Name: café"))
+    reply = proxy.post(decision("headers"), headers={"X-Name": "café".encode()})
+    assert (reply.getheader("Server"), reply.getheader("X-Name")) == ("a, b", as_read)
+    assert upstream.seen[-1][1]["X-Name"] == as_read
 
 
 def test_a_stream_is_passed_on_as_it_arrives(proxy, upstream):

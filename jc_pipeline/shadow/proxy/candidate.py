@@ -32,6 +32,14 @@ class Pending(NamedTuple):
     size: int
 
 
+def saved(study: Study, name: str, settings: ModelSettings) -> ModelSettings:
+    """The candidate as study.yaml now has it, or as given if that cannot be written: a full disk stops no proxy."""
+    with suppress(OSError):
+        study.save_candidate(name, settings)
+        return study.settings.candidates[name]
+    return settings
+
+
 class Candidate:
     def __init__(self, study: Study, name: str, queue: int, keep: Callable[[Record], None]) -> None:
         self.name = name
@@ -81,17 +89,10 @@ class Candidate:
 
     async def _probed(self, flag: str) -> ModelSettings | None:
         try:
-            return await asyncio.to_thread(self._probe_and_save, flag)
+            return await asyncio.to_thread(lambda: saved(self._study, *candidate_from_flag(flag)))
         except JcpError as error:
             self._complain(error)
             return None
-
-    def _probe_and_save(self, flag: str) -> ModelSettings:
-        _, settings = candidate_from_flag(flag)
-        with suppress(OSError):
-            self._study.save_candidate(self.name, settings)
-            return self._study.settings.candidates[self.name]
-        return settings
 
     def _use(self, settings: ModelSettings) -> None:
         # Neither retries nor a cache: availability and latency are to be what the app would meet.

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from io import BufferedReader
-from typing import Literal
+from typing import Any, Literal
 
 import msgspec
 
@@ -16,7 +16,7 @@ class Plan(msgspec.Struct, tag=True):
 
     study: str
     flagged: list[str]  # NAME=URL[,MODEL], still to be probed
-    named: list[str]  # candidates in study.yaml
+    known: dict[str, dict[str, Any]]  # the other candidates' settings
     redact: bool
     queue: int
 

@@ -17,7 +17,9 @@ from pathlib import Path
 
 import msgspec
 
+from jc_pipeline.errors import JcpError
 from jc_pipeline.models.probe import parsed_flag
+from jc_pipeline.progress import note
 from jc_pipeline.shadow.app_code.process import private_pipes
 from jc_pipeline.shadow.proxy.candidate import Candidate, Pending
 from jc_pipeline.shadow.proxy.chat_log import logged_call
@@ -28,6 +30,7 @@ from jc_pipeline.shadow.proxy.retries import Retries
 from jc_pipeline.shadow.records import DROPPED, Record, Reply, chat_log_folder
 from jc_pipeline.study.atomic import write_atomically
 from jc_pipeline.study.folder import Study
+from jc_pipeline.study.settings.models import ModelSettings
 
 # Reading in gulps keeps this process from waking, and competing for a core, on every request.
 _REST_S = 0.02
@@ -37,11 +40,10 @@ _encode = msgspec.json.Encoder().encode
 
 class Recorder:
     def __init__(self, plan: Plan) -> None:
-        self._study = study = Study(Path(plan.study))
+        study = Study(Path(plan.study))
         self._plan = plan
         self._flags = {parsed_flag(flag)[0]: flag for flag in plan.flagged}
-        self._candidates = [Candidate(study, name, plan.queue, self._keep) for name in {*plan.named, *self._flags}]
-        self._candidates.sort(key=lambda candidate: candidate.name)
+        self._candidates = [Candidate(study, name, plan.queue, self._keep) for name in (*plan.known, *self._flags)]
         self._counts = Counts(candidates={candidate.name: candidate.counts for candidate in self._candidates})
         self._records, self._chat_log = Notebook(study, study.records), Notebook(study, chat_log_folder(study))
         self._retries = Retries()
@@ -54,7 +56,7 @@ class Recorder:
         serving = [
             candidate.serve_flag(self._flags[candidate.name])
             if candidate.name in self._flags
-            else candidate.serve(self._study.settings.candidates[candidate.name])
+            else candidate.serve(ModelSettings.model_validate(self._plan.known[candidate.name]))
             for candidate in self._candidates
         ]
         work = (*serving, self._report(reports), self._drained(), self._ended.wait())
@@ -160,13 +162,16 @@ def _fingerprint_secret(study: Study) -> bytes:
 async def _main() -> None:
     pipe, reports = private_pipes()
     messages = batches(pipe)
-    plan, *early = next(messages, [Stop()])
+    first = next(messages, [])
     code = 0
     try:
-        if isinstance(plan, Plan):
-            recorder = Recorder(plan)
+        if first and isinstance(first[0], Plan):
+            recorder = Recorder(first[0])
             gc.freeze()
-            await recorder.run(itertools.chain([early], messages), reports)
+            await recorder.run(itertools.chain([first], messages), reports)
+    except JcpError as error:
+        code = 1
+        note(f"Nothing can be recorded: {error}")
     except Exception:
         code = 1
         traceback.print_exc()

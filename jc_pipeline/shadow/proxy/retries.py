@@ -26,7 +26,7 @@ class Retries:
     def record_id(self, exchange: Exchange) -> str | None:
         """The id to record it under, which a retry takes over from its failed attempt. None if there is no news."""
         key = (xxhash.xxh3_64_intdigest(exchange.request.content), exchange.task)
-        seen = self._recent[key] = self._recent.pop(key, None) or _Request()
+        seen = self._recent[key] = self._recent.pop(key, _Request())
         if len(self._recent) > _REMEMBERED:
             self._recent.popitem(last=False)
 

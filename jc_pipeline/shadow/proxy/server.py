@@ -3,9 +3,11 @@
 import asyncio
 import gc
 import logging
+import os
 import random
 import signal
 import sys
+import threading
 import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import suppress
@@ -34,7 +36,8 @@ _APIS: dict[str, Api] = {
     "/chat/completions": "chat",
 }
 _RETRY_HEADERS = ("X-TypeSafe-Retry-Count", "X-Stainless-Retry-Count")
-_DRAIN_S = 8.5  # with the recorder's last second, within the 10 s that Docker allows
+_DRAIN_S = 8.5
+_LAST_MOMENT_S = 9.9  # Docker kills at 10
 
 
 @dataclass
@@ -160,6 +163,7 @@ async def _serve(options: ProxyOptions) -> Status:
         await _listen(runner, options)
         gc.freeze()
         await signals.get()
+        _exit_after(_LAST_MOMENT_S)
         with suppress(OSError):
             note("Stopping. What is under way gets up to 10 s to finish.")
         waits = [asyncio.create_task(_drain(runner, proxy)), asyncio.create_task(signals.get())]
@@ -184,6 +188,13 @@ async def _listen(runner: web.AppRunner, options: ProxyOptions) -> None:
 async def _drain(runner: web.AppRunner, proxy: Proxy) -> None:
     await runner.cleanup()
     await proxy.link.drain()
+
+
+def _exit_after(seconds: float) -> None:
+    """A routed model's hung thread would otherwise keep the process alive."""
+    timer = threading.Timer(seconds, os._exit, [1])
+    timer.daemon = True
+    timer.start()
 
 
 def _on_stop_signal(stop: Callable[[], None]) -> None:

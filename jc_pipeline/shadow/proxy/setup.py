@@ -1,11 +1,13 @@
 """From a command line and a stuntdouble.json to what the proxy is to do. No model is contacted here."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from jc_pipeline.errors import InputError
 from jc_pipeline.models.hosted import beside, named_route, on_this_machine
 from jc_pipeline.models.probe import candidate_from_flag, parsed_flag
+from jc_pipeline.shadow.proxy.candidate import saved
 from jc_pipeline.shadow.proxy.messages import Plan
 from jc_pipeline.shadow.proxy.server import ProxyOptions
 from jc_pipeline.shadow.stuntdouble.config import Stuntdouble
@@ -29,11 +31,13 @@ def proxy_options(
     queue: int,
 ) -> ProxyOptions:
     """A flag outranks the config. With no candidate in either, the study's own are asked."""
-    named, headers = [], {}
+    known, headers = {}, {}
     if config_file:
         stuntdouble = Stuntdouble(config_file)
-        stuntdouble.save(study)
-        config, named = stuntdouble.config, list(stuntdouble.doubles)
+        with suppress(OSError):
+            stuntdouble.save(study)
+        config = stuntdouble.config
+        known = {name: saved(study, name, settings) for name, settings in stuntdouble.doubles.items()}
         if upstream is None:  # the star's key is for the star alone
             upstream, headers = stuntdouble.upstream, stuntdouble.upstream_headers
         port = config.listen if port is None else port
@@ -41,10 +45,10 @@ def proxy_options(
         redact = redact or config.redact_state
     port = DEFAULT_PORT if port is None else port
     base_url = _base_url(upstream, port)
-    unprobed = _save_known(study, flags, named)
-    candidates = study.settings.candidates
+    unprobed = _add_flags(study, flags, known)
+    candidates = known if known or unprobed else study.settings.candidates
     # A student is fitted per choice by `jcp run`, which also asks it.
-    live = [name for name in (named if named or unprobed else candidates) if candidates[name].api != "student"]
+    live = {name: each.model_dump(exclude_defaults=True) for name, each in candidates.items() if each.api != "student"}
     plan = Plan(str(study.root), unprobed, live, redact, queue)
     return ProxyOptions(base_url, host, port, 1.0 if sample is None else sample, plan, headers)
 
@@ -61,18 +65,18 @@ def _base_url(upstream: str | None, port: int) -> str:
     return beside(url, "") if named_route(url) else url
 
 
-def _save_known(study: Study, flags: Sequence[str], named: list[str]) -> list[str]:
-    """Save the candidates that need no probe and add them to `named`. Return the other flags."""
+def _add_flags(study: Study, flags: Sequence[str], known: dict[str, ModelSettings]) -> list[str]:
+    """Add the candidates that need no probe to `known`. Return the other flags."""
     unprobed = {}
     for flag in flags:
         name, target, model = parsed_flag(flag)
-        if name == BASELINE or name in named or name in unprobed:
+        if name == BASELINE or name in known or name in unprobed:
             raise InputError(f"The name {name} is taken. Give each candidate its own, other than {BASELINE}.")
-        known = study.settings.candidates.get(name)
+        earlier = study.settings.candidates.get(name)
         if "://" not in target:
-            study.save_candidate(*candidate_from_flag(flag, study.root))
-        elif not (known and known.url == target and model in (None, known.model)):
+            known[name] = saved(study, *candidate_from_flag(flag, study.root))
+        elif earlier and earlier.url == target and model in (None, earlier.model):
+            known[name] = earlier
+        else:
             unprobed[name] = flag
-            continue
-        named.append(name)
     return list(unprobed.values())

@@ -3,7 +3,7 @@
 from jc_pipeline.study.schemas.table import ColumnType, Table
 
 _SCOPE: dict[str, tuple[ColumnType, str]] = {
-    "model": ("text", "The candidate, at its current version; baseline for the upstream."),
+    "model": ("text", "The candidate, at its current version; baseline for the upstream, where there are labels."),
     "scope": ("text", "all, type or choice: what the row pools."),
     "type": ("text", "The question type. Null where scope is all."),
     "choice_id": ("text", "Null unless scope is choice."),
