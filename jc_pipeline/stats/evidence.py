@@ -14,7 +14,7 @@ from jc_pipeline.stats.thresholds import Cap, Requirement
 
 # Over many looks the longest task grows, so each cap that might come to be used has its own share of the doubt.
 # Past the last, caps double and shares halve, which brings the sum to 1.
-_CAP_SHARES = {1: 0.5, 2: 0.1, 3: 0.08, 5: 0.08, 10: 0.08, 20: 0.05, 40: 0.04, 80: 0.035}
+_CAP_SHARES = {1: 0.6, 2: 0.08, 3: 0.07, 5: 0.07, 10: 0.07, 20: 0.04, 40: 0.03, 80: 0.02}
 
 
 @dataclass(frozen=True)
@@ -88,8 +88,9 @@ class Evidence:
         self._pilot = None
         if pilot is not None:
             thresholds, cut = cuts_of(pilot[0])
-            same_cuts = np.searchsorted(-self.thresholds, -thresholds, side="right") - 1
-            self._pilot = Pilot(Tally(len(thresholds), cut, pilot[1], np.arange(len(cut))), same_cuts)
+            tally = Tally(len(thresholds), cut, pilot[1], np.arange(len(cut)))
+            above = np.searchsorted(-self.thresholds, -thresholds, side="right") - 1
+            self._pilot = Pilot(tally, above, np.searchsorted(-self.thresholds, -thresholds))
 
     def _tallies(self, cut: Ints) -> list[Tally]:
         disagreed, task = self._answers.disagreed, self._answers.task

@@ -7,10 +7,10 @@ import numpy as np
 from jc_pipeline.stats.betting import STAKES, bets, more_needed, p_value
 from jc_pipeline.stats.promise import WORTHWHILE, Promise
 from jc_pipeline.stats.tally import Floats, Tally
-from jc_pipeline.stats.thresholds import TOO_NARROW, Cap, Claim, Requirement, log_wealth, over_budget, within_budget
+from jc_pipeline.stats.thresholds import TOO_NARROW, Cap, Requirement, log_wealth, over_budget, within_budget
 
 # About this share of the doubt is at work at any one threshold. Only projections use it.
-_EFFECTIVE_SHARE = {"one": 0.4, "many": 0.1}
+_EFFECTIVE_SHARE = {"one": 0.3, "many": 0.01}
 _ABSTAINING = 0.5  # the weight of no bet on one claim, beside 1 for all bets on it
 
 
@@ -28,15 +28,22 @@ def _p_of_worthless(tally: Tally, cap: Cap, promise: Promise) -> Floats:
     if TOO_NARROW.is_binomial(tally, cap, promise):
         either: Floats = 2 * np.minimum(over.p_values(tally, cap, promise), TOO_NARROW.p_values(tally, cap, promise))
         return either
-    # A good threshold makes both claims false, so one wealth may back both, and weak signs of each add up.
     (on_over, over_weights), (on_narrow, narrow_weights) = (
-        (np.append(0, stakes), np.append(_ABSTAINING, weights))
-        for stakes, weights in (bets(promise, tally.tasks, claim.odds) for claim in (over, TOO_NARROW))
+        bets(promise, tally.tasks, claim.odds) for claim in (over, TOO_NARROW)
     )
-    returns = np.repeat(on_over, len(on_narrow)) * over.gains(tally, cap)
+    weights = np.outer(np.append(_ABSTAINING, over_weights), np.append(_ABSTAINING, narrow_weights)).ravel()[1:]
+    return p_value(_backing_both(tally, cap, promise, on_over, on_narrow), weights / weights.sum())
+
+
+def _backing_both(tally: Tally, cap: Cap, promise: Promise, on_over: Floats, on_narrow: Floats) -> Floats:
+    """A good threshold makes both claims false, so one wealth may back both, and weak signs of each add up.
+
+    A column for each pair of stakes, either of which may be nothing.
+    """
+    on_over, on_narrow = np.append(0, on_over), np.append(0, on_narrow)
+    returns = np.repeat(on_over, len(on_narrow)) * over_budget(promise).gains(tally, cap)
     returns += np.outer(1 - on_over, on_narrow).ravel() * TOO_NARROW.gains(tally, cap)
-    weights = np.outer(over_weights, narrow_weights).ravel()[1:]
-    return p_value(log_wealth(tally, cap, returns[:, 1:]), weights / weights.sum())
+    return log_wealth(tally, cap, returns[:, 1:])
 
 
 def obstacle(whole: Requirement) -> str:
@@ -57,20 +64,20 @@ def obstacle(whole: Requirement) -> str:
 
 
 def more_cases(whole: Requirement, parts: list[Requirement], misses: list[Requirement], usable: slice) -> int:
-    """An estimate: if further cases are like these, evidence grows in step with the sample."""
+    """An estimate: if further cases are like these, the best bet's log wealth grows in step with the sample."""
     traffic = whole.readings[0]
-    towards_swap = np.max([_growth(within_budget(part.promise), part) for part in parts], axis=0)
-    towards_swap = np.min([towards_swap, *(_growth(within_budget(miss.promise), miss) for miss in misses)], axis=0)
-    towards_keep = np.maximum(_growth(over_budget(whole.promise), whole), _growth(TOO_NARROW, whole))
-    wide = traffic.routed >= WORTHWHILE * traffic.cases
-    growth = max(towards_swap[wide].max(initial=0), towards_keep[usable].min())
+    towards_swap = np.min([np.max([_towards_swap(part) for part in parts], axis=0), *map(_towards_swap, misses)], 0)
+    towards_keep = min(
+        _backing_both(tally, whole.cap, whole.promise, STAKES[1:], STAKES[::2])[usable].max(axis=1).min()
+        for tally in whole.readings
+    )
+    growth = max(towards_swap[traffic.routed >= WORTHWHILE * traffic.cases].max(initial=0), towards_keep)
     promise = parts[0].promise
     return more_needed(traffic.cases, growth, -math.log(promise.doubt * _EFFECTIVE_SHARE[promise.looks]))
 
 
-def _growth(claim: Claim, requirement: Requirement) -> Floats:
-    """At each threshold, the log wealth of the best bet in hindsight."""
-    cap = Cap(requirement.cap.cases)
+def _towards_swap(requirement: Requirement) -> Floats:
+    claim, cap = within_budget(requirement.promise), requirement.cap
     wealth = (log_wealth(tally, cap, STAKES * claim.gains(tally, cap)) for tally in requirement.readings)
     growth: Floats = np.min([by_stake.max(axis=1) for by_stake in wealth], axis=0)
     return growth

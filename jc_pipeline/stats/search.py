@@ -28,7 +28,8 @@ class Pilot:
     """Answers on other tasks. They steer the search, and being independent of the sample cannot bias it."""
 
     tally: Tally
-    cuts: Ints  # for each of its thresholds, the sample's cut that routes the same cases
+    first: Ints  # for each of its thresholds, the sample's cuts on either side
+    last: Ints
 
 
 @dataclass(frozen=True)
@@ -114,8 +115,8 @@ def _quantile_weights(tasks: int, cap: Cap, promise: Promise) -> dict[float, flo
 def _pilot_start(pilot: Pilot, promise: Promise) -> list[Start]:
     """Where the pilot is most clearly under budget, if it is anywhere."""
     margin = (promise.budget * pilot.tally.routed - pilot.tally.wrong - 1) / np.sqrt(pilot.tally.routed + 1)
-    cut = int(pilot.cuts[np.argmax(margin)])
-    return [Start(cut, cut, promise.doubt * _PILOT_SHARE)] if margin.max() > 0 else []
+    best = np.argmax(margin)
+    return [Start(pilot.first[best], pilot.last[best], promise.doubt * _PILOT_SHARE)] if margin[best] > 0 else []
 
 
 @lru_cache(maxsize=1024)
