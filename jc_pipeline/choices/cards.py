@@ -3,7 +3,7 @@
 import textwrap
 
 from jc_pipeline.choices.review import reviewed_choices
-from jc_pipeline.choices.review_file import read_review
+from jc_pipeline.choices.review_file import read_entries
 from jc_pipeline.progress import printable
 from jc_pipeline.study.folder import Study
 
@@ -14,7 +14,7 @@ _MARGIN = 12
 
 
 def cards(study: Study) -> dict[str, str]:
-    entries = read_review(study)[1]
+    entries = read_entries(study)
     shown = {}
     for name, choice in reviewed_choices(study).items():
         options = choice.question.options

@@ -7,9 +7,10 @@ from dataclasses import replace
 
 import polars as pl
 
-from jc_pipeline.choices.call_table import JSON_REPLY, CallReader, drawn
+from jc_pipeline.choices.call_table import JSON_REPLY, LONG_REPLY, SAMPLE, CallReader, drawn
+from jc_pipeline.choices.cues import gives_an_order
 from jc_pipeline.choices.labels import MAX_LABEL
-from jc_pipeline.choices.prompt_options import gives_an_order, match_menu, own_menu
+from jc_pipeline.choices.prompt_options import match_menu, own_menu
 from jc_pipeline.choices.replies import TEXT, name_of
 from jc_pipeline.choices.sample import Call
 from jc_pipeline.choices.sites import Group
@@ -35,12 +36,15 @@ def carved(group: Group, read: CallReader) -> list[Group]:
     return [part for templated in _by_template(group, read) for part in _by_shape(templated)]
 
 
-def may_be_carved(rows: pl.DataFrame) -> bool:
-    """Tools and schemas already tell sites apart."""
+def _may_be_carved(group: Group) -> bool:
+    """Tools and schemas already tell sites apart, and so does a site's own name where all its replies are prose."""
+    rows = group.calls
+    if group.declared and len(rows) > SAMPLE and (rows["shape"] == LONG_REPLY).all():
+        return False
     return len(rows) > 1 and not any(rows[name].count() for name in ("tools", "schema_key", "reply_tools"))
 
 
-def carving_sample(rows: pl.DataFrame) -> pl.DataFrame:
+def _sample(rows: pl.DataFrame) -> pl.DataFrame:
     """A small site may show only through the shape of its replies."""
     shapes = rows["shape"].unique().drop_nulls().sort()
     rare = [drawn(rows.filter(shape=shape), _PER_SHAPE) for shape in shapes] if len(shapes) > 1 else []
@@ -49,9 +53,9 @@ def carving_sample(rows: pl.DataFrame) -> pl.DataFrame:
 
 def _by_template(group: Group, read: CallReader) -> list[Group]:
     rows = group.calls
-    if not may_be_carved(rows):
+    if not _may_be_carved(group):
         return [group]
-    calls = [call for call in read(carving_sample(rows)) if call.prompt and call.reply]
+    calls = [call for call in read(_sample(rows)) if call.prompt and call.reply]
     markers = _markers(calls, group.declared)
     if not markers:
         return [group]
@@ -84,7 +88,9 @@ def _markers(calls: list[Call], declared: bool) -> list[str]:
         return []
     markers = [] if declared or ask else _instructions(calls)
     rest = [call for call in calls if not any(marker in call.prompt for marker in markers)]
-    kinds = {call.step_id: _kind(call) for call in rest}
+    distinct = {(call.prompt, call.parts.text): call for call in rest}
+    kind_of = {exchange: _kind(call) for exchange, call in distinct.items()}
+    kinds = {call.step_id: kind_of[call.prompt, call.parts.text] for call in rest}
     for kind, count in Counter(kinds.values()).most_common(_PER_SHAPE):
         members = [call for call in rest if kinds[call.step_id] == kind]
         one_trace = kind != "short" and count >= _SHARE_OF_ONE_TRACE * len(calls)

@@ -7,7 +7,7 @@ import msgspec
 import polars as pl
 
 from jc_pipeline.choices.call_table import CallReader, call_table, drawn
-from jc_pipeline.choices.carving import carved, carving_sample, may_be_carved
+from jc_pipeline.choices.carving import carved
 from jc_pipeline.choices.evidence import ranked, with_evidence
 from jc_pipeline.choices.inventory import Found, Inventory, Site, load_inventory, place, save_inventory
 from jc_pipeline.choices.merging import merge_review
@@ -21,7 +21,6 @@ from jc_pipeline.study.digest import digest
 from jc_pipeline.study.folder import Study
 from jc_pipeline.study.schemas.traces import STEPS
 
-_WIDE_SAMPLE = 2000
 _SETTLED_TASKS = 20
 _WITNESSES = 15
 _PER_TOOL = 30
@@ -66,9 +65,6 @@ def _detect(study: Study, before: Inventory) -> Inventory:
         read = CallReader(study)
         calls = with_hints(call_table(study), study.tables.scan(STEPS)).with_row_index("row")
         groups = group_calls(calls, read)
-        # Stored calls are far cheaper to read together than site by site.
-        samples = (carving_sample(g.calls) if may_be_carved(g.calls) else _sample_with_tools(g.calls) for g in groups)
-        read(pl.concat([calls.clear(), *(sample.select(calls.columns) for sample in samples)]))
         groups = [part for group in groups for part in carved(group, read)]
         name_groups(groups, before.sites)
         finds: list[Found] = []
@@ -90,7 +86,7 @@ def _read_site(group: Group, before: Inventory, read: CallReader) -> tuple[Site,
         site=site,
         calls=[call for call in sample if call.reply],
         tool_calls=[call for call in read(_sample_with_tools(group.calls)) if call.reply and call.reply.tool_calls],
-        more_calls=lambda: read(drawn(group.calls, _WIDE_SAMPLE)),
+        more_calls=lambda size: read(drawn(group.calls, size)),
         known=known,
     )
     return site, with_evidence(list(reader.finds()), reader)

@@ -1,7 +1,7 @@
 """Matching what a model wrote to an option, whatever its case, quotes or full stop."""
 
 import re
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any
 
 import msgspec
@@ -14,6 +14,9 @@ JOINER = " + "  # between options that were picked at once
 MAX_LABEL = 80
 
 _DRESSING = " \t\r\n\"'`*_.,;:!()[]<>“”‘’«»「」。！"  # noqa: RUF001
+_BEFORE_LABEL = " \t\r\n\"'`*#>[(“"
+_AFTER_LABEL = " \t\r\n\"'`*.!])”"
+_OUT_OF = re.compile(r"(?<=\d)(?:/| out of )\d+$")
 _GAPS = re.compile(r"(?<=\w)[\s_-]+(?=\w)")
 _SYNONYMS = {"yes": "true", "no": "false", "true": "yes", "false": "no"}
 _BREAK = re.compile(
@@ -46,10 +49,22 @@ class Matcher:
                 self._folded.setdefault(word, self._folded[synonym])
         self._folded.pop("", None)
         self._reach = max(map(len, options), default=0) + 20
+        self._openings = tuple(option.partition(" ")[0] for option in self._folded)
+        self._endings = tuple(option.rpartition(" ")[2] for option in self._folded)
+
+    # Detection tries hundreds of lists that no reply comes near, so patterns are compiled only when needed.
+    @cached_property
+    def _either(self) -> str:
         longest_first = sorted(self._folded, key=len, reverse=True)
-        either = "|".join(r"[\s_-]+".join(map(re.escape, option.split(" "))) for option in longest_first) or "(?!)"
-        self._first = re.compile(rf"[\s\"'`*#>\[(“]*({either})(?![\w+#-]?\w|[.,]\d)", re.IGNORECASE)
-        self._last = re.compile(rf"(?<![\w/-])(?<!\d\.)(?<!not )({either})(?:/\d+)?[\s\"'`*.!\])”]*$", re.IGNORECASE)
+        return "|".join(r"[\s_-]+".join(map(re.escape, option.split(" "))) for option in longest_first)
+
+    @cached_property
+    def _first(self) -> re.Pattern[str]:
+        return re.compile(rf"({self._either})(?![\w+#-]?\w|[.,]\d)", re.IGNORECASE)
+
+    @cached_property
+    def _last(self) -> re.Pattern[str]:
+        return re.compile(rf"(?<![\w/-])(?<!\d\.)(?<!not )({self._either})$", re.IGNORECASE)
 
     def whole(self, value: Any) -> str | None:
         text = label_of(value)
@@ -61,7 +76,8 @@ class Matcher:
 
     def first(self, text: str, *, set_off: bool) -> tuple[str, str] | None:
         """The option that the text starts with, and the text after it. `set_off` wants a break between them."""
-        match = self._first.match(text)
+        text = text.lstrip(_BEFORE_LABEL)
+        match = self._first.match(text) if text[: self._reach].casefold().startswith(self._openings) else None
         if not match or (set_off and not _BREAK.match(text, match.end())):
             return None
         option = self._folded.get(folded(match[1]))
@@ -69,7 +85,11 @@ class Matcher:
 
     def last(self, text: str) -> tuple[str, str] | None:
         """The option that the text ends with, and the text before it."""
-        match = self._last.search(text, max(0, len(text) - self._reach))
+        text = text.rstrip(_AFTER_LABEL)
+        if text[-1:].isdigit():
+            text = text[:-20] + _OUT_OF.sub("", text[-20:])
+        start = max(0, len(text) - self._reach)
+        match = self._last.search(text, start) if text[start:].casefold().endswith(self._endings) else None
         option = self._folded.get(folded(match[1])) if match else None
         return (option, text[: match.start()]) if match and option is not None else None
 

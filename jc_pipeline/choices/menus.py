@@ -68,7 +68,14 @@ def prompt_text(request: ChatRequest) -> str:
 
 def menus_in(text: str) -> list[Menu]:
     found = (*_listed(text), *_inline(text), *_keyed(text), *_marked(text), *_conditional(text), *_scales(text))
-    return [menu for menu in found if 2 <= len(menu.options) <= MAX_OPTIONS and not any(map(_is_torn, menu.options))]
+    distinct: dict[object, Menu] = {}
+    for menu in found:
+        distinct.setdefault((menu.options, menu.lead, menu.scattered), menu)
+    return [
+        menu
+        for menu in distinct.values()
+        if 2 <= len(menu.options) <= MAX_OPTIONS and not any(map(_is_torn, menu.options))
+    ]
 
 
 def locator(menu: Menu) -> str:

@@ -38,6 +38,7 @@ class Observed(NamedTuple):
     options: tuple[str, ...]
     doubt: str | None
     ordered: bool = False
+    wants: int = 0  # calls that would show the rare labels, or settle the doubt
 
 
 def observe(field: str, calls: Sequence[Call], wording: str, site: str) -> Observed | None:
@@ -65,7 +66,7 @@ def observe(field: str, calls: Sequence[Call], wording: str, site: str) -> Obser
     if not 2 <= len(counts) <= MAX_OPTIONS or (not sorting and (copied or free_name or field == FIRST)):
         return None
     once = sum(count == 1 for count in counts.values())
-    if len(labels) >= 3 * _FEWEST_PROMPTS and once > 0.5 * len(labels):
+    if len(labels) >= 3 * _FEWEST_PROMPTS and once > 0.6 * len(labels):
         return None
 
     doubt = None
@@ -75,10 +76,11 @@ def observe(field: str, calls: Sequence[Call], wording: str, site: str) -> Obser
         doubt = "new answers keep appearing"
     elif not sorting and (len(counts) > _FEW_OPTIONS or _EXTRACTING.search(hints) or all(map(_is_name, counts))):
         doubt = "the answers could be names"
+    wants = 0 if len(labels) < min(_FEWEST_PROMPTS, len(calls) / 2) else 2000 if once else 500
     # A one-off that is written unlike the others is chatter, such as "I am not sure".
     longest = max((label.count(" ") for label, count in counts.items() if count > 1), default=3)
     options = sorted(label for label, count in counts.items() if count > 1 or label.count(" ") <= longest)
-    return Observed(field, tuple(options), doubt) if len(options) > 1 else None
+    return Observed(field, tuple(options), doubt, wants=wants) if len(options) > 1 else None
 
 
 def _labels(field: str, call: Call) -> list[str]:
@@ -95,7 +97,7 @@ def _levels(field: str, labels: list[str], hints: str) -> Observed | None:
     if len(levels) < 2 or not _RATING.search(hints) or _EXTRACTING.search(hints):
         return None
     doubt = None if len(labels) >= max(_FEWEST_PROMPTS, 2 * len(levels)) else "there are few replies"
-    return Observed(field, tuple(map(str, range(levels[0], levels[-1] + 1))), doubt, ordered=True)
+    return Observed(field, tuple(map(str, range(levels[0], levels[-1] + 1))), doubt, ordered=True, wants=500)
 
 
 def _is_level(text: str) -> bool:

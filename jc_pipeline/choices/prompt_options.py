@@ -1,11 +1,11 @@
 """Finds the list in a site's prompts that its replies pick from."""
 
-import re
 from collections import Counter
 from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
+from jc_pipeline.choices.cues import Signs, asks_for_label_first, follows_name, is_ordered
 from jc_pipeline.choices.extraction import read_field
 from jc_pipeline.choices.labels import ABSENT, REPLY, folded
 from jc_pipeline.choices.menus import MAX_OPTIONS, Menu, locator, menu_after, menus_in
@@ -15,30 +15,8 @@ from jc_pipeline.choices.sample import Call
 _PROMPTS_READ = 4
 _ENDS = 8_000  # characters read at each end of a long prompt
 
-_ORDER = re.compile(
-    r"\bone (?:\w+ ){0,3}(?:of|from)\b|\b(?:choose|select|pick|classify|categori[sz]e|label|route|decide|assign|tag"
-    r"|rate|score|grade|vote)\b|\b(?:scale|rating|verdict|options|choices|labels|categories|classes|intents|routes)\b"
-    r"|\b(?:respond|reply|answer|return|output|say|print|write|give|start|begin|end|finish|conclude)\w*"
-    r"(?: (?:\w+ ){0,4}(?:with|only|exactly|just|either|word)\b(?! a (?:short|brief))|(?: an?)?:?\s*[\"'`]?$)"
-    r"|\b(?:must|should) be(?: either)?\W*$|\b(?:allowed|valid|possible) (?:values|answers|responses|outputs)"
-    r"|\b(?:elig[ea]|respond[ea]\b|clasifi|classifiq|classez|r[ée]pond|choisi|antwort|w[äa]hle|klassifi|rispond|scegli)"
-    r"|选择|分类|回答|選択|分類|выбер|ответь",
-    re.IGNORECASE,
-)
-_HINT = re.compile(
-    r"\b(?:available|allowed|valid|possible|whether|which|either|candidates|following"
-    r"|is (?:it|this))\b",
-    re.IGNORECASE,
-)
-_OPEN_ENDED = re.compile(r"\b(?:e\.g\.?|for example|for instance|such as|examples?|like)\W*$", re.IGNORECASE)
-_BY_NUMBER = re.compile(
-    r"\b(?:the|its|a|one|single|only) (?:\w+ )?(?:letter|number|index|id)\b|\b(?:option|choice)s?\b"
-    r"|\b(?:choose|select|pick)\b",
-    re.IGNORECASE,
-)
-_AT_THE_START = re.compile(r"\b(?:(?:start|begin)\w* (?:\w+ ){0,2}with|first word|followed by)\b", re.IGNORECASE)
-_AT_THE_END = re.compile(r"\b(?:end|last|final\w*|finish|conclu\w+|then|after)\b", re.IGNORECASE)
 _ENOUGH_CALLS = 5
+_TRIED_FIRST = 10
 
 
 class Match(NamedTuple):
@@ -74,10 +52,6 @@ def own_menu(field: str, call: Call, *, backed: bool = False) -> Match | None:
     return _best(field, [call], text, fixed=False, backed=backed)
 
 
-def gives_an_order(sentence: str) -> bool:
-    return bool(_ORDER.search(sentence))
-
-
 def _prompts_to_read(field: str, calls: Sequence[Call]) -> list[Call]:
     """Prompts that name the field come first: a log may hold the instructions in only some of them."""
     names = name_of(field).split(".") if field not in TEXT_FIELDS else []
@@ -101,31 +75,26 @@ def _across_calls(own: Match, calls: Sequence[Call]) -> Match | None:
 
 
 def _best(field: str, calls: Sequence[Call], text: str, *, fixed: bool, backed: bool = False) -> Match | None:
-    said = _said(field, calls)
-    menus = [menu for menu in cached_menus(text) if any(folded(option) in said for option in menu.options)]
-    forms = (TEXT, *([FIRST] if _AT_THE_START.search(text) else []), LAST) if field in TEXT_FIELDS else (field,)
+    menus = cached_menus(text)
+    forms = (TEXT, *([FIRST] if asks_for_label_first(text) else []), LAST) if field in TEXT_FIELDS else (field,)
     scored = []
-    for menu in _without_repeats(menus):
-        named, ordered = _follows_name(menu, field), _is_ordered(menu, text)
-        hinted = bool(_HINT.search(_introduction(menu))) and not menu.numbered and not _OPEN_ENDED.search(menu.lead)
+    for menu in _near(menus, field, calls[:_TRIED_FIRST]):
         for form in forms:
-            readings = [read_field(form, call.parts, menu.options) for call in calls]
+            if not any(_picks(form, call, menu.options) for call in calls[:_TRIED_FIRST]):
+                continue
+            readings = (read_field(form, call.parts, menu.options) for call in calls)
             picked = [reading for reading in readings if reading and reading.known]
             covered = len(picked) / len(calls)
             explained = sum(reading.more for reading in picked) > len(picked) / 2
             borne_out = fixed and len(calls) >= _ENOUGH_CALLS and len({reading.said for reading in picked}) > 1
-            if explained:
-                # Prose often starts or ends with a word that some list has, so this takes the plainest order.
-                placed = form != LAST or borne_out or bool(_AT_THE_END.search(text))
-                sound = (ordered or (named and fixed) or (borne_out and hinted)) and placed and not menu.numbered
-            else:
-                listed = fixed and menu.alternatives and not menu.scattered and not _OPEN_ENDED.search(menu.lead)
-                shown = (named and (fixed or menu.alternatives)) or (listed and form == TEXT)
-                sound = ordered or shown or (hinted and (fixed or backed)) or (borne_out and not menu.numbered)
-            if sound and covered >= (0.6 if ordered else 0.85):
+            signs = Signs(is_ordered(menu, text), follows_name(menu, field), fixed, backed, borne_out)
+            sound = signs.fit_explained(menu, form, text) if explained else signs.fit_bare(menu, form)
+            if sound and covered >= (0.6 if signs.ordered else 0.85):
                 size = len(menu.options) * (-1 if menu.scattered and field not in TEXT_FIELDS else 1)
-                rank = (round(covered * 10), named, ordered, not menu.scattered, size)
-                scored.append((rank, Match(FIRST if form == TEXT and explained else form, menu, covered, ordered)))
+                rank = (round(covered * 10), signs.named, signs.ordered, not menu.scattered, size)
+                scored.append(
+                    (rank, Match(FIRST if form == TEXT and explained else form, menu, covered, signs.ordered))
+                )
                 if covered >= 0.95:
                     break
     if not scored:
@@ -138,44 +107,22 @@ def _best(field: str, calls: Sequence[Call], text: str, *, fixed: bool, backed: 
     return best._replace(menu=best.menu._replace(descriptions=described))
 
 
-def _said(field: str, calls: Sequence[Call]) -> str:
-    """Enough of the replies to rule out most lists without reading each reply against each."""
+def _near(menus: list[Menu], field: str, calls: Sequence[Call]) -> list[Menu]:
+    """Rules out most lists without reading each reply against each."""
     if field in TEXT_FIELDS:
         texts = {f"{call.parts.text[:120]} | {call.parts.text[-120:]}" for call in calls}
     else:
         texts = {str(value)[:120] for call in calls for value in call.parts.values.get(field, ())}
     said = folded(" | ".join(texts))
-    return said + (" yes no" if "true" in said or "false" in said else "")
+    said += " yes no" if "true" in said or "false" in said else ""
+    return [menu for menu in menus if any(option in said for option in _folded_options(menu.options))]
 
 
-def _without_repeats(menus: list[Menu]) -> list[Menu]:
-    return list({(menu.options, menu.lead, menu.scattered): menu for menu in reversed(menus)}.values())[::-1]
+@lru_cache(maxsize=4096)
+def _folded_options(options: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(map(folded, options))
 
 
 def _picks(field: str, call: Call, options: tuple[str, ...]) -> bool:
     reading = read_field(field, call.parts, options)
     return bool(reading and reading.known and reading.said not in {ABSENT, REPLY} - set(options))
-
-
-def _follows_name(menu: Menu, field: str) -> bool:
-    if field in TEXT_FIELDS or menu.numbered or _OPEN_ENDED.search(menu.lead):
-        return False
-    name = folded(name_of(field).removesuffix(".answer").rpartition(".")[2])
-    return len(name) > 2 and bool(re.search(rf"\b{re.escape(name)}", folded(_introduction(menu)[-60:])))
-
-
-def _introduction(menu: Menu) -> str:
-    """The sentence that leads into a list."""
-    return re.split(r"(?<=[.?!;])\s+|\n|\",\s", menu.lead.rstrip(" \t\n.?!"))[-1]
-
-
-def _is_ordered(menu: Menu, text: str) -> bool:
-    """Whether the prompt asks for a pick from this list, rather than just holding a list."""
-    if _OPEN_ENDED.search(menu.lead):
-        return False
-    if menu.numbered:
-        return bool(_BY_NUMBER.search(text))
-    # "Is it a, b or c? Reply with one word."
-    after = text[text.find(menu.lead) + len(menu.lead) :].partition(menu.options[-1])[2] if menu.alternatives else ""
-    following = re.match(r"\W*[?.]\s+([^.\n]{,60})", after)
-    return gives_an_order(_introduction(menu)) or bool(following and gives_an_order(following[1]))

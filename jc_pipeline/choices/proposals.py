@@ -42,7 +42,7 @@ class SiteReader:
     site: Site
     calls: Sequence[Call]  # those with a reply
     tool_calls: Sequence[Call]  # those that call a tool, with more of each rare tool
-    more_calls: Callable[[], Sequence[Call]]  # a wider sample, for rare labels
+    more_calls: Callable[[int], Sequence[Call]]  # a wider sample, for rare labels
     known: dict[str, Choice]  # the last detection's, by place
 
     @cached_property
@@ -154,8 +154,8 @@ class SiteReader:
             if enough and len(answers) >= 0.85 * len(calls):
                 return _Options(form, NOUL_OPTIONS, "observed", "the replies are yes or no")
         seen = observe(field, calls, wording, self.name)
-        if seen and not open_by_schema and self.site.answered > len(self.calls):
-            wider = [call for call in self.more_calls() if _has(field, call)]
+        if seen and seen.wants and not open_by_schema and self.site.answered > len(self.calls):
+            wider = [call for call in self.more_calls(seen.wants) if _has(field, call)]
             seen = observe(field, max(calls, wider, key=len), wording, self.name)
         if not seen or (open_by_schema and seen.doubt):
             return None

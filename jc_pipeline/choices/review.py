@@ -10,7 +10,7 @@ from jc_pipeline.choices.asking import question_text
 from jc_pipeline.choices.choice import ORIGIN, Choice
 from jc_pipeline.choices.inventory import Inventory, Site, load_inventory, place
 from jc_pipeline.choices.merging import edited_keys
-from jc_pipeline.choices.review_file import Entry, read_review, write_review
+from jc_pipeline.choices.review_file import Entry, read_entries, read_review, write_review
 from jc_pipeline.choices.writes import writing_options
 from jc_pipeline.errors import InputError
 from jc_pipeline.questions import NOUL_OPTIONS, Question, QuestionType
@@ -21,12 +21,12 @@ ALL = "all"
 
 
 def approved_ids(study: Study) -> set[str]:
-    return {name for name, entry in read_review(study)[1].items() if entry.approve}
+    return {name for name, entry in read_entries(study).items() if entry.approve}
 
 
 def reviewed_choices(study: Study) -> dict[str, Choice]:
     """Every choice in choices.yaml, approved or not, by id."""
-    return _choices(study, read_review(study)[1], load_inventory(study))
+    return _choices(study, read_entries(study), load_inventory(study))
 
 
 def choices_by_site(study: Study) -> dict[str, list[Choice]]:
@@ -88,7 +88,7 @@ def sync_choices(study: Study) -> None:
                 else None,
                 "may_fit": choice.may_fit,
             }
-            for choice in _choices(study, read_review(study)[1], inventory).values()
+            for choice in _choices(study, read_entries(study), inventory).values()
         )
         study.tables.write(CHOICES, frame_of(CHOICES, rows), ORIGIN)
 

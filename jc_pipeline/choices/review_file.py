@@ -1,6 +1,8 @@
 """The form of choices.yaml. Every value in it is read as text first, so that `no` and `007` stay as typed."""
 
 import re
+from functools import lru_cache
+from pathlib import Path
 from typing import Annotated, Any, Self
 
 from pydantic import BaseModel, BeforeValidator, Field, field_validator, model_validator
@@ -119,6 +121,17 @@ def read_review(study: Study) -> tuple[dict[str, Any], dict[str, Entry]]:
     """The document as it can be written back, and its entries by id."""
     document = read_yaml(study.choices_file, as_text=True)
     return document, validated(study.choices_file, document, ReviewFile).choices
+
+
+def read_entries(study: Study) -> dict[str, Entry]:
+    """The file is read every time, and parsed again only if its content differs."""
+    path = study.choices_file
+    return _entries(path, path.read_bytes() if path.exists() else b"")
+
+
+@lru_cache(maxsize=2)
+def _entries(path: Path, _content: bytes) -> dict[str, Entry]:
+    return validated(path, read_yaml(path, as_text=True), ReviewFile).choices
 
 
 def write_review(study: Study, document: dict[str, Any]) -> None:

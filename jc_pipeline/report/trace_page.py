@@ -6,7 +6,7 @@ from typing import Any
 
 from jc_pipeline.calls import Message
 from jc_pipeline.choices.review import reviewed_choices
-from jc_pipeline.choices.review_file import read_review
+from jc_pipeline.choices.review_file import read_entries
 from jc_pipeline.choices.splitting import turn_text
 from jc_pipeline.report import trace_text
 from jc_pipeline.report.html import render
@@ -24,7 +24,7 @@ def trace_page_file(study: Study) -> Path:
 
 def write_trace_page(study: Study, view: TraceView, path: Path, study_flag: Path | None) -> None:
     """`study_flag` is what the approve command needs after --study, if anything."""
-    entries = read_review(study)[1]
+    entries = read_entries(study)
     page = render(
         "trace_page.html",
         view=view,
