@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from itertools import chain, islice
+from itertools import chain, dropwhile, islice
 from pathlib import Path
 from typing import IO, Any
 
@@ -18,7 +18,9 @@ from jc_pipeline.errors import InputError
 MAX_CELL_CHARS = 32 * 2**20
 _DELIMITERS = ",\t;|"
 _SAMPLE_ROWS = 50
+_MOST_TITLES = 6
 _SEPARATOR_HINT = re.compile(r'"?sep=(.)"?\s*', re.IGNORECASE)
+_NUMBER = re.compile(r"\s*[-+]?\d[\d.,]*\s*")
 
 Row = tuple[int, list[Any]]  # the line that it starts on, and its cells
 
@@ -48,17 +50,21 @@ class Sheet:
 
 
 @contextmanager
-def open_sheet(
-    path: Path, *, delimiter: str | None = None, quotechar: str = '"', encoding: str | None = None
-) -> Iterator[Sheet]:
+def open_sheet(path: Path, **dialect: Any) -> Iterator[Sheet]:
     """Stream a file, gzipped if its name ends in .gz. Check each row with `Sheet.fault`."""
     opened: Any = gzip.open if path.suffix.lower() == ".gz" else open
     with opened(path, "rb") as stream:
-        yield read_sheet(stream, str(path), delimiter=delimiter, quotechar=quotechar, encoding=encoding)
+        yield read_sheet(stream, str(path), **dialect)
 
 
 def read_sheet(
-    stream: IO[bytes], source: str, *, delimiter: str | None = None, quotechar: str = '"', encoding: str | None = None
+    stream: IO[bytes],
+    source: str,
+    *,
+    delimiter: str | None = None,
+    quotechar: str = '"',
+    encoding: str | None = None,
+    header_line: int | None = None,
 ) -> Sheet:
     """The same for an open stream that can seek or peek."""
     csv.field_size_limit(MAX_CELL_CHARS)
@@ -66,17 +72,18 @@ def read_sheet(
     sample = list(islice(lines, _SAMPLE_ROWS * 4))
     if sample and (hint := _SEPARATOR_HINT.fullmatch(sample[0])):
         delimiter, sample[0] = delimiter or hint[1], "\n"
-    delimiter = delimiter or _likeliest_delimiter(sample, quotechar)
-    return find_header(_split(chain(sample, lines), delimiter, quotechar), source)
+    delimiter = delimiter or _likeliest_delimiter(sample[(header_line or 1) - 1 :], quotechar)
+    return find_header(_split(chain(sample, lines), delimiter, quotechar), source, header_line)
 
 
-def find_header(rows: Iterator[Row], source: str) -> Sheet:
+def find_header(rows: Iterator[Row], source: str, header_line: int | None = None) -> Sheet:
     """Pass over titles and notes above the header, and over empty rows anywhere."""
+    rows = dropwhile(lambda row: row[0] < (header_line or 0), rows)
     filled = (row for row in rows if (row[1] and _is_filled(row[1][0])) or _has_content(row[1]))
     sample = list(islice(filled, _SAMPLE_ROWS))
     if not sample:
         raise InputError.at(source, None, "the table is empty.")
-    at = _header_index([cells for _line, cells in sample])
+    at = 0 if header_line else _header_index(sample)
     line, header = sample[at]
     if isinstance(header, BrokenRow):
         raise InputError.at(source, line, f"{header.cause}.")
@@ -118,25 +125,48 @@ def _likeliest_delimiter(sample: list[str], quotechar: str) -> str:
     """The one that gives the most rows as many cells as a header. With none, the file has one column."""
 
     def fit(delimiter: str) -> tuple[int, int]:
-        rows = [cells for _line, cells in _split(iter(sample), delimiter, quotechar) if _has_content(cells)]
-        if not rows:
+        rows = [row for row in _split(iter(sample), delimiter, quotechar) if _has_content(row[1])]
+        if all(len(cells) == 1 for _line, cells in rows):
+            return 0, 1
+        at = _header_index(rows)
+        header = rows[at][1]
+        decimal_commas = at > 0 and all(map(_is_number, header))
+        if len(header) == 1 or decimal_commas:
             return 0, 0
-        width = len(rows[_header_index(rows)])
-        return (sum(len(cells) == width for cells in rows), width) if width > 1 else (0, 0)
+        return sum(len(cells) == len(header) for _line, cells in rows), len(header)
 
     return max(_DELIMITERS, key=fit)
 
 
-def _header_index(rows: list[list[Any]]) -> int:
+def _header_index(rows: list[Row]) -> int:
     """A header is the first row that is about as wide as the body. A title fills one cell or so."""
-    widths = Counter(_reach(cells) for cells in rows if cells)
+    widths = Counter(_reach(cells) for _line, cells in rows if cells)
     usual = max(widths, key=lambda width: (widths[width], width), default=0)
-    for index, cells in enumerate(rows):
+    for index, (_line, cells) in enumerate(rows):
         named = sum(map(_is_filled, cells))
         unnamed_index = len(cells) == usual == 2 and not _is_filled(cells[0])
         if named * 2 > usual or unnamed_index:
-            return index
+            return index + _wide_titles(rows[index:], usual)
     return 0
+
+
+def _wide_titles(rows: list[Row], width: int) -> int:
+    """How many rows such as `Exported by,Ann` come first. It takes a row set apart from them that names numbers."""
+    for index in range(1, min(_MOST_TITLES, len(rows) - 1)):
+        line, cells = rows[index]
+        under_a_gap = rows[index - 1][0] + 1 < line == rows[index + 1][0] - 1
+        set_apart = under_a_gap or all(_reach(row) < width for _line, row in rows[:index])
+        if set_apart and sum(map(_is_filled, cells)) == width and not any(map(_is_number, cells)):
+            body = [row for _line, row in rows[index + 1 :] if len(row) >= width]
+            numeric = [column for column in range(width) if body and all(_is_number(row[column]) for row in body)]
+            earlier = (row for _line, row in rows[1:index] if len(row) >= width)
+            if numeric and not any(_is_number(row[column]) for row in earlier for column in numeric):
+                return index
+    return 0
+
+
+def _is_number(cell: Any) -> bool:
+    return isinstance(cell, int | float) or (isinstance(cell, str) and bool(_NUMBER.fullmatch(cell)))
 
 
 def _is_filled(cell: Any) -> bool:
