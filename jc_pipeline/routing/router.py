@@ -18,7 +18,7 @@ from jc_pipeline.questions import Request, State
 from jc_pipeline.routing import exchange
 from jc_pipeline.routing.audits import AUDIT_FOLDER, Audits
 from jc_pipeline.routing.candidates import Candidate
-from jc_pipeline.routing.decisions import Decision, Proposal
+from jc_pipeline.routing.decisions import Decision, Proposal, Reason
 from jc_pipeline.routing.policy import Policy, Rule, folder_of
 from jc_pipeline.study.digest import digest
 
@@ -222,7 +222,7 @@ class Router:
         }
         if any(proposal.audit for proposal in proposals.values()):
             self._audits.compare(proposals, answers, exchange.message_in(reply))
-        reason = next((proposal.reason for proposal in proposals.values() if not proposal.routable), "audit")
+        reason: Reason = next((proposal.reason for proposal in proposals.values() if not proposal.routable), "audit")
         return Decision.of(proposals, answers, reason, reply)
 
 

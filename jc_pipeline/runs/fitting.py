@@ -48,7 +48,7 @@ def fit_students(study: Study) -> FitSummary:
     enough = [choice_id for choice_id, count in counts.items() if count >= MIN_TASKS]
     sides = learnable(assign_sides(study, tasks.filter(pl.col("choice_id").is_in(enough))))
 
-    school = _School(study)
+    school = _School(study, len(enough) * len(candidates))
     with progress("Fitting students", len(choices) * len(candidates)) as advance:
         for choice in choices.iter_rows(named=True):
             for name, model in candidates.items():
@@ -110,6 +110,7 @@ def _keep_only(study: Study, students: pl.DataFrame, new_pilots: list[pl.DataFra
 @dataclass
 class _School:
     study: Study
+    size: int  # students in all
     summary: FitSummary = field(default_factory=FitSummary)
     students: list[dict[str, Any]] = field(default_factory=list)
     pilots: list[pl.DataFrame] = field(default_factory=list)
@@ -132,7 +133,7 @@ class _School:
 
         from jc_pipeline.models.student.training import Example, Unfittable, train  # loads scipy
 
-        rows = side.sample()
+        rows = side.sample(self.size)
         examples = [
             Example(task, state_from_columns(state, structured), reference, options)
             for task, state, structured, reference, options in rows.select(

@@ -12,6 +12,8 @@ from jc_pipeline.study.digest import digest
 
 LESSON_FILE = "lesson.json"
 _MAX_CASES = 8000  # fitting is cubic in time and square in memory
+_MIN_CASES = 2000
+_STUDY_CASES = 50_000
 _CASES_PER_TASK = 100
 _GROWTH = 1.25
 _GROWTH_WHEN_FULL = 2.0
@@ -47,15 +49,16 @@ class FittingSide:
     def size(self) -> int:
         return self.tasks["merged_id"].n_unique()
 
-    def sample(self) -> pl.DataFrame:
-        """Whole tasks in the order of their draws, up to a bound. Only their states are read."""
+    def sample(self, students: int) -> pl.DataFrame:
+        """Whole tasks in the order of their draws, up to this student's part of a bound on the study's work."""
+        most = min(_MAX_CASES, max(_MIN_CASES, _STUDY_CASES // students))
         copies = self.tasks.sort("draw", "task_id").filter(pl.int_range(pl.len()).over("merged_id") < 3)
         taken = pl.col("cases").clip(upper_bound=_CASES_PER_TASK) * pl.col("merged_id").is_first_distinct()
-        wanted = copies.filter(taken.cum_sum() <= _MAX_CASES)["task_id"]
+        wanted = copies.filter(taken.cum_sum() <= most)["task_id"]
         ids = self.cases.filter(pl.col("task_id").is_in(wanted.implode())).select("task_id", "case_id").collect()
         spread = ids.sort(pl.Series([digest(case_id) for case_id in ids["case_id"]], dtype=pl.String))
         rows = self._rows(spread.filter(pl.int_range(pl.len()).over("task_id") < _CASES_PER_TASK)["case_id"].to_list())
-        return rows.unique(["merged_id", "state", "reference"], keep="first", maintain_order=True).head(_MAX_CASES)
+        return rows.unique(["merged_id", "state", "reference"], keep="first", maintain_order=True).head(most)
 
     def still_taught_by(self, lesson: Lesson) -> bool:
         """Each refit is one more checkpoint to allow for, so it takes a real change or real growth."""

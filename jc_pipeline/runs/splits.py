@@ -8,8 +8,8 @@ from jc_pipeline.study.schemas.student import SPLITS
 
 FIT, TEST = "fit", "test"
 MIN_TASKS = 10
-_ENOUGH_TASKS = 3000
-_ENOUGH_CASES = 20_000
+_ENOUGH_TASKS = 2000
+_ENOUGH_CASES = 8000
 _TASK = ["choice_id", "task_id"]
 _COPIES = ["choice_id", "merged_id"]
 

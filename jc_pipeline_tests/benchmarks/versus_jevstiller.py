@@ -62,7 +62,7 @@ def score(texts, labels, encoder, split, messages):
 
 
 def main(samples):
-    theirs, ours = pl.read_csv(RECORDED), []
+    ours = []
     with tempfile.TemporaryDirectory() as folder:
         encoder = encoded_once(Path(folder))
         for dataset in DATASETS:
@@ -71,6 +71,7 @@ def main(samples):
                 for messages in SIZES:
                     ours.append((dataset, "student", split, messages, *score(texts, labels, encoder, split, messages)))
                     print(*ours[-1], file=sys.stderr, flush=True)
+    theirs = pl.read_csv(RECORDED)
     results = pl.concat([pl.DataFrame(ours, theirs.schema, orient="row"), theirs])
 
     print("Mean % routed / % routed and different.\n")

@@ -1,7 +1,9 @@
 """Examples as the matrices that a student is fitted on."""
 
+import os
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -78,7 +80,10 @@ class Design:
     @cached_property
     def _raw_embeddings(self) -> Floats:
         assert self._embed is not None
-        return np.array([self._embed(row.gist) for row in self.rows])
+        gists = list({row.gist for row in self.rows})
+        with ThreadPoolExecutor(os.cpu_count()) as threads:
+            embedded = dict(zip(gists, threads.map(self._embed, gists), strict=True))
+        return np.array([embedded[row.gist] for row in self.rows])
 
     @cached_property
     def likeness(self) -> list[Floats]:

@@ -16,7 +16,7 @@ _SUREST = 30.0  # log odds
 
 def centred(embeddings: Floats, centre: Floats) -> Floats:
     """What all of a choice's inputs have in common says nothing about any one of them."""
-    moved = embeddings - centre
+    moved: Floats = embeddings - centre
     moved /= np.linalg.norm(moved, axis=-1, keepdims=True)
     return moved
 
@@ -89,6 +89,6 @@ class Contest:
         chance = 1 / (1 + np.exp(-np.clip(self.log_odds + self.clues @ correction, -_SUREST, _SUREST)))
         runner_up = self.rest.max(axis=1)
         chance = np.where(runner_up > 0, np.maximum(chance, runner_up / (1 + runner_up) + 1e-9), 1.0)
-        probabilities = self.rest * (1 - chance[:, None])
+        probabilities: Doubles = self.rest * (1 - chance[:, None])
         probabilities[np.arange(len(chance)), self.best] = chance
         return probabilities

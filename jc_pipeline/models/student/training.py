@@ -23,7 +23,7 @@ _MAX_OPTIONS = 256
 _SETTLED_LOSS = 0.01  # below this, neither an encoder nor more examples can add anything
 _LEXICAL_RECIPES = (Recipe(0.3), Recipe(0.05), Recipe(1.5))
 _ENCODER_RECIPES = (Recipe(0.1, 0.3, 1.5), Recipe(0.3, 1.0, 1.5), Recipe(1.0, 3.0, 1.5))
-_ENCODER_GAIN = 0.98  # it costs ten times as much to run, so it must cut the loss
+_ENCODER_GAIN = 0.95  # it costs ten times as much to run, so it must cut the loss
 _UNFAMILIAR_SHARE = 0.005
 _FAMILIARITY_SLACK = 0.9
 
