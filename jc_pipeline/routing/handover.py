@@ -14,7 +14,7 @@ from jc_pipeline.routing.policy import Policy, Rule
 STATE_PLACEHOLDER = "{{ state }}"
 
 _OPENING = '''\
-"""Written by `jcp export`. Import it, or copy what you need into the agent.
+"""Copy what you need into the agent: each `jcp export` writes this file anew.
 
 Each function stands in for one call to the main model. `main` is your code for that call: it is given the same
 input, and returns the model's reply or just the option. `task_id` names the request or conversation.

@@ -20,6 +20,8 @@ class Encoder:
         if not is_intact(folder):
             raise ModelUnavailable(f"{folder} is missing or is not the encoder that the student was fitted with.")
         self._model = OnnxText(folder / _MODEL_FILE, folder / TOKENIZER_FILE, _MAX_TOKENS)
+        if self._model.run("a").ndim != 2:
+            raise ModelUnavailable("that model is not a sentence encoder: its first output must be a vector per token.")
 
     def embed(self, text: str) -> Floats:
         # The tokenizer refuses half a surrogate pair.
