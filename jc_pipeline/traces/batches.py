@@ -18,7 +18,7 @@ from jc_pipeline.traces.reading.json_stream import Block, Item, Skipped, decoded
 from jc_pipeline.traces.span import Harvest
 from jc_pipeline.traces.span_store import write_part
 
-BATCH_BYTES = 7 * 2**20
+BATCH_BYTES = 11 * 2**20
 _BYTES_WORTH_WORKERS = 48 * 2**20
 _MOST_WORKERS = 3  # each takes up to 200 MB
 
@@ -119,6 +119,7 @@ def _read_items(items: list[Item], harvest: Harvest) -> Outcome:
 def _records(items: list[Item]) -> Iterator[Item]:
     for line, item in items:
         if type(item) is Block:
-            yield from records_in(item, line or 1, LIST_KEYS, decoder_for(item))
+            text = bytes(item.data)
+            yield from records_in(text, line or 1, LIST_KEYS, decoder_for(text))
         else:
             yield line, decoded(item, decoder_for(item)) if type(item) is bytes else item

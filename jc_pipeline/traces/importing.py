@@ -129,7 +129,7 @@ def _items(
         for source, stream in contents(file.path, file.name, budget):
             manifest.last_read += 1
             manifest.reads[manifest.last_read] = Read(source, file.key, first_read)
-            for item in items_of(stream, source, budget):
+            for item in items_of(stream, source, budget, file.path if file.stamp and not budget.expanded else None):
                 yield manifest.last_read, item
                 if budget.stored > shown:
                     advance(budget.stored - shown)
@@ -166,11 +166,14 @@ def _problems(source: str, outcome: Outcome) -> list[tuple[str, int | None, str]
 
 
 def _check_usable(study: Study, manifest: Manifest, path: Path, files: list[_File]) -> None:
-    """A file or folder that was asked for must give something. The study's own drop folder may be empty."""
+    """A file or folder that was asked for must give something. A folder that the study watches may be empty."""
     known = [manifest.files[file.key] for file in files]
     if any(file.spans for file in known):
         return
-    if path != STDIN and path.resolve() == study.exports and (manifest.reads or not files):
+    watched = {
+        (study.root / Path(source).expanduser()).resolve() for source in (study.exports, *study.settings.sources)
+    }
+    if path.is_dir() and path.resolve() in watched and (manifest.reads or not files):
         return
     problem = next((problem for file in known for problem in file.problems), None)
     if problem is None:

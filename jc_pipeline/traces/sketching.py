@@ -9,7 +9,7 @@ from typing import Any
 from xxhash import xxh3_64_hexdigest
 
 from jc_pipeline.calls import Message
-from jc_pipeline.traces.dialects.messages import gist
+from jc_pipeline.traces.dialects.messages import ATTACHMENT, gist
 from jc_pipeline.traces.dialects.replies import is_cut_off, read_reply, reply_facts, settings_echoed
 from jc_pipeline.traces.dialects.requests import Prompt
 from jc_pipeline.traces.dialects.usage import Usage, read_usage
@@ -18,7 +18,7 @@ from jc_pipeline.traces.values import Record, encode, label, unpacked
 
 HEAD_CHARS = 200
 _PYTHON_REPR = re.compile(r"\[?(?:\{'(?:role|messages|content)': |role=['<]|content=['\"]|\w*Message\()")
-_NOT_THE_USER = ("assistant", "tool", "function_call", "function_call_output", "reasoning")
+_NOT_THE_USER = ("assistant", "system", "tool", "function_call", "function_call_output", "reasoning")
 _HIDDEN = frozenset(("__REDACTED__", "redacted-by-litellm", "[REDACTED]", "<redacted>", "<not captured>"))
 
 
@@ -55,7 +55,9 @@ def sketch_prompt(span: Span, prompt: Prompt) -> None:
     if type(turns[0]) is not dict and _PYTHON_REPR.match(closing):
         span.prompt_fault = "python_repr"
     if len(turns) > 1:
-        closing = _last_user_text(turns)
+        closing = _last_user_text(turns, span)
+    elif ATTACHMENT in closing:
+        span.prompt_fault = "attachment"
     span.prompt_tail = closing[-HEAD_CHARS:]
     if prompt.tools:
         span.tools = "\n".join([str(tool.get("name")) for tool in prompt.tool_fields()]) or None
@@ -87,10 +89,18 @@ def sketch_reply(span: Span, returned: Any) -> Message | None:
     return reply
 
 
-def _last_user_text(turns: list[Any]) -> str:
+def _last_user_text(turns: list[Any], span: Span) -> str:
+    """Also notes attachments, which any earlier user turn that is made of parts may hold."""
+    last = None
     for turn in reversed(turns):
-        if type(turn) is not dict or (turn.get("role") or turn.get("type")) not in _NOT_THE_USER:
-            role, text = gist(turn)
-            if role == "user":
-                return text
-    return ""
+        if type(turn) is dict:
+            if (turn.get("role") or turn.get("type")) in _NOT_THE_USER:
+                continue
+            if last is not None and type(turn.get("content")) is str:
+                continue
+        role, text = gist(turn)
+        if ATTACHMENT in text:
+            span.prompt_fault = "attachment"
+        if last is None and role == "user":
+            last = text
+    return last or ""

@@ -19,7 +19,6 @@ from jc_pipeline.traces.span import NO_PAYLOAD, Span
 PART_ROWS = 2**32
 _TYPES = {**schema_of(SPANS), "has_output": pl.Boolean(), "input_row": pl.Int64()}
 _IDENTITY = ("read", "at", "span_id", "trace_id", "parent_id", "repeats")
-_ATTACHMENT = r'"type":"(?:image|image_url|input_image|input_audio|input_file|blob)"|"inline_?[dD]ata":\{'
 
 
 def _table_path(store: Store, part: int) -> Path:
@@ -46,14 +45,12 @@ def write_part(store: Store, part: int, spans: list[Span], reads: list[int]) -> 
     frame = pl.DataFrame({name: pl.Series(values, dtype=_TYPES[name]) for name, values in filled.items()})
     frame = frame.with_columns(pl.lit(None, _TYPES[name]).alias(name) for name in columns.keys() - filled.keys())
     at = pl.int_range(pl.len(), dtype=pl.Int64) + part * PART_ROWS
-    has_attachment = pl.Series(payloads, dtype=pl.Binary).cast(pl.String).str.contains(_ATTACHMENT)
-    fault = pl.coalesce("prompt_fault", pl.when(has_attachment).then(pl.lit("attachment")), pl.lit(""))
     frame = frame.with_columns(
         read=pl.Series(reads, dtype=pl.Int64),
         at=at,
         input_at=at + pl.col("input_row"),
         output_at=pl.when("has_output").then(at),
-        prompt_fault=pl.when(pl.col("prompt_head").is_not_null()).then(fault),
+        prompt_fault=pl.when(pl.col("prompt_head").is_not_null()).then(pl.col("prompt_fault").fill_null("")),
         reply_fault=pl.coalesce("reply_fault", pl.when(pl.col("reply_text").is_not_null()).then(pl.lit(""))),
     )
     _save(store, part, frame)
@@ -100,7 +97,7 @@ def columns_at(store: Store, addresses: pl.Series, columns: Sequence[pl.Expr]) -
     query = store.scan(SPANS).select("at", *columns)
     if addresses.null_count() == len(addresses):
         return pl.DataFrame(schema=query.drop("at").collect_schema()).clear(len(addresses))
-    rows = query.collect()
+    rows = query.collect(engine="streaming")
     places = rows["at"].rechunk().search_sorted(addresses.fill_null(0))
     return rows.select(pl.exclude("at").gather(pl.when(addresses.is_not_null()).then(places)))
 

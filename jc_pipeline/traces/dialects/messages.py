@@ -23,7 +23,8 @@ _KEYED_CALLS = ("function_call", "functionCall", "toolUse")
 _KEYED_RESULTS = ("function_response", "functionResponse", "toolResult")
 _KEYED_MEDIA = ("inline_data", "inlineData", "file_data", "fileData", "image", "document", "video")
 _KEYED_ASIDES = ("reasoningContent", "cachePoint")
-MEDIA_TYPES = ("image", "image_url", "input_image", "audio", "input_audio", "file", "input_file", "document", "blob")
+ATTACHMENT = "[attachment not shown]"
+_MEDIA = ("image", "image_url", "input_image", "audio", "input_audio", "file", "input_file", "document", "blob")
 _EXTRA_KEYS = frozenset(
     ("tool_calls", "toolCalls", "function_call", "additional_kwargs", "refusal", "tool_call_id", "toolCallId", "name")
 )
@@ -151,8 +152,8 @@ def _read_parts(parts: list[Any], message: Message) -> list[Message]:
             message.tool_calls.append(_tool_call(call))
         elif result := _keyed(part, _KEYED_RESULTS):
             results.append(_tool_result(result))
-        elif kind in MEDIA_TYPES or _keyed(part, _KEYED_MEDIA):
-            texts.append("[attachment]")
+        elif kind in _MEDIA or _keyed(part, _KEYED_MEDIA):
+            texts.append(ATTACHMENT)
         elif kind.endswith("_call"):  # a tool that the provider runs, such as web_search_call
             message.tool_calls.append(ToolCall(kind.removesuffix("_call"), part.get("action"), label(part.get("id"))))
         elif not _keyed(part, _KEYED_ASIDES):

@@ -6,6 +6,7 @@ import json
 import re
 from collections.abc import Iterator
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 from jc_pipeline.errors import InputError
@@ -20,16 +21,17 @@ _OPENS_JSON = re.compile(r"\s*(?:\{|\[\s*[\[{\]])")
 _HOLDS_JSON = re.compile(r'^\s*\[?\s*\{\s*"', re.MULTILINE)
 
 
-def items_of(stream: io.BufferedReader, source: str, budget: Budget) -> Iterator[Item]:
+def items_of(stream: io.BufferedReader, source: str, budget: Budget, file: Path | None) -> Iterator[Item]:
+    """`file` is given if the stream is that whole file, as it lies on disk."""
     try:
-        yield from _items(stream, source, budget)
+        yield from _items(stream, source, budget, file)
     except DAMAGE:
         yield None, Skipped("the data is damaged or cut off, and the rest was skipped")
     except (UnicodeError, InputError):
         yield None, Skipped("the text is not UTF-8, and the rest was skipped. Save the file as UTF-8")
 
 
-def _items(stream: io.BufferedReader, source: str, budget: Budget) -> Iterator[Item]:
+def _items(stream: io.BufferedReader, source: str, budget: Budget, file: Path | None) -> Iterator[Item]:
     head = stream.peek(HEAD_BYTES)
     if head.startswith(b"PAR1"):
         return parquet_rows(stream, budget)
@@ -49,7 +51,7 @@ def _items(stream: io.BufferedReader, source: str, budget: Budget) -> Iterator[I
             return iter([(None, Skipped(f"it is not JSON, nor a table with a prompt and a reply column ({columns})"))])
     if not encoding.startswith("utf-8"):
         return Scanner(_AsUtf8(stream, encoding), LIST_KEYS).items(blocks=True)
-    return Scanner(stream, LIST_KEYS).items(blocks=True)
+    return Scanner(stream, LIST_KEYS, file=file).items(blocks=True)
 
 
 def _is_table(source: str) -> bool:

@@ -7,9 +7,13 @@ import io
 import json
 import re
 from collections.abc import Callable, Collection, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import msgspec
+from xxhash import xxh3_64_intdigest
 
 from jc_pipeline.traces.reading import limits
 from jc_pipeline.traces.values import plain_key
@@ -29,8 +33,30 @@ class Skipped(str):
     """Stands for text that is not a record, and says why."""
 
 
-class Block(bytes):
+@dataclass
+class Block:
     """Several whole records, which `records_in` takes apart."""
+
+    data: bytes | memoryview
+    offset: int
+    file: Path | None = None  # set if the same bytes are at this offset in a file
+
+    def __len__(self) -> int:
+        return len(self.data)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Another process reads them from the file, which costs a fifth of sending them."""
+        if self.file:
+            return _block_at, (self.file, self.offset, len(self.data), xxh3_64_intdigest(self.data))
+        return Block, (bytes(self.data), self.offset)
+
+
+def _block_at(path: Path, offset: int, size: int, checksum: int) -> Block | Skipped:
+    with suppress(OSError), path.open("rb") as file:
+        file.seek(offset)
+        if xxh3_64_intdigest(data := file.read(size)) == checksum:
+            return Block(data, offset)
+    return Skipped("skipped some lines, because the file was replaced while it was being read. Import it again")
 
 
 Decoder = Callable[[bytes | memoryview], Any]
@@ -46,15 +72,18 @@ class _TooLarge(Exception):
 
 
 class Scanner:
-    def __init__(self, stream: io.BufferedIOBase, list_keys: Collection[str], line: int = 1) -> None:
-        self._stream, self._list_keys = stream, list_keys
+    def __init__(
+        self, stream: io.BufferedIOBase, list_keys: Collection[str], line: int = 1, file: Path | None = None
+    ) -> None:
+        self._stream, self._list_keys, self._file = stream, list_keys, file
+        self._passed = 0  # bytes of the stream that came before `_data`
         self._data, self._at, self._line, self._ended = b"", 0, line, False
         self._open: list[bytes] = []  # the closing brackets that are still to come
         self._listless = False  # whether a huge object has shown no list of records so far
 
     def items(self, *, blocks: bool) -> Iterator[Item]:
         if blocks and self._fill() and not self._fill():
-            yield self._line, Block(self._data)
+            yield self._line, Block(self._data, 0, self._file)
             return
         while self._pass_gap():
             line = self._line
@@ -83,7 +112,7 @@ class Scanner:
             return self._record(blocks and not self._open)
         return self._pass_line()
 
-    def _record(self, with_neighbours: bool) -> bytes | None:
+    def _record(self, with_neighbours: bool) -> Any:
         try:
             end = self._value_end()
         except _TooLarge:
@@ -94,10 +123,10 @@ class Scanner:
         if with_neighbours:
             cut = self._data.rfind(b"\n{", end, self._at + BLOCK_BYTES)
             if cut > 0 and self._data[max(cut - 80, 0) : cut].rstrip().endswith(b"}"):
-                return Block(self._move(cut))
+                return Block(offset=self._passed + self._at, data=self._move(cut), file=self._file)
         return bytes(self._move(end))
 
-    def _member(self) -> bytes | None:
+    def _member(self) -> Any:
         key = _KEY.match(self._data, self._at)
         if key is None:
             raise _Broken("a key was expected")
@@ -166,6 +195,7 @@ class Scanner:
         more = b"" if self._ended else self._stream.read1(max(BLOCK_BYTES, held))
         if more:
             kept = min(self._at, 80)  # enough to see how a record is indented
+            self._passed += self._at - kept
             self._data, self._at = self._data[self._at - kept :] + more, kept
         self._ended = not more
         return bool(more)
