@@ -12,8 +12,9 @@ from jc_pipeline.models import cache as stored
 from jc_pipeline.models.asking import Interrupted, failed, merged, only
 from jc_pipeline.models.cache import Cache
 from jc_pipeline.models.failures import CallFailed
+from jc_pipeline.models.in_process import InProcessModel
 from jc_pipeline.models.meter import Meter
-from jc_pipeline.models.model import InProcessModel, RemoteModel
+from jc_pipeline.models.remote import RemoteModel
 from jc_pipeline.models.wire.chat import ChatResult
 from jc_pipeline.questions import Request, Response
 
@@ -99,7 +100,7 @@ class Answering:
 
     async def _asked(self, request: Request, key: str, kept: Response | None, rest: Request) -> Response:
         try:
-            return self._store(request, key, kept, await self._model.ask(rest))
+            return self._store(request, key, kept, await self._model.answer(rest))
         except Interrupted as interruption:
             self._store(request, key, kept, interruption.answered)
             raise interruption.cause from None

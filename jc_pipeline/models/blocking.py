@@ -1,4 +1,4 @@
-"""Asynchronous calls for callers that block."""
+"""Running asynchronous calls: for callers that block, and once for several who ask."""
 
 import asyncio
 import sys
@@ -75,6 +75,34 @@ class LoopThread:
         loop.call_soon_threadsafe(loop.stop)
         thread.join()
         loop.close()
+
+
+class Shared:
+    """Work that is done once for all who ask for it while it is under way."""
+
+    def __init__(self) -> None:
+        self._under_way: dict[Any, asyncio.Future[Any]] = {}
+
+    async def once(self, name: str, work: Callable[[], Awaitable[Result]]) -> tuple[Result, bool]:
+        """The result, and whether someone else did the work."""
+        loop = asyncio.get_running_loop()
+        while (other := self._under_way.get((loop, name))) is not None:
+            result, error = await asyncio.shield(other)
+            if error is None:
+                return result, True
+            if not isinstance(error, asyncio.CancelledError):
+                raise error
+        outcome = self._under_way[loop, name] = loop.create_future()
+        try:
+            result = await work()
+        except BaseException as error:
+            outcome.set_result((None, error))
+            raise
+        else:
+            outcome.set_result((result, None))
+            return result, False
+        finally:
+            del self._under_way[loop, name]
 
 
 def _new_loop() -> asyncio.AbstractEventLoop:

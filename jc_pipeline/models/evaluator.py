@@ -12,15 +12,15 @@ from msgspec.structs import replace
 from jc_pipeline.calls import ChatRequest
 from jc_pipeline.models.answering import Answering, key_of
 from jc_pipeline.models.asking import only
-from jc_pipeline.models.blocking import LoopThread, without_waiting
+from jc_pipeline.models.blocking import LoopThread, Shared, without_waiting
 from jc_pipeline.models.endpoint import Endpoint
 from jc_pipeline.models.estimate import MENU_REPLY, WRITTEN_REPLY, Estimate, estimate_of
 from jc_pipeline.models.failures import ModelStopped
 from jc_pipeline.models.fitted import FittedModel
 from jc_pipeline.models.hosted import completed
+from jc_pipeline.models.in_process import InProcessModel
 from jc_pipeline.models.meter import Meter
-from jc_pipeline.models.model import InProcessModel, RemoteModel
-from jc_pipeline.models.remote import Shared
+from jc_pipeline.models.remote import RemoteModel
 from jc_pipeline.models.wallet import Wallet
 from jc_pipeline.models.wire import chat
 from jc_pipeline.models.wire.chat import ChatResult
@@ -43,7 +43,8 @@ class Evaluator:
 
     `root` is where the settings' paths start. With no `cache` folder every request is a real call, and with `refresh`
     the cache is written but not read. `key` is kept in memory only. `client` is an object that stands in for the file
-    of `api: python`. The blocking methods can be called from several threads.
+    of `api: python`, known to the cache by its class and its `version`, if it has one. The blocking methods can be
+    called from several threads.
     """
 
     def __init__(
@@ -63,7 +64,7 @@ class Evaluator:
             completed(settings) if client is None else settings.model_copy(update={"api": "python"})
         )
         shaping = settings.model_dump(include=_SHAPING, exclude_defaults=True)
-        identity = digest(shaping, client is not None and getattr(client, "__qualname__", type(client).__qualname__))
+        identity = digest(shaping, client is not None and (type(client).__qualname__, getattr(client, "version", None)))
         self._identity = identity.encode()
         self._shares = cache is not None
         self._meter = Meter(name, settings, wallet)
@@ -169,7 +170,7 @@ class Evaluator:
         atexit.unregister(self.close)
         if isinstance(self._model, InProcessModel):
             self._model.close()
-        self._loop.close(self._model.remote.endpoint.close if isinstance(self._model, RemoteModel) else None)
+        self._loop.close(self._model.endpoint.close if isinstance(self._model, RemoteModel) else None)
         self._answering.close()
 
     def __enter__(self) -> Self:
@@ -183,7 +184,7 @@ class Evaluator:
 
     async def __aexit__(self, *_error: object) -> None:
         if isinstance(self._model, RemoteModel):
-            await self._model.remote.endpoint.close()
+            await self._model.endpoint.close()
         self.close()
 
     def _started(self) -> LoopThread:
@@ -213,7 +214,7 @@ class Evaluator:
             if isinstance(self._model, InProcessModel):
                 raise
             cause = f"answers cannot be saved ({error.strerror}), so no more are paid for. Make room and run again."
-            raise self._model.remote.endpoint.stop(ModelStopped(f"{self.name}: {cause}")) from None
+            raise self._model.endpoint.stop(ModelStopped(f"{self.name}: {cause}")) from None
         return replace(result, cached=True) if borrowed else result
 
     def _all(

@@ -16,9 +16,9 @@ from jc_pipeline.models.endpoint import Endpoint, key_variable
 from jc_pipeline.models.failures import CallFailed, ModelStopped
 from jc_pipeline.models.hosted import beside, call_url, completed, hosted_settings, named_route, on_this_machine
 from jc_pipeline.models.meter import Meter
-from jc_pipeline.models.remote import CANARY, Remote
+from jc_pipeline.models.remote import CANARY, RemoteModel
 from jc_pipeline.models.transport import Lost
-from jc_pipeline.models.versions import Versions, listed_models
+from jc_pipeline.models.versions import listed_models
 from jc_pipeline.models.wire.validation import NO_ANSWER, NO_REPLY
 from jc_pipeline.questions import NOUL_OPTIONS, Question, Request, Response
 from jc_pipeline.study.settings.models import ModelSettings
@@ -122,9 +122,9 @@ def _portable(given: str, root: Path | None) -> str:
     return (path.relative_to(root) if root and path.is_relative_to(root) else path).as_posix()
 
 
-def _remote(name: str, settings: ModelSettings, key: str | None = None) -> Remote:
+def _remote(name: str, settings: ModelSettings, key: str | None = None) -> RemoteModel:
     settings = completed(settings)
-    return Remote(Endpoint(name, settings, Meter(name, settings, None), key, None), settings, Versions(name, None))
+    return RemoteModel(Endpoint(name, settings, Meter(name, settings, None), key, None), settings, Path(), None)
 
 
 async def _discover(name: str, given: dict[str, Any], api: str | None, key: str | None) -> ModelSettings:
@@ -142,7 +142,7 @@ async def _discover(name: str, given: dict[str, Any], api: str | None, key: str 
         settings = ModelSettings(**given | {"api": kind, "url": address})
         remote = _remote(name, settings.model_copy(update={"retries": 2}), key)
         try:
-            answer = (await remote.unwatched(CANARY)).answers["colour"]
+            answer = (await remote.ask_first(CANARY)).answers["colour"]
             if answer.error not in (NO_REPLY, NO_ANSWER):
                 return settings
             outcome = "no answer"
@@ -162,7 +162,7 @@ async def _discover(name: str, given: dict[str, Any], api: str | None, key: str 
     raise ModelStopped(f"{name}: no API answered at {url} ({'; '.join(outcomes)}). {advice}")
 
 
-async def _listing(remote: Remote, url: str) -> dict[str, dict[str, Any]]:
+async def _listing(remote: RemoteModel, url: str) -> dict[str, dict[str, Any]]:
     try:
         return listed_models(await remote.endpoint.get(beside(url, "models")))
     except CallFailed:

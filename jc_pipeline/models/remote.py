@@ -4,12 +4,16 @@ import asyncio
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from pathlib import Path
 from typing import Any, TypeVar
 
 from jc_pipeline.calls import ChatRequest
 from jc_pipeline.errors import InputError, JcpError
 from jc_pipeline.models.adapters.chat import ChatAdapter
 from jc_pipeline.models.adapters.typed import TypedAdapter
+from jc_pipeline.models.asking import Asker
+from jc_pipeline.models.blocking import Shared
+from jc_pipeline.models.checkpoints import content_version
 from jc_pipeline.models.endpoint import Endpoint
 from jc_pipeline.models.failures import CallFailed, ModelStopped, Rejected, TooLarge, TooManyOptions
 from jc_pipeline.models.hosted import beside, on_this_machine
@@ -26,57 +30,71 @@ CANARY = Request("The sky is blue.", {"colour": Question("choice", "Which colour
 
 _FAILURES_BEFORE_DOUBT = 8
 _ALIAS_TRUSTED_S = 3600
+_LOOK_AGAIN_S = 60
 
 
-class Shared:
-    """Work that is done once for all who ask for it while it is under way."""
-
-    def __init__(self) -> None:
-        self._under_way: dict[Any, asyncio.Future[Any]] = {}
-
-    async def once(self, name: str, work: Callable[[], Awaitable[Result]]) -> tuple[Result, bool]:
-        """The result, and whether someone else did the work."""
-        loop = asyncio.get_running_loop()
-        while (other := self._under_way.get((loop, name))) is not None:
-            result, error = await asyncio.shield(other)
-            if error is None:
-                return result, True
-            if not isinstance(error, asyncio.CancelledError):
-                raise error
-        outcome = self._under_way[loop, name] = loop.create_future()
-        try:
-            result = await work()
-        except BaseException as error:
-            outcome.set_result((None, error))
-            raise
-        else:
-            outcome.set_result((result, None))
-            return result, False
-        finally:
-            del self._under_way[loop, name]
-
-
-class Remote:
-    def __init__(self, endpoint: Endpoint, settings: ModelSettings, versions: Versions) -> None:
+class RemoteModel:
+    def __init__(self, endpoint: Endpoint, settings: ModelSettings, root: Path, cache: Path | None) -> None:
         self.endpoint = endpoint
         self.adapter = ChatAdapter(endpoint, settings) if settings.api == "chat" else TypedAdapter(endpoint, settings)
-        self.max_questions = self.adapter.max_questions
-        self.max_options = self.adapter.max_options
-        self.wire = self.adapter.wire
-        self._versions = versions
+        self.max_questions, self.max_options = self.adapter.max_questions, self.adapter.max_options
+        self.asker = Asker(self, settings, at_once=True)
+        self._watched_path = root / Path(settings.watch).expanduser() if settings.watch else None
+        self._versions = Versions(settings.model or endpoint.name, cache and cache / "version.json")
+        self._looked_at: float | None = None
         self._shared = Shared()
         self._failures = 0
 
+    @property
+    def version(self) -> str | None:
+        """The version whose cached answers hold."""
+        return self._versions.known
+
+    @property
+    def settled(self) -> bool:
+        """Whether `version` can be used without asking the server."""
+        if self._looked_at is None:
+            return self._versions.pinned and self._watched_path is None
+        replies_tell = self._watched_path is None and self._versions.seen.weights is None
+        return replies_tell or time.monotonic() - self._looked_at < _LOOK_AGAIN_S
+
+    def replied(self, reported: str | None) -> str:
+        return self._versions.replied(reported)
+
+    def wire(self, request: Request) -> dict[str, Any]:
+        return self.adapter.wire(request)
+
+    async def answer(self, request: Request) -> Response:
+        """A whole request, in as many calls to `ask` as it takes."""
+        return await self.asker.ask(request)
+
     async def ask(self, request: Request) -> Response:
-        return await self._watched(lambda: self.adapter.ask(request))
+        return await self._judged(lambda: self.adapter.ask(request))
 
     async def chat(self, request: ChatRequest, logprobs: bool) -> ChatResult:
         adapter = self.adapter
         if not isinstance(adapter, ChatAdapter):
             raise InputError(f"{self.endpoint.name} only answers typed questions. This needs a model with api: chat.")
-        return await self._watched(lambda: adapter.chat(request, logprobs))
+        return await self._judged(lambda: adapter.chat(request, logprobs))
 
-    async def look_up_version(self, may_ask: bool) -> None:
+    async def settle(self, afresh: bool = False) -> None:
+        await self._shared.once("version", lambda: self._look(may_ask=afresh or self._looked_at is None))
+
+    async def current_version(self) -> str:
+        await self.settle(afresh=True)
+        if self.version is None:
+            await self._ask_version()
+        return self.version or self._versions.named(self._versions.asked_for)
+
+    async def _look(self, may_ask: bool) -> None:
+        self._looked_at = self._looked_at and time.monotonic()  # after the first look, other calls need not wait
+        if self._watched_path:
+            self._versions.watched = await asyncio.to_thread(content_version, self._watched_path)
+        if not self._versions.pinned:
+            await self._look_up_version(may_ask)
+        self._looked_at = time.monotonic()
+
+    async def _look_up_version(self, may_ask: bool) -> None:
         """Read the server's list of models. An alias that the list does not explain takes one tiny call.
 
         If the server cannot be reached, what it said last time stands, and cached answers can still be used.
@@ -87,11 +105,11 @@ class Remote:
             explained = versions.listed(await self.endpoint.get(beside(self.endpoint.url, "models")))
             recent = versions.seen.reported and time.time() - versions.seen.confirmed_at < _ALIAS_TRUSTED_S
             if may_ask and was_known and not explained and (on_this_machine(self.endpoint.url) or not recent):
-                await self.ask_version()
+                await self._ask_version()
 
-    async def ask_version(self) -> None:
+    async def _ask_version(self) -> None:
         try:
-            response = await self.unwatched(CANARY)
+            response = await self.ask_first(CANARY)
         except Lost as failure:
             raise self.dead(failure) from None
         except CallFailed:
@@ -99,7 +117,7 @@ class Remote:
         if response.version or not response.answers["colour"].error:
             self._versions.replied(response.version)
 
-    async def unwatched(self, request: Request) -> Response:
+    async def ask_first(self, request: Request) -> Response:
         """A call that goes ahead of the queue, and whose failure is the caller's to judge."""
         return await self._inside_gate(lambda: self.adapter.ask(request), first=True)
 
@@ -112,7 +130,7 @@ class Remote:
         finally:
             gate.leave()
 
-    async def _watched(self, call: Callable[[], Awaitable[Result]]) -> Result:
+    async def _judged(self, call: Callable[[], Awaitable[Result]]) -> Result:
         """After a run of failures the canary decides, for the cases may be at fault, as on a re-run of failed ones."""
         try:
             result = await self._inside_gate(call)
@@ -130,7 +148,7 @@ class Remote:
 
     async def _check_alive(self) -> None:
         try:
-            await self.unwatched(CANARY)
+            await self.ask_first(CANARY)
         except CallFailed as failure:
             raise self.dead(failure) from None
         self._failures = 0

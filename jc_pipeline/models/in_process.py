@@ -1,8 +1,6 @@
-"""What stands behind a name in a study: its adapter and its version."""
+"""A model that runs in this process: the user's Python, or ONNX."""
 
-import asyncio
 import threading
-import time
 from collections.abc import Callable, Coroutine
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
@@ -15,9 +13,7 @@ from jc_pipeline.models.adapters.python import PythonAdapter
 from jc_pipeline.models.asking import Adapter, Asker
 from jc_pipeline.models.blocking import without_waiting
 from jc_pipeline.models.checkpoints import code_version, content_version
-from jc_pipeline.models.endpoint import Endpoint
 from jc_pipeline.models.meter import Meter
-from jc_pipeline.models.remote import Remote, Shared
 from jc_pipeline.models.versions import Versions
 from jc_pipeline.models.wire.chat import ChatResult
 from jc_pipeline.questions import Request, Response
@@ -28,55 +24,9 @@ if TYPE_CHECKING:
 
 Result = TypeVar("Result")
 
-_LOOK_AGAIN_S = 60
-
-
-class RemoteModel:
-    def __init__(self, endpoint: Endpoint, settings: ModelSettings, root: Path, cache: Path | None) -> None:
-        self._watched = root / Path(settings.watch).expanduser() if settings.watch else None
-        self._versions = Versions(settings.model or endpoint.name, cache and cache / "version.json")
-        self._looked_at: float | None = None
-        self._shared = Shared()
-        self.remote = Remote(endpoint, settings, self._versions)
-        self.asker = Asker(self.remote, settings, at_once=True)
-        self.ask = self.asker.ask
-        self.chat = self.remote.chat
-        self.wire = self.remote.wire
-        self.replied = self._versions.replied
-
-    @property
-    def version(self) -> str | None:
-        """The version whose cached answers hold."""
-        return self._versions.known
-
-    @property
-    def settled(self) -> bool:
-        """Whether `version` can be used without asking the server."""
-        if self._looked_at is None:
-            return self._versions.pinned and self._watched is None
-        replies_tell = self._watched is None and self._versions.seen.weights is None
-        return replies_tell or time.monotonic() - self._looked_at < _LOOK_AGAIN_S
-
-    async def settle(self, afresh: bool = False) -> None:
-        await self._shared.once("version", lambda: self._look(may_ask=afresh or self._looked_at is None))
-
-    async def current_version(self) -> str:
-        await self.settle(afresh=True)
-        if self.version is None:
-            await self.remote.ask_version()
-        return self.version or self._versions.named(self._versions.asked_for)
-
-    async def _look(self, may_ask: bool) -> None:
-        self._looked_at = self._looked_at and time.monotonic()  # after the first look, other calls need not wait
-        if self._watched:
-            self._versions.watched = await asyncio.to_thread(content_version, self._watched)
-        if not self._versions.pinned:
-            await self.remote.look_up_version(may_ask)
-        self._looked_at = time.monotonic()
-
 
 class InProcessModel:
-    """The user's Python or an ONNX model. Its coroutines never suspend."""
+    """Its coroutines never suspend, so they can be run with no event loop."""
 
     def __init__(
         self, name: str, settings: ModelSettings, meter: Meter, root: Path, cache: Path | None, client: Any
@@ -126,7 +76,7 @@ class InProcessModel:
     def wire(self, request: Request) -> dict[str, Any]:
         return self.adapter.wire(request)
 
-    async def ask(self, request: Request) -> Response:
+    async def answer(self, request: Request) -> Response:
         return self._run(lambda: self.asker.ask(request))
 
     async def chat(self, request: ChatRequest, logprobs: bool) -> ChatResult:
