@@ -5,7 +5,7 @@ import gzip
 import io
 import json
 import re
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -105,20 +105,32 @@ def _lines(stream: Any, source: str, encoding: str | None) -> Iterator[str]:
 
 
 def _split(lines: Iterator[str], delimiter: str, quotechar: str) -> Iterator[Row]:
-    reader = csv.reader(lines, delimiter=delimiter, quotechar=quotechar, strict=True)
-    line = 1
+    """A quote that is never closed costs only its own line: those that it swallowed are read once more."""
+    taken: list[str] = []
+    again: deque[str] = deque()
+
+    def fed() -> Iterator[str]:
+        while text := (again.popleft() if again else next(lines, "")):
+            taken.append(text)
+            yield text
+
+    line, read_twice = 1, 0
     while True:
         try:
-            for cells in reader:
+            for cells in csv.reader(fed(), delimiter=delimiter, quotechar=quotechar, strict=True):
                 yield line, cells
-                line = reader.line_num + 1
+                line += len(taken)
+                taken.clear()
             return
         except csv.Error as error:
-            span = f" (up to line {reader.line_num})" if reader.line_num > line else ""
+            lost = min(len(taken), max(1, read_twice - line + 1))
+            span = f" (up to line {line + lost - 1})" if lost > 1 else ""
             too_long = "field limit" in str(error)
             cause = f"a cell is over {MAX_CELL_CHARS:,} characters" if too_long else "the quotes do not pair up"
             yield line, BrokenRow(cause + span)
-            line = reader.line_num + 1
+            again.extendleft(reversed(taken[lost:]))
+            line, read_twice = line + lost, max(read_twice, line + len(taken) - 1)
+            taken.clear()
 
 
 def _likeliest_delimiter(sample: list[str], quotechar: str) -> str:

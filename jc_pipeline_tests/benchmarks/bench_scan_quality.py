@@ -57,4 +57,4 @@ def measured(folder, name, model, size, guidance=None):
 def run(folder, quick):
     yield from measured(folder, "minilm", Path(__file__).with_name("label_fit.py"), 100 if quick else 1000)
     if url := os.environ.get("JCP_CHAT_URL"):
-        yield from measured(folder, "chat", url, 20 if quick else 200, GUIDANCE)
+        yield from measured(folder, "chat", url, 20 if quick else 100, GUIDANCE)

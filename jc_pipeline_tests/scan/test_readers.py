@@ -18,6 +18,7 @@ from jc_pipeline.scan.job import Job
 from jc_pipeline.scan.readers.formats import reader_for
 from jc_pipeline.scan.readers.yaml_values import documents
 from jc_pipeline.study.settings.scan import ScanSettings
+from jc_pipeline.tabular import open_sheet
 from jc_pipeline_tests.scan.judges import lines, write
 
 STOCK = [{"sku": "007", "price": "1,50", "note": "NA"}, {"sku": "010", "price": "12,00", "note": " é "}]
@@ -60,6 +61,42 @@ def test_a_table_reads_the_same_however_it_was_saved(read, name, content):
 
 def test_no_column_is_lost_to_a_blank_or_repeated_heading(read):
     assert data(read("a.csv", ",a,a,b\n0,1,2,3\n")) == [{"column 1": "0", "a": "1", "a (2)": "2", "b": "3"}]
+
+
+@pytest.mark.parametrize(
+    ("text", "header", "rows"),
+    [
+        ("price\n1,5\n2,5\n", ["price"], 2),
+        ("Stock\n\nprice\n1,5\n2\n", ["price"], 2),
+        ("Report;2024\nid;name;v\n1;a;1,5\n2;b;2,5\n", ["id", "name", "v"], 2),
+        ("Exported by,Ann\nDate,2024-01-01\n\nid,name\n1,a\n2,b\n", ["id", "name"], 2),
+        ("name,city\n\nAda,London\nBo,Oslo\n", ["name", "city"], 2),
+        ("name,n\n\nBo,n/a\n\nCy,3\n", ["name", "n"], 2),
+        ("name,n\nAda,1\n\nBo,n/a\nCy,3\n", ["name", "n"], 3),
+        ("name,n,note\nAda,?,\nBo,x,y\nCy,3,z\n", ["name", "n", "note"], 3),
+        ("Title\ncountry,2020,2021\nNO,1,2\n", ["country", "2020", "2021"], 1),
+    ],
+)
+def test_the_header_is_told_from_a_wide_title_and_from_decimal_commas(tmp_path, text, header, rows):
+    (tmp_path / "a.csv").write_text(text)
+    with open_sheet(tmp_path / "a.csv") as sheet:
+        assert (sheet.header, len(list(sheet.rows))) == (header, rows)
+
+
+def test_header_names_the_line_where_that_cannot_be_told(read):
+    assert data(read("a.csv", "Guests\n\nname\nAda\n", format_options={"header": "3"})) == [{"name": "Ada"}]
+
+
+def test_each_unclosed_quote_costs_only_its_own_row(read):
+    entries = read("a.csv", 'a,b\n1,"x\n2,y\n3,"z\n4,"two\nlines"\n5,"w\n6,v\n')
+    assert [(entry.line, bool(entry.error) or entry.data["b"]) for entry in entries] == [
+        (2, True),
+        (3, "y"),
+        (4, True),
+        (5, "two\nlines"),
+        (7, True),
+        (8, "v"),
+    ]
 
 
 def test_format_options_override_what_is_found(read):

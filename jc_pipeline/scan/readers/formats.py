@@ -16,6 +16,7 @@ OPTIONS = {
     "encoding": "The text's encoding. The default is UTF-8.",
     "delimiter": "The character between cells, or `tab`. The default is found from the file.",
     "quotechar": "The character around a cell that holds a delimiter.",
+    "header": "The line or row that holds the column names, counted from 1. The default is found from the file.",
     "records": "A JSON Pointer to the list of entries. The default is the whole document.",
     "stanza": "Read only stanzas of this type, such as Term.",
     "split": "What an entry is: paragraphs, lines or file.",
@@ -82,6 +83,10 @@ def reader_for(
     settings: dict[str, Any] = {**chosen.preset, **(options or {})}
     if unknown := [option for option in settings if option not in chosen.options]:
         raise InputError(f"This format has no option {unknown[0]!r}. It has: {', '.join(chosen.options) or 'none'}.")
+    if "header" in settings:
+        if not settings["header"].isdecimal() or not int(settings["header"]):
+            raise InputError("header is the number of the line that holds the column names, such as header=3.")
+        settings["header"] = int(settings["header"])
     if "encoding" in settings:
         try:
             "".encode(settings["encoding"])

@@ -36,7 +36,7 @@ def _chunks(sheet: Sheet, source: str, id_column: str | None) -> Iterator[Chunk]
         cause = f"there is no column {id_column!r}. Give --id-column one of: {', '.join(names)}."
         raise InputError.at(source, sheet.header_line, cause)
     if sheet.header_line > 1:
-        note(f"{source}: the header is taken from line {sheet.header_line}.")
+        note(f"{source}: the header is taken from line {sheet.header_line}. --format-option header=N names another.")
     unnamed = [name for name, cell in zip(names, sheet.header, strict=True) if cell is None or not str(cell).strip()]
     for number, (line, cells) in enumerate(sheet.rows, 1):
         data = dict(zip(names, cells, strict=False))
@@ -52,13 +52,16 @@ class CSV(Reader):
     encoding: str | None = None
     delimiter: str | None = None
     quotechar: str = '"'
+    header: int | None = None
 
     def entries(self, path: Path) -> Iterator[Chunk]:
         delimiter = "\t" if self.delimiter in ("tab", r"\t") else self.delimiter
         marks = [self.quotechar] if delimiter is None else [self.quotechar, delimiter]
         if any(len(mark) != 1 or mark in "\r\n" for mark in marks) or delimiter == self.quotechar:
             raise InputError("delimiter and quotechar must each be one character, and not the same one.")
-        with open_sheet(path, delimiter=delimiter, quotechar=self.quotechar, encoding=self.encoding) as sheet:
+        with open_sheet(
+            path, delimiter=delimiter, quotechar=self.quotechar, encoding=self.encoding, header_line=self.header
+        ) as sheet:
             yield from _chunks(sheet, str(path), self.id_column)
 
 
@@ -75,13 +78,13 @@ def _as_shown(cell: Any) -> Any:
     return value
 
 
-def _sheet_of(worksheet: Any, source: str) -> Sheet | None:
+def _sheet_of(worksheet: Any, source: str, header_line: int | None) -> Sheet | None:
     worksheet.reset_dimensions()  # some programs state a size that is too small
     rows: Iterator[Row] = ((line, list(map(_as_shown, cells))) for line, cells in enumerate(worksheet.iter_rows(), 1))
     first = next((row for row in rows if any(str(cell).strip() for cell in row[1])), None)
     if first is None:
         return None
-    sheet = find_header(chain([first], rows), source)
+    sheet = find_header(chain([first], rows), source, header_line)
     # A workbook leaves out the empty cells at the end of a row.
     padded = ((line, cells + [""] * (len(sheet.header) - len(cells))) for line, cells in sheet.rows)
     return Sheet(sheet.header, sheet.header_line, padded)
@@ -99,7 +102,10 @@ def _workbook(path: Path) -> Iterator[Any]:
         raise InputError.at(path, None, "not a readable .xlsx workbook. Save it again, with no password.") from None
 
 
+@dataclass
 class Excel(Container):
+    header: int | None = None
+
     def catalog(self, path: Path) -> list[Relation]:
         with _workbook(path) as workbook:
             return self._sheets(workbook)
@@ -107,7 +113,7 @@ class Excel(Container):
     def _sheets(self, workbook: Any) -> list[Relation]:
         found = []
         for worksheet in workbook.worksheets:
-            if sheet := _sheet_of(worksheet, worksheet.title):
+            if sheet := _sheet_of(worksheet, worksheet.title, None):
                 kind = "sheet" if worksheet.sheet_state == "visible" else "hidden sheet"
                 found.append(Relation(worksheet.title, None, worksheet.title, kind, _names(sheet.header), []))
         return found
@@ -121,7 +127,7 @@ class Excel(Container):
                     note(f"{path}: the sheet {name!r} is left out, as it has no column {self.id_column!r}.")
                 chosen = keyed or chosen
             for name in (each.name for each in chosen):
-                sheet = _sheet_of(workbook[name], f"{path}:{name}")
+                sheet = _sheet_of(workbook[name], f"{path}:{name}", self.header)
                 for chunk in _chunks(sheet, f"{path}:{name}", self.id_column) if sheet else ():
                     if self.id_column is not None:
                         identify(chunk, self.id_column)
