@@ -1,5 +1,6 @@
 """Asking every candidate about every case that it has not yet answered."""
 
+import gc
 from collections import Counter
 from collections.abc import Collection, Iterator
 from itertools import groupby
@@ -35,6 +36,7 @@ def test_candidates(
     study: Study, task_ids: Collection[str] | None = None, names: Collection[str] | None = None, redo: bool = False
 ) -> Counter[str]:
     """Tasks are asked in a random order, so a run that stops early has answered a random sample of whole tasks."""
+    gc.freeze()  # a full collection over Dagster's heap pauses for long enough to show in latencies
     counts: Counter[str] = Counter()
     for assignment in assignments(study, names):
         with assignment.evaluator(study, refresh=redo) as evaluator:
