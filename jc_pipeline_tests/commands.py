@@ -14,6 +14,7 @@ JCP = str(Path(sysconfig.get_path("scripts")) / "jcp")
 class Jcp:
     def __init__(self, folder):
         self.folder = Path(folder)
+        self.folder.mkdir(parents=True, exist_ok=True)
         self.study = self.folder / "study"
 
     def environment(self, extra=None):
