@@ -7,12 +7,12 @@ from jc_pipeline.report.figures import counted, percent, threshold
 Row = dict[str, Any]
 
 
-def finding(verdict: Row, unfitted: str | None) -> str:
+def finding(verdict: Row, unfitted: str | None, by_action: bool) -> str:
     """`unfitted` is the reason why there is no student, if that is the case."""
     budget, tasks = percent(verdict["budget"]), counted(verdict["tasks"], "independent task")
     match verdict["reason"]:
         case "within_budget":
-            return _swap(verdict)
+            return _swap(verdict, by_action)
         case "over_budget":
             return f"No threshold that routes a tenth of the cases keeps the {budget} budget; {tasks} show that."
         case "few_routable":
@@ -34,7 +34,7 @@ def finding(verdict: Row, unfitted: str | None) -> str:
     return f"Even its confident answers differ more often than {budget} so far, but {tasks} do not settle that."
 
 
-def _swap(verdict: Row) -> str:
+def _swap(verdict: Row, by_action: bool) -> str:
     where = (
         "wherever it answers"
         if verdict["all_or_nothing"]
@@ -44,7 +44,7 @@ def _swap(verdict: Row) -> str:
     text = (
         f"{verdict['model']} can take {percent(verdict['coverage'], 0)} of cases, {where}. "
         f"It is {percent(verdict['level'])} sure that at most {percent(verdict['budget'])} of {base} "
-        "will differ from the main model."
+        + ("will change what the app does." if by_action else "will differ from the main model.")
     )
     if verdict["cases_per_task"] > 1:
         text += f" That covers the first {verdict['cases_per_task']:,} cases in a task."

@@ -13,19 +13,21 @@ from jc_pipeline.report.html import render
 from jc_pipeline.report.side_by_side import walks
 from jc_pipeline.report.summary import summarize
 from jc_pipeline.report.text import SYNTHETIC
+from jc_pipeline.report.traffic import one_off_questions
 from jc_pipeline.routing.handover import prompt_of, snippet_of
 from jc_pipeline.runs.exporting import current_policy
 from jc_pipeline.study.atomic import write_atomically
 from jc_pipeline.study.folder import Study
 from jc_pipeline.study.schemas.answers import BASELINE
 from jc_pipeline.study.schemas.runs import ARMS
-from jc_pipeline.study.schemas.shadow import ACTIONS, AGREEMENTS, GATES
+from jc_pipeline.study.schemas.shadow import AGREEMENTS, GATES
 
 _MOST_ROWS = 60
 
 
 def write_report(study: Study, redact: bool = False, output: Path | None = None) -> Path:
-    summary = summarize(study)
+    summary = summarize(study, redact)
+    advised = {advice.choice_id for advice in summary.advice}
     page = render(
         "report.html",
         summary=summary,
@@ -34,12 +36,12 @@ def write_report(study: Study, redact: bool = False, output: Path | None = None)
         release=version("jc-pipeline"),
         redact=redact,
         most_rows=_MOST_ROWS,
-        details=choice_details(study, summary.recommendations, redact),
+        details=choice_details(study, [row for row in summary.recommendations if row["choice_id"] in advised], redact),
         call_map=call_map(study, summary.recommendations),
         walks=[] if redact else walks(study),
         adoption=None if redact else _adoption(study),
         arms=_arms(study, redact),
-        **_recorded_traffic(study, redact),
+        **_recorded_traffic(study),
     )
     write_atomically(output or study.report, page)
     return output or study.report
@@ -64,12 +66,10 @@ def _arms(study: Study, redact: bool) -> list[dict[str, Any]]:
     return arms.to_dicts() if (arms["arm"] != BASELINE).any() else []
 
 
-def _recorded_traffic(study: Study, redact: bool) -> dict[str, Any]:
+def _recorded_traffic(study: Study) -> dict[str, Any]:
     agreements = study.tables.read(AGREEMENTS).sort(pl.col("scope") == "choice", -pl.col("cases"), maintain_order=True)
-    changed = study.tables.scan(ACTIONS).filter("changed").group_by("model", "reference_action", "action", "error")
-    changes = changed.agg(pl.len(), pl.col("step_id").min()).sort("len", "step_id", descending=True).head(_MOST_ROWS)
+    agreements = agreements.filter(~pl.col("choice_id").is_in(list(one_off_questions(study))).fill_null(False))
     return {
         "agreements": agreements.head(_MOST_ROWS).sort("model", maintain_order=True).to_dicts(),
         "gates": study.tables.read(GATES).filter(pl.col("model") != BASELINE, scope="all").to_dicts(),
-        "changed_actions": [] if redact else changes.collect().to_dicts(),
     }

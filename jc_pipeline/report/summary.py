@@ -8,12 +8,13 @@ import polars as pl
 from jc_pipeline.report.explanations import Row, finding, next_step
 from jc_pipeline.report.figures import counted, duration, number, percent, usd
 from jc_pipeline.report.harm import Harm, harm_found
+from jc_pipeline.report.traffic import changed_actions, observations, one_off_questions
 from jc_pipeline.study.folder import Study
 from jc_pipeline.study.schemas.answers import BASELINE
 from jc_pipeline.study.schemas.choices import CHOICES
 from jc_pipeline.study.schemas.runs import ARMS, COMPARISONS
 from jc_pipeline.study.schemas.scan import SCANS
-from jc_pipeline.study.schemas.shadow import TRAFFIC
+from jc_pipeline.study.schemas.shadow import AGREEMENTS, TRAFFIC
 from jc_pipeline.study.schemas.student import STUDENTS
 from jc_pipeline.study.schemas.traces import PROBLEMS
 from jc_pipeline.study.schemas.verdicts import PERFORMANCE, RECOMMENDATIONS, SAVINGS, VERDICTS
@@ -44,6 +45,7 @@ class Summary(msgspec.Struct):
     headline: str
     figures: list[Figure]
     warnings: list[str]
+    observed: list[str]
     advice: list[Advice]
     notes: list[str]
     verdicts: list[Row]
@@ -52,9 +54,11 @@ class Summary(msgspec.Struct):
     arms: list[Row]
     comparisons: list[Row]
     traffic: list[Row]
+    agreements: list[Row]
+    changed_actions: list[Row]
 
 
-def summarize(study: Study) -> Summary:
+def summarize(study: Study, redact: bool = False) -> Summary:
     tables = study.tables
     recommendations = sorted(
         tables.read(RECOMMENDATIONS).to_dicts(),
@@ -63,22 +67,32 @@ def summarize(study: Study) -> Summary:
     savings, comparisons = tables.read(SAVINGS).to_dicts(), tables.read(COMPARISONS).to_dicts()
     arms = tables.read(ARMS).to_dicts()
     harm = harm_found(study, recommendations)
+    traffic, changes = tables.read(TRAFFIC).to_dicts(), [] if redact else changed_actions(study)
+    agreements = tables.read(AGREEMENTS).filter(pl.col("scope") != "choice").to_dicts()
+    one_offs = one_off_questions(study)
+    advised = [row for row in recommendations if row["choice_id"] not in one_offs]
+    observed = list(observations(traffic, agreements, changes))
+    if one_offs:
+        observed.append(f"{len(one_offs):,} questions were asked once or twice each, which is too few for a verdict.")
     return Summary(
         title=study.settings.title or study.root.name,
         synthetic=study.settings.synthetic,
-        headline=_headline(study, recommendations, harm),
+        headline=_headline(study, advised, harm),
         figures=[
             figure for saving in savings if saving["swaps"] for figure in _figures(study, saving, len(savings) > 1)
         ],
         warnings=harm.warnings,
-        advice=list(_advice(study, recommendations, harm)),
-        notes=list(_notes(study, recommendations, savings, arms)),
+        observed=observed,
+        advice=list(_advice(study, advised, harm, any(row["actions"] for row in traffic))),
+        notes=list(_notes(study, advised, savings, arms)),
         verdicts=tables.read(VERDICTS).to_dicts(),
         recommendations=recommendations,
         savings=savings,
         arms=arms,
         comparisons=comparisons,
-        traffic=tables.read(TRAFFIC).to_dicts(),
+        traffic=traffic,
+        agreements=agreements,
+        changed_actions=changes,
     )
 
 
@@ -97,7 +111,7 @@ def _headline(study: Study, recommendations: list[Row], harm: Harm) -> str:
         return f"Keep the main model for {'the choice' if len(recommendations) == 1 else f'all {tested}'} tested."
     if recommendations:
         return f"Nothing is proven yet, of {tested} tested."
-    if study.tables.count(COMPARISONS) or study.tables.count(SCANS):
+    if any(map(study.tables.count, (COMPARISONS, SCANS, TRAFFIC))):
         return "No choice has a verdict."
     return "Nothing has been tested yet."
 
@@ -108,7 +122,9 @@ def _figures(study: Study, saving: Row, several: bool) -> Iterator[Figure]:
     calls, money, seconds = (saving[f"{unit}_per_1000_tasks"] for unit in ("calls", "usd", "seconds"))
     yield Figure(number(calls), f"main-model calls saved {per}, of {number(saving['main_calls_per_1000_tasks'])}")
     if money is None:
-        yield Figure("unknown", "money saved: set price_in and price_out in study.yaml")
+        whose = "the main model" if saving["bill_per_1000_tasks"] is None else "the candidate"
+        where = "shadow.prices" if saving["origin"] == "shadow" else "price_in and price_out"
+        yield Figure("unknown", f"money saved: set {where} for {whose} in study.yaml")
     else:
         share = "" if saving["share_of_bill"] is None else f", {percent(saving['share_of_bill'], 0)} of the bill"
         yield Figure(about + usd(abs(money)), f"{'saved' if money >= 0 else 'MORE spent'} {per}{share}")
@@ -118,7 +134,7 @@ def _figures(study: Study, saving: Row, several: bool) -> Iterator[Figure]:
         yield Figure(about + usd(saving["usd_per_month"]), f"a month, at {study.settings.monthly_tasks:,} tasks")
 
 
-def _advice(study: Study, recommendations: list[Row], harm: Harm) -> Iterator[Advice]:
+def _advice(study: Study, recommendations: list[Row], harm: Harm, actions_compared: bool) -> Iterator[Advice]:
     def by_candidate(rows: pl.DataFrame) -> dict[tuple[str, str], Row]:
         return {(row["choice_id"], row["model"]): row for row in rows.iter_rows(named=True)}
 
@@ -139,7 +155,8 @@ def _advice(study: Study, recommendations: list[Row], harm: Harm) -> Iterator[Ad
                 f"{counted(measured['cases'], 'case')}{failed}; always picking the commonest option would score "
                 f"{percent(measured['commonest_agreement'])}."
             )
-        yield Advice(*key, row["verdict"], finding(row, student and student["reason"]), agreement, step)
+        by_action = actions_compared and choices.get(key[0], {}).get("origin") == "shadow"
+        yield Advice(*key, row["verdict"], finding(row, student and student["reason"], by_action), agreement, step)
 
 
 def _notes(study: Study, recommendations: list[Row], savings: list[Row], arms: list[Row]) -> Iterator[str]:

@@ -32,6 +32,7 @@ def as_text(summary: Summary) -> str:
     lines += [style(wrapped(summary.headline), bold=True)]
     lines += [wrapped(f"{figure.value} {figure.label}", 2) for figure in summary.figures]
     lines += [style(wrapped(warning, 2), fg="red") for warning in summary.warnings]
+    lines += [wrapped(text, 2, "- ") for text in summary.observed]
     for advice in summary.advice[:_MOST_CHOICES]:
         verdict = style(f"{advice.verdict:<11}", fg=_COLOURS[advice.verdict], bold=True)
         lines += ["", f"{verdict} {style(printable(advice.choice_id), bold=True)}"]
@@ -45,6 +46,7 @@ def as_markdown(summary: Summary) -> str:
     lines = [f"# {_escaped(summary.title)}", "", *([f"> {SYNTHETIC}", ""] if summary.synthetic else [])]
     lines += [f"**{_escaped(summary.headline)}**", ""]
     lines += [f"- **{_escaped(figure.value)}** {_escaped(figure.label)}" for figure in summary.figures]
+    lines += [f"- {_escaped(text)}" for text in summary.observed]
     lines += [f"\n> **Warning:** {_escaped(warning)}" for warning in summary.warnings]
     if summary.advice:
         lines += ["", "| Choice | Verdict | Finding | Next |", "|---|---|---|---|"]
@@ -74,7 +76,6 @@ def _lists(summary: Summary) -> Iterator[tuple[str, list[str]]]:
             for arm in summary.arms
             if arm["mode"] in ("harness", "attached") and arm["arm"] != BASELINE
         ],
-        "Recorded traffic": [_traffic(row) for row in summary.traffic if row["model"] != BASELINE],
         "Notes": [*summary.notes, *([f"{counted(hidden, 'more choice')}: see the verdicts table."] if hidden else [])],
     }
     return ((heading, entries) for heading, entries in lists.items() if entries)
@@ -101,14 +102,3 @@ def _arm(arm: Row, comparisons: list[Row]) -> str:
         if metric in metrics:
             text += f" {label} {shown(metrics[metric]['value'])} against {shown(metrics[metric]['baseline'])}."
     return text + (" Tasks ran concurrently, which distorts times." if arm["concurrent"] else "")
-
-
-def _traffic(row: Row) -> str:
-    text = f"{row['model']} answered {percent(row['availability'])} of {counted(row['requests'], 'request')}"
-    if row["p50_ms"] is not None:
-        text += f", in {duration(row['p50_ms'])} at the median"
-    if row["cost_per_1000"] is not None:
-        text += f", at {usd(row['cost_per_1000'])} per 1,000"
-    if row["actions"]:
-        text += f". The app would have acted differently on {row['changed_actions']:,} of {row['actions']:,}"
-    return text + "."
