@@ -60,10 +60,13 @@ class Record(msgspec.Struct, omit_defaults=True, gc=False, tag_field="jcp_record
     expected_action: dict[str, Any] | None = None
 
 
-def question_key(question: Question) -> str:
-    """What makes two questions one choice. Their names, and the order of unordered options, do not count."""
+def question_key(question: Question, suite: bool) -> str:
+    """What makes two questions one choice. Their names, and the order of unordered options, do not count.
+
+    A suite's items are no sample of traffic, so they never share its choices.
+    """
     options = question.options if question.type == "score" else sorted(question.options)
-    return digest(question.type, question.instructions, options, question.descriptions)[:10]
+    return digest(question.type, question.instructions, options, question.descriptions, suite)[:10]
 
 
 def is_ours(line: bytes) -> bool:

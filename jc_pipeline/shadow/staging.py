@@ -79,7 +79,7 @@ class _Rows:
         self._study = study
         self._source = source
         self._forgotten = forgotten(study)
-        self._keys: dict[bytes, tuple[str, str]] = {}
+        self._keys: dict[tuple[bytes, bool], tuple[str, str]] = {}
         self._questions: list[Row] = []
         self._answers: list[Row] = []
         self._problems: list[Row] = []
@@ -109,16 +109,16 @@ class _Rows:
     def _problem(self, line: int, message: str) -> None:
         self._problems.append({"source": self._source, "line": line, "message": message})
 
-    def _identity(self, question: Question) -> tuple[str, str]:
+    def _identity(self, question: Question, suite: bool) -> tuple[str, str]:
         definition = msgspec.json.encode(question)
-        if definition not in self._keys:
-            self._keys[definition] = question_key(question), definition.decode()
-        return self._keys[definition]
+        if (definition, suite) not in self._keys:
+            self._keys[definition, suite] = question_key(question, suite), definition.decode()
+        return self._keys[definition, suite]
 
     def _add_questions(self, record: Record, line: int) -> None:
         state, structured = state_to_columns(record.state)
         for name, question in record.questions.items():
-            key, definition = self._identity(question)
+            key, definition = self._identity(question, record.suite)
             label = record.labels.get(name)
             truth = None if label is None else truth_of(label, question)
             if label is not None and truth is None:

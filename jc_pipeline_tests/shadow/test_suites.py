@@ -7,7 +7,7 @@ import pytest
 from jc_pipeline.errors import InputError
 from jc_pipeline.shadow.suites.loading import import_suites
 from jc_pipeline_tests.shadow.proxying import RISK, TEAM, URGENT
-from jc_pipeline_tests.shadow.recorded import rows, write_lines
+from jc_pipeline_tests.shadow.recorded import record, rows, team, write_lines
 from jc_pipeline_tests.shadow.test_actions import needs_node
 from jc_pipeline_tests.stub_server import Stub
 
@@ -53,6 +53,11 @@ def test_each_format_is_known_by_its_content_and_groups_are_tasks(study, tmp_pat
     assert sorted(found, key=str) == sorted(expected, key=str)
 
 
+def test_a_suite_is_not_pooled_with_traffic_that_asks_the_same_question(study, tmp_path):
+    write_lines(study.records / "day.jsonl", [record(0, {"team": team(0.9)})])
+    assert import_suites(study, [str(write_lines(tmp_path / "a.jsonl", STUNTDOUBLE))], None).choices == 2
+
+
 def test_a_sample_takes_whole_tasks(study, tmp_path):
     items = [{**JEVBENCH[0], "id": f"i{number}", "group": f"g{number // 3}", "state": number} for number in range(30)]
     held = import_suites(study, [str(write_lines(tmp_path / "a.jsonl", items))], 4)
@@ -82,7 +87,8 @@ def test_kev_labels_give_accuracy_and_never_reach_the_model(jcp, samples):
     held = json.loads(jcp("suite", "import", "kev", path, "--json").stdout)
     assert (held["tasks"], held["cases"]) == (4, len(questions))
     with Stub(lambda _state, question: question.options[0]) as first_option:
-        jcp("suite", "run", "--candidate", f"first={first_option.url}")
+        said = jcp("suite", "run", "--candidate", f"first={first_option.url}").stdout
+    assert "Its accuracy is" in said and "No main model was asked" in said
     assert not any(key in json.dumps(first_option.bodies) for key in ('"label"', '"src"', '"_meta"'))
     right = [question["label"] in (True, next(iter(question.get("criteria") or [None]))) for question in questions]
     [row] = jcp.sql("SELECT labelled, accuracy FROM agreements WHERE scope = 'all'")
@@ -100,6 +106,9 @@ def test_a_jev_by_example_folder_shows_the_retry_that_should_have_been_a_reconci
     ):
         done = jcp("suite", "run", "jbe:jbe", "--baseline", f"jev={jev.url}", "--candidate", f"kev={kev.url}")
     assert "preflight" in done.stderr
+    assert 'acted differently on 1 of 2: retry {"waitS":2} in place of reconcile' in " ".join(done.stdout.split())
+    jcp("report", "--redact")
+    assert "waitS" not in (jcp.study / "report.html").read_text()
     changed = jcp.sql("SELECT task_id, reference_action, action FROM actions WHERE changed")
     assert changed == [
         {"task_id": "06-invoice/write", "reference_action": 'reconcile {"waitS":2}', "action": 'retry {"waitS":2}'}
