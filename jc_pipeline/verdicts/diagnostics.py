@@ -92,7 +92,7 @@ def breakdowns(routed: pl.DataFrame, level: float) -> pl.DataFrame:
 def calibration(routed: pl.DataFrame, level: float) -> pl.DataFrame:
     rows = routed.select("entrant", "unit", "disagreed", "confidence", _BIN).drop_nulls()
     keys = ["entrant", "bin"]
-    means = rows.group_by(keys).agg(pl.col("confidence").mean())
+    means = rows.group_by(keys).agg(pl.col("confidence").mean().round(11))
     agreement = Groups(rows, keys).rates(~_DISAGREED, level).rename({"rate": "agreement"})
     return agreement.join(means, keys, maintain_order="left")
 

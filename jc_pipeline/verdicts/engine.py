@@ -3,6 +3,7 @@
 from collections import Counter
 
 import polars as pl
+import polars.selectors as cs
 
 from jc_pipeline.stats.promise import Looks
 from jc_pipeline.study.folder import Study
@@ -14,6 +15,8 @@ from jc_pipeline.verdicts.judged import judged_answers
 from jc_pipeline.verdicts.trials import hold_trials
 
 _FROM_ROUTES = ("entrant", "case_id", "answer", "confidence", "disagreed", "routed")
+# Sums made in parallel differ in their last bits, which would make an unchanged study's results differ.
+_STEADY = (cs.float() - cs.by_name("threshold", "coverage", "confidence", require_all=False)).round_sig_figs(11)
 _SAME_MODEL = pl.col("model").rank("dense")
 
 
@@ -58,7 +61,7 @@ def compute_verdicts(study: Study, looks: Looks | None = None) -> dict[str, int]
     results[tables.VERDICTS] = verdicts
     # Nothing is written until everything is computed, so a failure leaves the last results whole.
     for table, rows in results.items():
-        study.tables.write(table, rows)
+        study.tables.write(table, rows.with_columns(_STEADY))
     counts = Counter(verdicts["verdict"])
     return {verdict: counts[verdict] for verdict in ("swap", "keep", "not proven")}
 

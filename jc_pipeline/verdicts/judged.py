@@ -8,10 +8,10 @@ from jc_pipeline.study.folder import Study
 from jc_pipeline.study.schemas.answers import ANSWERS
 from jc_pipeline.study.schemas.choices import CASES, CHOICES
 from jc_pipeline.study.schemas.student import SPLITS
-from jc_pipeline.study.schemas.traces import STEPS
 from jc_pipeline.verdicts.entrants import VERSION, entrants_of
 from jc_pipeline.verdicts.tasks import numbered_tasks
 
+_CHOICE_TERMS = ("choice_id", "origin", "options", "never_route", "option_budgets", "miss_budgets", "choice_cases")
 _TASK = ["choice_id", "task_id"]
 
 
@@ -34,17 +34,7 @@ def judged_answers(study: Study) -> Judged:
     choices = choices.join(cases.group_by("choice_id").agg(choice_cases=pl.len()), on="choice_id", how="left")
     choices = choices.filter(pl.col("approved") | pl.col("choice_cases").is_not_null())
     answers = _answers(study)
-    settings = (
-        "choice_id",
-        "origin",
-        "site",
-        "options",
-        "never_route",
-        "option_budgets",
-        "miss_budgets",
-        "choice_cases",
-    )
-    entrants = entrants_of(study, choices.select(settings), answers)
+    entrants = entrants_of(study, choices.select(_CHOICE_TERMS), answers)
     answers = answers.join(entrants.select(*VERSION, "entrant"), on=VERSION, nulls_equal=True).drop(VERSION)
     rows = _one_per_case(answers.join(cases, on="case_id"))
     rows = _without_fitting_side(study, rows, entrants)
@@ -56,14 +46,13 @@ def judged_answers(study: Study) -> Judged:
         whole_call=pl.col("whole_call").any(),
         agreement=1 - pl.col("disagreed").mean(),
     )
-    listed = study.tables.scan(STEPS).filter(cost_from="list").select("site").unique().collect()["site"]
-    entrants = entrants.with_columns(list_priced=pl.col("site").is_in(listed.implode()).fill_null(False))
     return Judged(cases, entrants.join(kinds, on="entrant", how="left", maintain_order="left"), rows)
 
 
 def _cases(study: Study) -> pl.DataFrame:
     cases = study.tables.scan(CASES).select(
         *("case_id", "choice_id", "state", "started_at", "call_choices", "needs_rest", "call_cost_usd", "call_ms"),
+        pl.col("call_estimated").fill_null(False),
         pl.col("task_id", "step_id").fill_null(pl.col("case_id")),
         pl.col("reference", "truth", "slice").cast(pl.Categorical),
     )

@@ -52,11 +52,10 @@ def with_savings(verdicts: pl.DataFrame, routed: pl.DataFrame) -> pl.DataFrame:
         calls_saved=(pl.col("routed") * pl.col("frees")).mean(),
         saving_per_1000=_net("call_cost_usd", "cost_usd") * 1000,
         seconds_per_1000=_net("call_ms", "latency_ms"),
-        estimated=pl.col("call_cost_usd").is_null().any(),
+        estimated=(pl.col("call_cost_usd").is_null() | pl.col("call_estimated")).any(),
     )
     priced = verdicts.join(amounts.collect(), on="entrant", how="left", maintain_order="left")
-    estimated = pl.col("estimated") | pl.col("list_priced")
-    return priced.with_columns(estimated=pl.when(pl.col("saving_per_1000").is_not_null()).then(estimated))
+    return priced.with_columns(estimated=pl.when(pl.col("saving_per_1000").is_not_null()).then("estimated"))
 
 
 def with_curve_savings(curves: pl.DataFrame, routed: pl.DataFrame) -> pl.DataFrame:

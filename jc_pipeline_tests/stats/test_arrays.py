@@ -177,7 +177,7 @@ def test_an_audit_resumes_from_its_state_and_stays_raised():
 
 
 def rates_of(group, task, disagreed):
-    return Groups(pl.DataFrame({"group": group, "unit": task, "hit": disagreed}), ["group"]).rates(pl.col("hit"), 0.95)
+    return Groups(pl.DataFrame({"key": group, "unit": task, "hit": disagreed}), ["key"]).rates(pl.col("hit"), 0.95)
 
 
 @pytest.mark.parametrize("hits", [0, 3, 40])

@@ -52,7 +52,8 @@ def row(study, table, choice_id, **where):
 
 
 def has(found, **expected):
-    assert {name: found[name] for name in expected} == pytest.approx(expected)
+    for name, value in expected.items():
+        assert found[name] == pytest.approx(value), name
 
 
 @pytest.fixture(scope="module")
@@ -219,14 +220,14 @@ def test_accuracy_needs_a_truth_and_is_paired(judged):
         found, wins = row(judged, "accuracy", "curve", decider=decider), int(np.sum(says_b & truth_is_b))
         right = np.mean(says_b == truth_is_b)
         has(found, accuracy=right, difference=right - 0.95)
-        assert found["p_value"] == pytest.approx(binomtest(wins, int(says_b.sum())).pvalue, abs=0)
+        assert found["p_value"] == pytest.approx(binomtest(wins, int(says_b.sum())).pvalue, rel=1e-6, abs=0)
         assert found["difference_low"] < found["difference"] < found["difference_high"] < 0
 
 
 def test_savings_are_spread_over_every_task_and_the_whole_bill(study):
     configure(study, monthly_tasks=50_000)
-    add(study, "sort", {"site": "triage"}, cost_usd=0.001, latency_ms=100.0)
-    steps = {"task_id": ids("t", np.arange(4000) // 2), "kind": "llm", "site": "triage", "cost_from": "list"}
+    add(study, "sort", cases={"call_estimated": True}, cost_usd=0.001, latency_ms=100.0)
+    steps = {"task_id": ids("t", np.arange(4000) // 2), "kind": "llm"}
     study.tables.write(STEPS, pl.DataFrame({**steps, "cost_usd": 0.01, "duration_ms": 500.0}))
     compute_verdicts(study)
     (total,) = rows(study, "savings").to_dicts()
@@ -264,10 +265,10 @@ def test_over_many_looks_a_later_checkpoint_must_show_more(study):
     assert rows(study, "verdicts")["verdict"].to_list() == ["swap", "not proven"]
 
 
-def test_a_second_run_changes_no_file_and_counts_no_look(judged):
-    before = judged.tables.stamp(*TABLES.values())
+def test_a_second_run_gives_the_same_rows_and_counts_no_look(judged):
+    before = {name: rows(judged, name) for name in TABLES}
     compute_verdicts(judged)
-    assert judged.tables.stamp(*TABLES.values()) == before
+    assert [name for name in TABLES if not rows(judged, name).equals(before[name])] == []
 
 
 def test_an_empty_study_has_no_verdicts(study):

@@ -40,7 +40,7 @@ _VERDICT: _Columns = {
     "calls_saved": ("float", "Main-model calls saved per case. Null unless swap."),
     "saving_per_1000": ("float", "USD per 1,000 cases, net of the candidate's cost. Null unless swap."),
     "seconds_per_1000": ("float", "Seconds saved per 1,000 cases, net of the candidate's time. Null unless swap."),
-    "estimated": ("bool", "Whether the saving rests on list prices, or on calls of which some have no known cost."),
+    "estimated": ("bool", "Whether the saving rests on estimated tokens, list prices or calls with no known cost."),
     "task_change": ("float", "The share of tasks with at least one changed answer. Null unless swap."),
     "task_change_high": ("float", "The upper end of its interval."),
 }
@@ -81,7 +81,7 @@ SAVINGS = Table(
         "main_calls_per_1000_tasks": ("float", "Its calls today."),
         "main_seconds_per_1000_tasks": ("float", "Their time today."),
         **_SAVING,
-        "estimated": ("bool", "Whether the money rests on list prices, or on calls of which some have no known cost."),
+        "estimated": ("bool", "Whether the money rests on estimated tokens, list prices or calls with no known cost."),
         "task_change": ("float", "At most this share of tasks met a changed answer: the sum over choices."),
         "task_change_high": ("float", "The same sum of the intervals' upper ends."),
     },
