@@ -125,9 +125,10 @@ def _blame(study: Study, arm: str, score: Comparison) -> Iterator[str]:
 
 
 def _stops(runs: pl.DataFrame) -> Iterator[str]:
+    """No error is quoted: it could hold a task's text, and notes also go into redacted reports."""
     for why, words in _STOPS.items():
         if (stopped := runs.filter(stopped=why)).height:
-            yield f"{stopped.height:,} of {runs.height:,} tasks {words}, and score 0 (first: {stopped['error'][0]})."
+            yield f"{stopped.height:,} of {runs.height:,} tasks {words}, and score 0. runs.error says more."
 
 
 def _harness_notes(pairs: Pairs, row: dict[str, Any]) -> Iterator[str]:
@@ -158,11 +159,10 @@ def _replay_notes(study: Study) -> Iterator[str]:
     for outcome, reason, steps in replays.filter(pl.col("outcome") != "resent").sort(pl.all()).rows():
         yield f"{outcome.capitalize()}: {steps:,} calls ({reason.rstrip('.')})."
     live = study.tables.read(PERFORMANCE).filter("current", pl.col("cases") > 0, model=BASELINE)
-    for choice_id, agreement, cases in live.select("choice_id", "agreement", "cases").rows():
-        yield (
-            f"At {choice_id} the main model differs from its own log in {1 - agreement:.1%} of {cases:,} cases. "
-            "No candidate can be expected to differ less."
-        )
+    if live.height:
+        rates = live.select("choice_id", 1 - pl.col("agreement"), "cases").rows()
+        listed = "; ".join(f"{rate:.1%} of {cases:,} at {choice_id}" for choice_id, rate, cases in rates)
+        yield f"The main model differs from its own log in {listed}. No candidate can be expected to differ less."
 
 
 def _most(values: pl.Series) -> int:

@@ -30,9 +30,9 @@ def compare_arms(study: Study, looks: Looks | None = None) -> dict[str, int]:
     _write_arm_choices(study, runs.lazy().filter(mode="harness"))
     arms, comparisons = [], []
     for family in (
-        runs.with_columns(live=pl.col("mode") == "harness")
-        .sort("live", "arm", maintain_order=True)
-        .partition_by("live")
+        runs.with_columns(imported=pl.col("mode") != "harness")
+        .sort("imported", "arm", maintain_order=True)
+        .partition_by("imported")
     ):
         baseline = family.filter(arm=BASELINE)
         if baseline.is_empty():

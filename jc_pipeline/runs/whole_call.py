@@ -10,6 +10,7 @@ from jc_pipeline.choices.review import approved_ids, reviewed_choices
 from jc_pipeline.choices.whole_reply import replies_differ, whole_answer
 from jc_pipeline.models.evaluator import Evaluator
 from jc_pipeline.models.wallet import Wallet
+from jc_pipeline.progress import note
 from jc_pipeline.questions import Answer, Usage
 from jc_pipeline.runs.answer_store import (
     ANSWER_KEY,
@@ -45,7 +46,7 @@ def run_whole_call(
         study.tables.scan(CASES, ORIGIN)
         .filter(pl.col("choice_id").is_in(list(approved)))
         .select("case_id", "choice_id", "task_id", "step_id")
-        .join(study.tables.scan(STEPS).select("step_id", pl.col("replayable").fill_null(False)), on="step_id")
+        .join(study.tables.scan(STEPS).select("step_id", "replayable", "replay_note"), on="step_id")
         .collect()
     )
     counts: Counter[str] = Counter()
@@ -94,9 +95,11 @@ def run_whole_call(
             store_answers(study, frame_of(ANSWERS, rows))
             counts.update(asked=len(rows), failed=sum(row["error"] is not None for row in rows))
 
-        unsent = cases.filter(~pl.col("replayable")).iter_rows(named=True)
+        unsent = cases.filter(~pl.col("replayable"))
+        for why, calls in unsent.group_by("replay_note").agg(pl.col("step_id").n_unique()).rows():
+            note(f"{name} cannot be sent {calls:,} calls, which count as failures. {why}")
         columns = answer_columns(_UNSENT, Usage()) | {"whole_call": True, "differs": True}
-        store_answers(study, frame_of(ANSWERS, (case | columns for case in unsent)))
+        store_answers(study, frame_of(ANSWERS, (case | columns for case in unsent.iter_rows(named=True))))
         steps = cases.filter("replayable").select("task_id", "step_id").unique(maintain_order=True)
         resend(study, model, steps, settings.logprobs, keep)
     return counts

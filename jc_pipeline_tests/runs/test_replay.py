@@ -65,7 +65,7 @@ def test_a_call_log_is_resent_whole_but_for_unapproved_choices(logged):
         ("write", "resent", 40),
         ("urgent", "left as logged", 40),
     }
-    assert "differs from its own log in 5.0% of 40 cases" in notes_on(logged, "baseline")
+    assert "differs from its own log in 5.0% of 40 at route" in notes_on(logged, "baseline")
     run = row(logged, "runs", task_id="task-1", arm="baseline")
     resent_ms = sum(step["duration_ms"] for step in rows(logged, "run_steps", task_id="task-1"))
     assert (run["mode"], run["main_calls"], run["duration_ms"]) == ("replay", 3, pytest.approx(500 + resent_ms))
