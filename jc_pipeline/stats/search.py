@@ -64,7 +64,7 @@ def _sweep(tally: Tally, promise: Promise) -> Flags:
     # A stake suits cases that disagree at budget * (1 - stake). Aim at the highest rate that most cases could prove.
     rate = budget * (1 - _SWEEP_STAKES)
     provable = 0.6 * tally.routed[-1] * (rel_entr(rate, budget) + rel_entr(1 - rate, 1 - budget)) >= goal
-    stake = _SWEEP_STAKES[max(np.count_nonzero(provable) - 1, 0)]
+    stake = _SWEEP_STAKES[max(int(provable.sum()) - 1, 0)]
     won = (tally.routed - tally.wrong) * np.log1p(stake * budget / (1 - budget))
     passed: Flags = won + tally.wrong * np.log1p(-stake) >= goal
     return passed

@@ -1,6 +1,7 @@
 """From cases and answers to verdicts, recommendations and the tables that explain them."""
 
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 
 import polars as pl
 import polars.selectors as cs
@@ -8,10 +9,11 @@ import polars.selectors as cs
 from jc_pipeline.stats.promise import Looks
 from jc_pipeline.study.folder import Study
 from jc_pipeline.study.schemas import verdicts as tables
+from jc_pipeline.study.schemas.table import Table
 from jc_pipeline.verdicts import diagnostics, savings
 from jc_pipeline.verdicts.accuracy import accuracy
 from jc_pipeline.verdicts.entrants import CANDIDATE, VERSION
-from jc_pipeline.verdicts.judged import judged_answers
+from jc_pipeline.verdicts.judged import Judged, judged_answers
 from jc_pipeline.verdicts.trials import hold_trials
 
 _FROM_ROUTES = ("entrant", "case_id", "answer", "confidence", "disagreed", "routed")
@@ -32,21 +34,20 @@ def compute_verdicts(study: Study, looks: Looks | None = None) -> dict[str, int]
         return priced(verdicts, savings.routed_rows(judged.rows, verdicts, _SAME_MODEL))
 
     routed = savings.routed_rows(judged.rows, own, _SAME_MODEL)
-    verdicts = priced(own, routed)
-    at_all_budgets = pl.concat([verdicts, *map(each_alone, other_budgets.partition_by("budget"))])
-    best = _best(verdicts if among_rivals.equals(own) else each_alone(among_rivals)).select(own.columns)
-    routes = savings.routed_rows(judged.rows, best, pl.lit(0))
-    today = savings.bills(study, judged)
-    recommended = savings.per_task(priced(best, routes), today, settings.monthly_tasks)
-
-    explained = {
-        tables.ROUTES: routes.select(*_FROM_ROUTES, calls_saved=pl.col("routed") * pl.col("frees")),
-        tables.THRESHOLDS: savings.with_curve_savings(curves, routed),
-        tables.CONFUSION: diagnostics.confusion(routed),
-        tables.BREAKDOWNS: diagnostics.breakdowns(routed, settings.level),
-        tables.CALIBRATION: diagnostics.calibration(routed, settings.level),
-        tables.ACCURACY: accuracy(study, judged, routed),
-    }
+    # These are mostly NumPy on one core, so they run beside the pricing.
+    with ThreadPoolExecutor(1) as beside:
+        diagnosed = beside.submit(_diagnosed, study, judged, routed)
+        verdicts = priced(own, routed)
+        at_all_budgets = pl.concat([verdicts, *map(each_alone, other_budgets.partition_by("budget"))])
+        best = _best(verdicts if among_rivals.equals(own) else each_alone(among_rivals)).select(own.columns)
+        routes = savings.routed_rows(judged.rows, best, pl.lit(0))
+        today = savings.bills(study, judged)
+        recommended = savings.per_task(priced(best, routes), today, settings.monthly_tasks)
+        explained = {
+            tables.ROUTES: routes.select(*_FROM_ROUTES, calls_saved=pl.col("routed") * pl.col("frees")),
+            tables.THRESHOLDS: savings.with_curve_savings(curves, routed),
+            **diagnosed.result(),
+        }
     names = judged.entrants.select("entrant", *CANDIDATE)
     results = {table: rows.join(names, on="entrant", maintain_order="left") for table, rows in explained.items()}
     results[tables.LOOKS] = seen = _looks_so_far(study, verdicts)
@@ -64,6 +65,15 @@ def compute_verdicts(study: Study, looks: Looks | None = None) -> dict[str, int]
         study.tables.write(table, rows.with_columns(_STEADY))
     counts = Counter(verdicts["verdict"])
     return {verdict: counts[verdict] for verdict in ("swap", "keep", "not proven")}
+
+
+def _diagnosed(study: Study, judged: Judged, routed: pl.DataFrame) -> dict[Table, pl.DataFrame]:
+    return {
+        tables.CONFUSION: diagnostics.confusion(routed),
+        tables.BREAKDOWNS: diagnostics.breakdowns(routed, study.settings.level),
+        tables.CALIBRATION: diagnostics.calibration(routed, study.settings.level),
+        tables.ACCURACY: accuracy(study, judged, routed),
+    }
 
 
 def refresh_verdicts(study: Study) -> None:

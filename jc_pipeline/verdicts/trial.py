@@ -91,7 +91,7 @@ class Trial:
         bound = _upper_bounds(tally, self._stated, cuts)
         certified = np.zeros(len(cuts), bool)
         if self.own["verdict"] == "swap":
-            certified = np.delete(evidence.certified(promise), withheld, axis=0).all(axis=0)[cuts]
+            certified = np.delete(evidence.certified(promise), withheld, axis=0).min(axis=0)[cuts]
         columns = {
             "threshold": thresholds[cuts],
             "certified": certified,

@@ -38,7 +38,7 @@ def coverages(trials):
 
 
 def selections(trials):
-    for name in ("Flat, just over budget", "Flat, tasks fail whole"):
+    for name in ("Flat, just over budget", "The curve"):
         rates = (worlds.wrong_at_any_look(WORLDS[name], trials // 10, looks) for looks in ("many", "one"))
         yield f"100 looks at up to 3,000 tasks: {name.lower()}", *(f"{rate:.1%}" for rate in rates)
     with tempfile.TemporaryDirectory() as folder:
@@ -58,7 +58,7 @@ def main(trials):
     table(("Setting", "With the allowance", "Without"), selections(trials))
     sizes = (10, 20, 50, 100, 300, 1000)
     losses = (
-        (name, *(f"{worlds.called_safe(loss, tasks, trials):.1%}" for tasks in sizes))
+        (name, *(f"{worlds.called_safe(loss, tasks, trials // 2):.1%}" for tasks in sizes))
         for name, loss in worlds.LOSSES.items()
     )
     table(("Scores", *(f"{tasks:,} tasks" for tasks in sizes)), losses)
