@@ -12,6 +12,7 @@ import polars as pl
 import xxhash
 
 from jc_pipeline.errors import InputError
+from jc_pipeline.models.wire.validation import REFUSED
 from jc_pipeline.questions import Answer, Question, state_to_columns
 from jc_pipeline.shadow.forgetting import forgotten
 from jc_pipeline.shadow.labels import soft_truth_of, truth_of
@@ -19,6 +20,7 @@ from jc_pipeline.shadow.records import MAX_LINE_BYTES, Record, is_ours, open_lin
 from jc_pipeline.shadow.stuntdouble import records as stuntdouble
 from jc_pipeline.study.digest import digest
 from jc_pipeline.study.folder import Study
+from jc_pipeline.study.schemas.answers import BASELINE
 from jc_pipeline.study.schemas.shadow import RECORDED_ANSWERS, RECORDED_QUESTIONS
 from jc_pipeline.study.schemas.traces import PROBLEMS
 from jc_pipeline.study.store import frame_of
@@ -95,7 +97,7 @@ class _Rows:
                 continue
             if not (self._forgotten and {digest(record.id), digest(record.task)} & self._forgotten):
                 self._add_questions(record, number)
-                self._add_answers(record)
+                self._add_answers(record, number)
         return self
 
     def write(self, part: str) -> None:
@@ -145,12 +147,14 @@ class _Rows:
                 }
             )
 
-    def _add_answers(self, record: Record) -> None:
+    def _add_answers(self, record: Record, line: int) -> None:
         for model, reply in record.replies.items():
             usage, action = reply.usage, _json(reply.action)
             names: list[str | None] = [*record.questions] or [None]
             answers = dict.fromkeys(names, Answer(error=reply.error)) if reply.error else reply.answers
             for name, answer in answers.items():
+                if model == BASELINE and answer.error not in (None, reply.error, REFUSED):
+                    self._problem(line, f"the upstream's answer to {name} cannot be used ({answer.error}).")
                 self._answers.append(
                     {
                         "record_id": record.id,

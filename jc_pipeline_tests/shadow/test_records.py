@@ -126,8 +126,10 @@ def test_a_refusal_is_a_reference_and_a_failed_upstream_call_is_no_case(study, t
     lines = [
         record(0, {"urgent": {"type": "refusal"}}, {"urgent": urgent(0.99)}),
         record(1, "http 500", {"team": team(0.9)}, questions={"team": TEAM}),
+        record(2, {"urgent": urgent("high")}, {"urgent": urgent(0.99)}),
     ]
-    judge(study, write_lines(tmp_path / "day.jsonl", lines))
+    [said] = judge(study, write_lines(tmp_path / "day.jsonl", lines)).notes
+    assert "line 3: the upstream's answer to urgent cannot be used" in said
     assert [(row["cases"], row["agreement"]) for row in rows(study, "verdicts", model="kev")] == [(1, 0)]
 
 
