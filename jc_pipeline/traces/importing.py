@@ -1,5 +1,6 @@
 """Adds exports to a study. Only new and changed files are read, and a failed import changes nothing."""
 
+import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -23,6 +24,7 @@ from jc_pipeline.traces.span_store import keep_parts
 
 __all__ = ["ImportSummary", "export_files", "import_exports"]
 
+_SKIPPED = re.compile(r"^skipped[^:]*: ")
 _WHAT_IS_READ = "jcp reads LangSmith, Langfuse, OpenTelemetry and MLflow exports, call logs and conversations."
 
 
@@ -160,7 +162,7 @@ def _batches(study: Study, manifest: Manifest, items: Iterator[tuple[int, Item]]
 def _problems(source: str, outcome: Outcome) -> list[tuple[str, int | None, str]]:
     if not outcome.spans:
         line, cause = outcome.problems[0] if outcome.problems else (None, "it has no records")
-        return [(source, line, f"nothing in the file is usable: {cause.replace('skipped: ', '')}.")]
+        return [(source, line, f"nothing in the file is usable: {_SKIPPED.sub('', cause)}.")]
     more = [(None, f"{outcome.unlisted:,} more problems are not listed")] if outcome.unlisted else []
     return [(source, line, f"{message}.") for line, message in outcome.problems + more]
 

@@ -133,6 +133,8 @@ def microseconds(value: Any) -> int | None:
 
 def _from_epoch(value: float) -> int | None:
     """Seconds, milliseconds, microseconds and nanoseconds differ a thousandfold, so the size gives the unit."""
+    if 20_000 < value < 80_000:  # days since 1899-12-30, as a spreadsheet writes a date
+        return round((value - 25_569) * 86_400) * 1_000_000
     if value >= 1e17:
         micros = value // 1000
     else:

@@ -26,7 +26,7 @@ _FIELDS = {
     "sent": "prompttokens inputtokens usageprompttokens usageinputtokens",
     "received": "completiontokens outputtokens usagecompletiontokens usageoutputtokens",
     "cached": "cachedtokens cachedinputtokens",
-    "usage": "usage tokenusage",
+    "usage": "usage tokenusage usagedetails",
     "ms": "latencyms durationms elapsedms",
     "seconds": "latency duration elapsed latencys durations",
     "start": "starttime startedat timestamp time ts createdat created datetime date",
@@ -83,7 +83,7 @@ class Layout:
             span.error, returned = as_text(error), None
         options = self._options(record) if self._has_settings else None
         reply = sketch_call(span, get(self._prompt), returned or None if span.error else returned, options)
-        if span.input_row is None and not (span.reply_text or span.reply_tools or span.error or span.input_tokens):
+        if span.input_row is None and not (span.reply_text or span.reply_tools or span.error or span.model):
             raise Unreadable("the call has neither a prompt nor a reply")
         trace = span.trace_id or span.task_id or span.session_id
         marks = encode((trace, span.name, span.model, span.start, label(get(self._id))))

@@ -74,8 +74,10 @@ def _read_generation(span: Span, fields: Record, attributes: Record) -> None:
             first(fields, ("completiontokens", "outputusage")),
         )
         set_usage(span, read_usage({"input": sent, "output": received}))
-    cost = mapping(get("costdetails")).get("total") or first(fields, ("totalcost", "calculatedtotalcost"))
-    span.cost_usd = number(cost)
+    costs = mapping(get("costdetails"))
+    total = number(costs.get("total") or first(fields, ("totalcost", "calculatedtotalcost")))
+    span.cost_usd = total or sum(number(share) or 0.0 for share in costs.values())
+    span.declared_site = span.declared_site or label(get("promptname"))
     options = settings_in(mapping(get("modelparameters")))
     if attributes:
         options.update(request_options(attributes))

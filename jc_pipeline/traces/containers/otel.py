@@ -34,8 +34,10 @@ def read_span(record: Record, harvest: Harvest) -> None:
         raise Unreadable("the span has no id")
     span = Span(FORMAT, span_id, hex_id(ids.get("traceid") or get("traceid"), 32), hex_id(_parent(fields), 16))
     span.name = label(get("name") or get("operationname"))
-    span.start = harvest.time(get("starttimeunixnano") or get("starttime"))
-    span.end = harvest.time(get("endtimeunixnano") or get("endtime"))
+    if "starttimeunixnano" in fields:
+        span.start, span.end = (int(get(key) or 0) // 1000 or None for key in ("starttimeunixnano", "endtimeunixnano"))
+    else:
+        span.start, span.end = harvest.time(get("starttime")), harvest.time(get("endtime"))
     attributes = _attributes(get("attributes") or get("tags"))
     if "operationname" in fields and (micros := number(get("duration"))) is not None:
         span.duration_ms = micros / 1000

@@ -41,7 +41,7 @@ LIST_KEYS = frozenset(
 )
 _OTLP_BATCH = re.compile(rb'\s*\{\s*"(?:resourceSpans|batches)"')
 _SPAN_IDS = frozenset(("spanid", "context", "spancontext"))
-_SPAN_BODIES = frozenset(("attributes", "operationname", "starttimeunixnano", "parentspanid", "parentid", "resource"))
+_SPAN_BODIES = frozenset(("attributes", "operationname", "starttimeunixnano", "parentspanid", "parentid", "name"))
 _SHAPE_ERRORS = (AttributeError, KeyError, TypeError, IndexError, ValueError, OverflowError)
 
 
@@ -60,8 +60,7 @@ def read_record(record: Any, harvest: Harvest) -> None:
         elif type(record) is list and record and is_message(record[0]):
             conversation.read_conversation({"messages": record}, harvest)
         elif type(record) is list:
-            for item in record:
-                read_record(item, harvest)
+            _read_list(record, harvest)
         else:
             raise Unreadable("it is a single value, not a record")
     except Unreadable as error:
@@ -81,33 +80,36 @@ def _reader(keys: tuple[str, ...]) -> Reader:
 
 
 def _span_reader(names: set[str], keys: tuple[str, ...]) -> Reader | None:
-    has_id = "id" in names
-    ends_a_run = has_id and "outputs" in names and "inputs" not in names and "endtime" in names
+    layout, has_id = call_log.layout_of(keys), "id" in names
+    ends_a_run = {"id", "outputs", "endtime"} <= names and not layout.has_prompt
     if "dottedorder" in names or ends_a_run or ("runtype" in names and (has_id or "runid" in names)):
         return langsmith.read_run
-    if {"run_id", "key", "score"} <= set(keys):
-        return langsmith.read_feedback
-    if "observations" in names or (has_id and "timestamp" in names and names & {"bookmarked", "htmlpath", "public"}):
-        return langfuse.read_trace
     if has_id and "type" in names and names & {"parentobservationid", "traceid", "starttime", "usagedetails"}:
         return partial(_read_typed, _call_reader(names, keys))
-    if {"traceid", "name", "value"} <= names:
+    if has_id and names & {"bookmarked", "htmlpath"}:
+        return langfuse.read_trace
+    if "observations" in names and (not layout.has_prompt or {"id", "timestamp"} <= names):
+        return langfuse.read_trace
+    if layout.has_prompt and layout.has_reply:
+        return None
+    if {"run_id", "key", "score"} <= set(keys):
+        return langsmith.read_feedback
+    if {"traceid", "name"} <= names and names & {"value", "stringvalue"}:
         return langfuse.read_score
     if {"info", "data"} <= set(keys):
         return otel.read_mlflow_trace
-    is_call = (layout := call_log.layout_of(keys)).has_prompt and layout.has_reply
-    if not is_call and ((names & _SPAN_IDS and names & _SPAN_BODIES) or {"spanid", "name"} <= names):
-        return otel.read_span
-    return otel.read_span if has_id and {"attributes", "name"} <= names else None
+    is_span = (names & _SPAN_IDS and names & _SPAN_BODIES) or {"id", "attributes", "name"} <= names
+    return otel.read_span if is_span else None
 
 
 def _call_reader(names: set[str], keys: tuple[str, ...]) -> Reader:
     layout = call_log.layout_of(keys)
+    is_call = layout.has_prompt and layout.has_reply
     if "custom_id" in keys and not layout.has_prompt:
         return call_log.read_batch_request if names & {"body", "params"} else call_log.read_batch_result
-    if names.intersection(conversation.TURN_KEYS) and "reply" not in layout.key:
+    if names.intersection(conversation.TURN_KEYS) and not is_call:
         return conversation.read_conversation
-    if layout.has_prompt and layout.has_reply:
+    if is_call:
         return layout.read
     if lists := [key for key in keys if plain_key(key) in LIST_KEYS]:
         return partial(_read_lists, lists)
@@ -126,6 +128,15 @@ def _read_typed(otherwise: Reader, record: Record, harvest: Harvest) -> None:
     kind = next(value for key, value in record.items() if plain_key(key) == "type")
     reader = langfuse.read_observation if as_text(kind).strip().upper() in langfuse.TYPES else otherwise
     reader(record, harvest)
+
+
+def _read_list(records: list[Any], harvest: Harvest) -> None:
+    doubts = harvest.doubts
+    for place, record in enumerate(records, 1):
+        before = len(doubts)
+        read_record(record, harvest)
+        if len(doubts) > before and len(records) > 1:
+            doubts[before:] = [f"{doubt} (item {place} of a list)" for doubt in doubts[before:]]
 
 
 def _read_lists(keys: list[str], record: Record, harvest: Harvest) -> None:

@@ -10,6 +10,7 @@ _USAGE_KEYS = ("usage_metadata", "usage", "usageMetadata", "token_usage", "token
 _MODEL_KEYS = ("model", "model_name", "model_version", "modelVersion")
 _ECHOED_KEYS = ("tools", "instructions", "text", "tool_choice", "previous_response_id")
 _BARE_KEYS = ("output", "content", "text", "completion", "message", "messages", "response")
+_BARE_SET = frozenset(_BARE_KEYS) - {"messages"}
 _ENVELOPE_KEYS = frozenset(
     (
         *_USAGE_KEYS,
@@ -29,7 +30,8 @@ def read_reply(logged: Any) -> Message | None:
     if not value and (value is None or value == {} or value == ""):
         return None
     turns = (_provider_turns(value) or _framework_turns(value)) if type(value) is dict else _turns(value)
-    if turns is None:
+    # A model that was asked for JSON may itself write {"response": ...}.
+    if turns is None or (type(logged) is str and type(value) is dict and value.keys() <= _BARE_SET):
         return Message("assistant", as_text(logged))
     if len(turns) == 1:
         said = read_message(turns[0], "assistant")

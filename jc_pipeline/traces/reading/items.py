@@ -41,7 +41,7 @@ def _items(stream: io.BufferedReader, source: str, budget: Budget, file: Path | 
     text = head.decode(encoding, "replace")
     if not text.strip() and len(head) < HEAD_BYTES:
         return iter([(None, Skipped("the file is empty"))])
-    if "\0" in text[:4096]:
+    if "\0" in text[:32]:
         return iter([(None, Skipped("it is a binary file of an unknown kind"))])
     if not _OPENS_JSON.match(text) and (header := _header(text, source)):
         if is_known(header):
@@ -67,11 +67,15 @@ def _header(text: str, source: str) -> tuple[str, ...]:
 def _rows(stream: io.BufferedReader, source: str) -> Iterator[Item]:
     sheet = read_sheet(stream, source)
     header = sheet.header
+    padding = " " if all(name.startswith(" ") for name in header[1:]) else ""  # as in `a, b, c`
     for line, cells in sheet.rows:
         if fault := sheet.fault(cells):
             yield line, Skipped(f"skipped: {fault}")
         elif cells[: len(header)] != header:  # files that were joined repeat it
-            yield line, encode({name: cell or None for name, cell in zip(header, cells, strict=False)})
+            yield (
+                line,
+                encode({name: cell.removeprefix(padding) or None for name, cell in zip(header, cells, strict=False)}),
+            )
 
 
 class _AsUtf8(io.BufferedIOBase):

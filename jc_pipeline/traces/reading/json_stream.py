@@ -64,7 +64,7 @@ Item = tuple[int | None, Any]  # a line number, with a Block, a Skipped, a recor
 
 
 class _Broken(Exception):
-    pass
+    """Holds the reason, and the line of the record that it is on."""
 
 
 class _TooLarge(Exception):
@@ -129,7 +129,7 @@ class Scanner:
     def _member(self) -> Any:
         key = _KEY.match(self._data, self._at)
         if key is None:
-            raise _Broken("a key was expected")
+            raise _Broken("a key was expected", 1)
         self._move(key.end())
         sign = self._data[self._at : self._at + 1]
         if sign in (b"[", b"{") and plain_key(key[1].decode(errors="replace")) in self._list_keys:
@@ -144,13 +144,14 @@ class Scanner:
 
     def _value_end(self) -> int:
         while True:
-            size = _value_size(memoryview(self._data)[self._at :])
+            size = _value_size(memoryview(self._data)[self._at :], self._ended)
             if size is not None and size <= limits.MAX_RECORD_BYTES:
                 return self._at + size
             if len(self._data) - self._at > limits.MAX_RECORD_BYTES:
                 raise _TooLarge
-            if not self._fill():
-                raise _Broken("it is cut off")
+            if self._ended:
+                raise _Broken("it is cut off", 1)
+            self._fill()
 
     def _pass_line(self) -> Skipped:
         self._pass_until(re.compile(rb"[\r\n]"))
@@ -162,7 +163,8 @@ class Scanner:
         indent = 0 if before.strip() else len(before)
         cause = limits.TOO_LARGE if type(error) is _TooLarge else limits.TOO_DEEP
         if type(error) is _Broken:
-            cause = f"not valid JSON ({error})"
+            reason, fault_line = error.args
+            cause = f"not valid JSON ({reason}{f', at line {line + fault_line - 1}' if fault_line > 1 else ''})"
         self._move(self._at + 1)
         self._pass_until(re.compile(rb"\n(?:[ \t]{0,%d}[{\[]|[^\s}\]\"])" % indent))
         if self._listless or not indent:
@@ -201,7 +203,7 @@ class Scanner:
         return bool(more)
 
 
-def _value_size(text: memoryview) -> int | None:
+def _value_size(text: memoryview, is_all: bool) -> int | None:
     """The length of the JSON value that the text starts with; None if the text ends first."""
     try:
         _skim(text)
@@ -210,11 +212,11 @@ def _value_size(text: memoryview) -> int | None:
         message = str(error)
         if "trailing characters" in message and (offset := _OFFSET.search(message)):
             return int(offset[1]) - 1
-        return None if "truncated" in message and len(text) > _LOOKAHEAD else _lenient_size(text)
-    return len(text) if text[0] in b'{["' else None
+        return None if "truncated" in message and not is_all else _lenient_size(text, is_all)
+    return len(text)
 
 
-def _lenient_size(text: memoryview) -> int | None:
+def _lenient_size(text: memoryview, is_all: bool) -> int | None:
     """The standard library also takes NaN and half an emoji, and writes both."""
     size = 2**12
     while True:
@@ -222,9 +224,10 @@ def _lenient_size(text: memoryview) -> int | None:
         try:
             return json.JSONDecoder(parse_int=str).raw_decode(window)[1]
         except json.JSONDecodeError as error:
-            if not (error.msg.startswith("Unterminated") or error.pos >= len(window) - 10):
+            margin = 0 if is_all and size >= len(text) else 10
+            if not error.msg.startswith("Unterminated") and error.pos < len(window) - margin:
                 reason = "it is cut off" if window[error.pos] in "\r\n" else error.msg.removesuffix(" at").lower()
-                raise _Broken(f"{reason}, at line {error.lineno}, column {error.colno} of the record") from error
+                raise _Broken(reason, error.lineno) from error
         if size >= len(text):
             return None
         size *= 8
