@@ -12,9 +12,10 @@ from itertools import islice
 
 from jc_pipeline.errors import JcpError
 from jc_pipeline.study.store import Store
-from jc_pipeline.traces.containers.recognition import LIST_KEYS, decoder_for, read_record
+from jc_pipeline.traces.containers.recognition import read_record
 from jc_pipeline.traces.reading import limits
-from jc_pipeline.traces.reading.json_stream import Block, Item, Skipped, decoded, records_in
+from jc_pipeline.traces.reading.decoding import records_of
+from jc_pipeline.traces.reading.pieces import Item, Skipped
 from jc_pipeline.traces.span import Harvest
 from jc_pipeline.traces.span_store import write_part
 
@@ -104,7 +105,7 @@ def run_batch(batch: Batch) -> dict[int, Outcome]:
 
 def _read_items(items: list[Item], harvest: Harvest) -> Outcome:
     outcome, before, doubts = Outcome(), len(harvest.spans), harvest.doubts
-    for line, record in _records(items):
+    for line, record in records_of(items):
         if type(record) is Skipped:
             doubts.append(str(record))
         else:
@@ -114,12 +115,3 @@ def _read_items(items: list[Item], harvest: Harvest) -> Outcome:
             doubts.clear()
     outcome.spans = len(harvest.spans) - before
     return outcome
-
-
-def _records(items: list[Item]) -> Iterator[Item]:
-    for line, item in items:
-        if type(item) is Block:
-            text = bytes(item.data)
-            yield from records_in(text, line or 1, LIST_KEYS, decoder_for(text))
-        else:
-            yield line, decoded(item, decoder_for(item)) if type(item) is bytes else item

@@ -18,8 +18,8 @@ from jc_pipeline.traces.joining.tables import PART, rebuild_steps
 from jc_pipeline.traces.manifest import KnownFile, Manifest, Read
 from jc_pipeline.traces.reading.files import DAMAGE, STDIN, Budget, contents, export_files
 from jc_pipeline.traces.reading.items import items_of
-from jc_pipeline.traces.reading.json_stream import Item
 from jc_pipeline.traces.reading.limits import Refused
+from jc_pipeline.traces.reading.pieces import Item
 from jc_pipeline.traces.span_store import keep_parts
 
 __all__ = ["ImportSummary", "export_files", "import_exports"]
@@ -107,10 +107,10 @@ def _read_files(study: Study, manifest: Manifest, files: list[_File]) -> None:
     with progress("Reading exports", size or None) as advance:
         items = (item for file in files for item in _items(file, manifest, first_read, advance))
         for results in run_batches(_batches(study, manifest, items), size):
-            for read, result in results.items():
-                outcomes[read].spans += result.spans
-                outcomes[read].unlisted += result.unlisted
-                outcomes[read].add(result.problems)
+            for number, result in results.items():
+                outcomes[number].spans += result.spans
+                outcomes[number].unlisted += result.unlisted
+                outcomes[number].add(result.problems)
     refusals = {file.key: file.refusal for file in files}
     for file in files:
         manifest.files[file.key] = KnownFile(file.stamp, 0, [(file.name, None, file.refusal)] if file.refusal else [])
@@ -173,7 +173,7 @@ def _check_usable(study: Study, manifest: Manifest, path: Path, files: list[_Fil
     if any(file.spans for file in known):
         return
     watched = {
-        (study.root / Path(source).expanduser()).resolve() for source in (study.exports, *study.settings.sources)
+        (study.root / Path(source).expanduser()).resolve() for source in (study.exports.name, *study.settings.sources)
     }
     if path.is_dir() and path.resolve() in watched and (manifest.reads or not files):
         return

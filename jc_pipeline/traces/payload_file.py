@@ -1,7 +1,7 @@
 """A file of payloads, one JSON line for each row of a part, from which single lines can be read cheaply.
 
-It is ordinary zstd, so `zstdcat` prints it. The lines are compressed in small frames, and a skippable frame at the start
-lists the first line and the offset of each.
+It is ordinary zstd, so `zstdcat` prints it. The lines are compressed in small frames, and a skippable frame at the
+start lists the first line and the offset of each.
 """
 
 import struct

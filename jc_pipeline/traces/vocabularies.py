@@ -190,7 +190,7 @@ def _event_message(role: str, fields: Record) -> Record:
 
 def _indexed(attributes: Record) -> tuple[dict[str, list[Record]], bool]:
     """Lists that were flattened into keys such as gen_ai.prompt.10.role, and whether the prompt's has holes."""
-    trees: dict[str, Any] = {}
+    trees: dict[Any, Any] = {}
     for key, value in attributes.items():
         if path := _path(key):
             node = trees

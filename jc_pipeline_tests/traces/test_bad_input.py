@@ -14,6 +14,7 @@ from jc_pipeline.traces import batches
 from jc_pipeline.traces.containers.recognition import LIST_KEYS
 from jc_pipeline.traces.importing import import_exports
 from jc_pipeline.traces.reading import json_stream, limits
+from jc_pipeline.traces.reading.decoding import records_of
 from jc_pipeline.traces.values import microseconds
 from jc_pipeline_tests.traces.exports import add, call, exchanges, lines, problems, steps, write
 
@@ -152,7 +153,7 @@ def test_records_are_found_wherever_the_reads_end(layout, texts):
         patch.setattr(limits, "MAX_RECORD_BYTES", 1500)
         patch.setattr(json_stream, "_LOOKAHEAD", 40)
         items = list(json_stream.Scanner(Trickle(LAYOUTS[layout](records).encode()), LIST_KEYS).items(blocks=True))
-        found = [record for _line, record in batches._records(items)]
+        found = [record for _line, record in records_of(items)]
     assert found in (records, [records], [{"spans": records}])
 
 

@@ -44,6 +44,7 @@ _NUMBERED = re.compile(r"(request|response)\d+")
 
 
 _NUMBERS = {"sent": count, "received": count, "cached": count, "ms": number, "seconds": number, "cost": number}
+_ABSENT = "\0"  # a key that no record has
 _RARE = ("metadata", "truth", "error")
 _NO_ERROR = ("false", "null", "none", "0")
 
@@ -57,7 +58,7 @@ class Layout:
         self.key = {name: keys[0] for name, keys in found.items() if keys}
         self.has_prompt, self.has_reply = "prompt" in self.key, "reply" in self.key or "error" in self.key
         self._spares = [(keys[0], spare) for keys in found.values() for spare in keys[1:]]
-        self._prompt, self._reply, self._id = (self.key.get(name) for name in ("prompt", "reply", "id"))
+        self._prompt, self._reply, self._id = (self.key.get(name, _ABSENT) for name in ("prompt", "reply", "id"))
         self._labels = [(field, self.key[name]) for name, field in _LABELS.items() if name in self.key]
         self._numbers = [(name, self.key[name], read) for name, read in _NUMBERS.items() if name in self.key]
         settings = {plain_key(key): key for key in SETTING_KEYS}
@@ -110,10 +111,10 @@ class Layout:
 
     def _take_measures(self, span: Span, record: Record, returned: Any, harvest: Harvest) -> None:
         numbers: Record = {}
-        for name, key, read in self._numbers:
-            numbers[name] = value = read(record[key])
-            if value is None and (text := label(record[key])):
-                harvest.doubts.append(f"the {key} {text[:40]!r} is unreadable or ambiguous, and was left empty")
+        for name, column, read in self._numbers:
+            numbers[name] = value = read(record[column])
+            if value is None and (text := label(record[column])):
+                harvest.doubts.append(f"the {column} {text[:40]!r} is unreadable or ambiguous, and was left empty")
         key, get = self.key, numbers.get
         if "usage" in key:
             set_usage(span, read_usage(mapping(record[key["usage"]])))

@@ -3,6 +3,8 @@
 A batch that departs from them is read span by span, like any other list of spans.
 """
 
+import re
+from collections.abc import Callable
 from typing import Any
 
 import msgspec
@@ -78,10 +80,15 @@ class Batch(_Camel, forbid_unknown_fields=True):
 
 
 _decode_batch = msgspec.json.Decoder(Batch, strict=False).decode
+_OPENS_A_BATCH = re.compile(rb'\s*\{\s*"(?:resourceSpans|batches)"')
 
 
-def decode_record(text: bytes | memoryview) -> Any:
-    """A Batch, or else plain JSON values."""
+def decoder_for(text: bytes) -> Callable[[bytes | memoryview], Any]:
+    """One that gives a Batch where it can, if the text starts like one. Otherwise it gives plain JSON values."""
+    return _batch_or_values if _OPENS_A_BATCH.match(text) else decode
+
+
+def _batch_or_values(text: bytes | memoryview) -> Any:
     try:
         return _decode_batch(text)
     except msgspec.ValidationError:

@@ -1,16 +1,14 @@
 """Tells by its keys what a record is, and hands it to the right container."""
 
-import re
 from collections.abc import Callable
 from functools import lru_cache, partial
 from typing import Any
 
 from jc_pipeline.traces.containers import call_log, conversation, langfuse, langsmith, otel, otlp
 from jc_pipeline.traces.dialects.messages import is_message
-from jc_pipeline.traces.reading.json_stream import Decoder
 from jc_pipeline.traces.reading.limits import TOO_DEEP
 from jc_pipeline.traces.span import Harvest
-from jc_pipeline.traces.values import Record, Unreadable, as_text, decode, plain_key
+from jc_pipeline.traces.values import Record, Unreadable, as_text, plain_key
 
 Reader = Callable[[Record, Harvest], object]
 
@@ -39,14 +37,9 @@ LIST_KEYS = frozenset(
         "rows",
     ]
 )
-_OTLP_BATCH = re.compile(rb'\s*\{\s*"(?:resourceSpans|batches)"')
 _SPAN_IDS = frozenset(("spanid", "context", "spancontext"))
 _SPAN_BODIES = frozenset(("attributes", "operationname", "starttimeunixnano", "parentspanid", "parentid", "name"))
 _SHAPE_ERRORS = (AttributeError, KeyError, TypeError, IndexError, ValueError, OverflowError)
-
-
-def decoder_for(text: bytes) -> Decoder:
-    return otlp.decode_record if _OTLP_BATCH.match(text) else decode
 
 
 def read_record(record: Any, harvest: Harvest) -> None:

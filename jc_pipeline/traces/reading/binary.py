@@ -8,7 +8,7 @@ from backports import zstd
 
 from jc_pipeline.traces.reading import limits
 from jc_pipeline.traces.reading.files import ZSTD_MAGIC, Budget, seekable
-from jc_pipeline.traces.reading.json_stream import Item, Skipped
+from jc_pipeline.traces.reading.pieces import Item, Skipped
 from jc_pipeline.traces.values import encode
 
 
@@ -86,8 +86,8 @@ def _exactly(stream: io.BufferedReader, size: int) -> bytes:
 
 
 def _as_json(batch: bytes) -> bytes | Skipped:
-    from google.protobuf.json_format import MessageToDict  # type: ignore[import-untyped]
-    from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
+    from google.protobuf.json_format import MessageToDict
+    from google.protobuf.message import DecodeError
     from opentelemetry.proto.trace.v1.trace_pb2 import TracesData
 
     try:

@@ -96,7 +96,7 @@ def contents(path: Path, name: str, budget: Budget) -> Iterator[tuple[str, io.Bu
 def _unwrap(raw: _Metered, name: str, budget: Budget, depth: int) -> Iterator[tuple[str, io.BufferedReader]]:
     if depth > limits.MAX_ARCHIVE_DEPTH:
         raise limits.Refused(f"archives are nested over {limits.MAX_ARCHIVE_DEPTH} deep. Unpack it first.")
-    stream = io.BufferedReader(raw, HEAD_BYTES)
+    stream: io.BufferedReader = io.BufferedReader(raw, HEAD_BYTES)
     head = stream.peek(HEAD_BYTES)
     inside: Iterator[tuple[str, Any]]
     if head.startswith(b"\x1f\x8b"):

@@ -6,16 +6,14 @@ They may stand one to a line, run together, fill an array or sit in lists inside
 import io
 import json
 import re
-from collections.abc import Callable, Collection, Iterator
-from contextlib import suppress
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any
 
 import msgspec
-from xxhash import xxh3_64_intdigest
 
 from jc_pipeline.traces.reading import limits
+from jc_pipeline.traces.reading.pieces import Block, Item, Skipped
 from jc_pipeline.traces.values import plain_key
 
 BLOCK_BYTES = 2**22
@@ -27,40 +25,6 @@ _LIST_OF_MESSAGES = re.compile(rb'\[\s*\{\s*(?:"content"\s*:\s*(?:null|"(?:[^"\\
 _KEY = re.compile(rb'"((?:[^"\\]|\\.)*+)"\s*:\s*')
 _OFFSET = re.compile(r"\(byte (\d+)\)$")
 _LOOKAHEAD = 2**16
-
-
-class Skipped(str):
-    """Stands for text that is not a record, and says why."""
-
-
-@dataclass
-class Block:
-    """Several whole records, which `records_in` takes apart."""
-
-    data: bytes | memoryview
-    offset: int
-    file: Path | None = None  # set if the same bytes are at this offset in a file
-
-    def __len__(self) -> int:
-        return len(self.data)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        """Another process reads them from the file, which costs a fifth of sending them."""
-        if self.file:
-            return _block_at, (self.file, self.offset, len(self.data), xxh3_64_intdigest(self.data))
-        return Block, (bytes(self.data), self.offset)
-
-
-def _block_at(path: Path, offset: int, size: int, checksum: int) -> Block | Skipped:
-    with suppress(OSError), path.open("rb") as file:
-        file.seek(offset)
-        if xxh3_64_intdigest(data := file.read(size)) == checksum:
-            return Block(data, offset)
-    return Skipped("skipped some lines, because the file was replaced while it was being read. Import it again")
-
-
-Decoder = Callable[[bytes | memoryview], Any]
-Item = tuple[int | None, Any]  # a line number, with a Block, a Skipped, a record's bytes or a decoded record
 
 
 class _Broken(Exception):
@@ -231,36 +195,3 @@ def _lenient_size(text: memoryview, is_all: bool) -> int | None:
         if size >= len(text):
             return None
         size *= 8
-
-
-def records_in(block: bytes, line: int, list_keys: Collection[str], decode: Decoder) -> Iterator[Item]:
-    """Decoded records and Skipped notes. One record to a line is the fast path."""
-    view, at = memoryview(block), 0
-    while at < len(block):
-        end = block.find(b"\n", at) + 1 or len(block)
-        if end - at > 2 or block[at:end].strip():
-            try:
-                record = decode(view[at:end])
-            except (ValueError, RecursionError):
-                break
-            yield line, record
-        at, line = end, line + 1
-    else:
-        return
-    for start, found in Scanner(io.BytesIO(block[at:]), list_keys, line).items(blocks=False):
-        yield start, found if type(found) is Skipped else decoded(found, decode)
-
-
-def decoded(record: bytes, decode: Decoder) -> Any:
-    try:
-        try:
-            return decode(record)
-        except ValueError:
-            value = json.loads(record.decode(), parse_constant=lambda _name: None)
-            return decode(json.dumps(value, ensure_ascii=False).encode(errors="replace"))
-    except RecursionError:
-        return Skipped(f"skipped: {limits.TOO_DEEP}")
-    except UnicodeDecodeError:
-        return Skipped("skipped: the text is not UTF-8. Save the file as UTF-8")
-    except ValueError:
-        return Skipped("skipped: a number is out of range")
