@@ -65,7 +65,7 @@ class Endpoint:
         turns = shared and shared / f"turns-{digest(self.url, settings.model)}"
         self._rate = RateLimit(settings.requests_per_minute, settings.tokens_per_minute, turns)
         self._lines: dict[asyncio.AbstractEventLoop, _Line] = {}
-        self._paused_until = 0.0
+        self._paused_until = -float("inf")
         self._stop: tuple[ModelStopped, float] | None = None
 
     @property
@@ -107,15 +107,17 @@ class Endpoint:
             if status:
                 failure = self._passing_failure(status, content)
             timed_out = isinstance(failure, Lost) and failure.timed_out
-            if timed_out or status in _THROTTLED:
-                line.gate.pushed_back(sent_at, throttled=not timed_out)
+            if timed_out:
+                line.gate.overloaded(sent_at)
+            elif status in _THROTTLED:
+                line.gate.throttled(sent_at, again=attempts > 0)
             asked_wait = self._obey(told)
             # Being told to slow down is no sign of a bad case, and a time-out has used much patience already.
             patience -= 0.25 if status == 429 else 2 if timed_out else 1
             if patience < 0 and (attempts or not self._settings.retries):
                 raise failure
-            if asked_wait is None:
-                await asyncio.sleep(min(8, 0.25 * 2**attempts) * random.uniform(0.75, 1))
+            backoff = min(8, 0.25 * 2**attempts) * random.uniform(0.75, 1)
+            await asyncio.sleep(backoff if asked_wait is None else asked_wait + WAIT_S)  # it keeps its place meanwhile
             attempts += 1
             await line.gate.make_room()
 
@@ -170,12 +172,12 @@ class Endpoint:
         return CallFailed(f"HTTP {status}")
 
     def _obey(self, headers: Mapping[str, str]) -> float | None:
-        """Retry-After holds back every call, not only the one that was told."""
+        """Retry-After holds back the other calls too, for up to a tenth of the time: it may be about this one alone."""
         wait = _retry_after(headers)
         if wait is not None and wait > _LONGEST_WAIT_S:
             raise self.stop(ModelStopped(f"{self.name} asks to be left alone for {wait:,.0f} s. Run again after that."))
-        if wait is not None:
-            self._paused_until = max(self._paused_until, time.perf_counter() + wait)
+        if wait is not None and time.perf_counter() > self._paused_until + 9 * wait:
+            self._paused_until = time.perf_counter() + wait
         return wait
 
     def _line(self) -> _Line:
@@ -183,9 +185,8 @@ class Endpoint:
         if loop not in self._lines:
             _ = self.meter.price  # loading the price list later would count as the first calls' latency
             self._lines = {other: line for other, line in self._lines.items() if not other.is_closed()}
-            self._lines[loop] = _Line(
-                Transport(self.url, self._headers()), Gate(self._settings.concurrency), asyncio.Lock()
-            )
+            gate = Gate(self._settings.concurrency)
+            self._lines[loop] = _Line(Transport(self.url, self._headers(), gate.overloaded), gate, asyncio.Lock())
         return self._lines[loop]
 
     @property

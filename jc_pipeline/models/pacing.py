@@ -17,7 +17,7 @@ class Gate:
     """Lets in as many calls as a server keeps up with.
 
     The limit doubles while latency holds, since a longer queue at the server would only spoil the timings. It halves
-    when the server pushes back, and from then on grows by one a round.
+    when the server pushes back, and from then on grows slowly.
     """
 
     def __init__(self, stated: int | None) -> None:
@@ -28,7 +28,7 @@ class Gate:
         self._round: list[float] = []
         self._best = float("inf")
         self._changed_at = self._cut_at = 0.0
-        self._throttled = False
+        self._wary = False
 
     async def enter(self, first: bool = False) -> None:
         if self._active < self.limit and (first or not self._waiting):
@@ -77,17 +77,23 @@ class Gate:
         self._best = min(self._best, quick)
         if self._stated or quick < 1.5 * self._best + 0.01:
             if self._waiting:
-                grown = self.limit + 1 if self._throttled else self.limit * 2
+                grown = self.limit + 1 + self.limit // 16 if self._wary else self.limit * 2
                 self._change(min(grown, self._stated or DEFAULT_CEILING))
         elif self.limit <= _START:
             self._best *= 1.05  # the requests may have become longer
         elif quick > 3 * self._best + 0.05:
             self._change(max(_START, self.limit * 3 // 4))
 
-    def pushed_back(self, sent_at: float, throttled: bool) -> None:
-        self._throttled |= throttled
-        if sent_at > self._cut_at:
-            self._change(max(1 if throttled else min(self.limit, _START), self.limit // 2))
+    def throttled(self, sent_at: float, again: bool) -> None:
+        """One refusal may be chance. The same call's second shows that waiting is not enough."""
+        self._wary = True
+        if again:
+            self.overloaded(sent_at, floor=1)
+
+    def overloaded(self, sent_at: float, floor: int = _START) -> None:
+        if sent_at > self._cut_at and self.limit > floor:
+            self._wary = True
+            self._change(max(floor, self.limit // 2))
             self._cut_at = time.perf_counter()
 
     def _change(self, limit: int) -> None:

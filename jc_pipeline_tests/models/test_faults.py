@@ -1,6 +1,8 @@
 """Servers that throttle, hang, drop connections and talk nonsense."""
 
 import asyncio
+import socket
+import sys
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
@@ -12,6 +14,7 @@ from jc_pipeline.errors import InputError
 from jc_pipeline.models import endpoint
 from jc_pipeline.models.failures import KeyRefused, ModelStopped
 from jc_pipeline.models.pacing import Gate, RateLimit
+from jc_pipeline.models.transport import Lost, Transport
 from jc_pipeline.questions import Request
 from jc_pipeline_tests.commands import free_port
 from jc_pipeline_tests.models.examples import APIS, TEAM, number_in, right_answers, teams, ticket, tickets
@@ -126,6 +129,20 @@ def test_concurrency_settles_at_what_the_server_allows(connect, stub):
     requests = tickets(200)
     assert teams(connect().evaluate_all(requests)) == right_answers(requests)
     assert stub.calls < 300
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse a connection that they cannot queue")
+def test_a_full_queue_of_connections_is_noticed_and_tried_again():
+    async def call(port):
+        url, crowded = f"http://127.0.0.1:{port}", []
+        transport = Transport(url, {}, crowded.append)
+        with pytest.raises(Lost):
+            await transport.send(url, b"{}", timeout_s=1.5)
+        await transport.close()
+        return crowded
+
+    with socket.create_server(("127.0.0.1", 0), backlog=0) as server, socket.create_connection(server.getsockname()):
+        assert asyncio.run(call(server.getsockname()[1]))
 
 
 def test_stated_concurrency_is_never_passed(connect, stub):
