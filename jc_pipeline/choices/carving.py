@@ -8,8 +8,8 @@ from dataclasses import replace
 import polars as pl
 
 from jc_pipeline.choices.call_table import JSON_REPLY, LONG_REPLY, SAMPLE, CallReader, drawn
-from jc_pipeline.choices.cues import gives_an_order
 from jc_pipeline.choices.labels import MAX_LABEL
+from jc_pipeline.choices.menus.cues import gives_an_order
 from jc_pipeline.choices.prompt_options import match_menu, own_menu
 from jc_pipeline.choices.replies import TEXT, name_of
 from jc_pipeline.choices.sample import Call
@@ -120,12 +120,13 @@ def _instructions(calls: list[Call]) -> list[str]:
 def _kind(call: Call) -> Hashable | None:
     """How a call is answered: by which keys, or from which list. None is prose."""
     parts = call.parts
-    if parts.shape in ("json", "tag") and len(parts.loose) < 20:
+    if parts.shapes in (["json"], ["tag"]) and len(parts.loose) < 20:
         return frozenset(field.partition(".")[0] for field in parts.values)
     if match := own_menu(TEXT, call):
         return match.menu.options
-    if parts.shape == "line" and f"{(key := name_of(next(iter(parts.values))))}:" in call.prompt.lower():
-        return key
+    keys = [name_of(field) for field in parts.values if field.startswith("line:")]
+    if keys and f"{keys[0]}:" in call.prompt.lower():
+        return keys[0]
     return "short" if len(parts.text) <= MAX_LABEL / 2 else None
 
 
@@ -141,9 +142,11 @@ def _best_marker(members: Sequence[Call], others: Sequence[Call]) -> str | None:
         hits = sum(sentence in call.prompt for call in members)
         instructs = bool(_INSTRUCTION.match(sentence)) or gives_an_order(sentence)
         # In a few prompts, one user's words recur as much as the template's do.
-        if hits >= 0.8 * len(members) and (instructs or len({call.prompt for call in members}) >= 10):
+        if hits >= 0.8 * len(members) and (
+            instructs or min(_tasks(members), len({call.prompt for call in members})) >= 5
+        ):
             strays = sum(sentence in call.prompt for call in others)
-            if strays <= 0.25 * hits and strays <= 0.5 * len(others):
+            if (instructs or strays <= 0.25 * hits) and strays <= 0.5 * len(others):
                 scored.append((hits - strays, instructs, -members[0].prompt.find(sentence), sentence))
     if not scored:
         return None

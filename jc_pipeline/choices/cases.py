@@ -6,8 +6,9 @@ from typing import Any
 import polars as pl
 
 from jc_pipeline.choices.choice import ORIGIN, Choice
+from jc_pipeline.choices.detection import detect_choices, is_behind
 from jc_pipeline.choices.estimates import costs_of, estimated_usage
-from jc_pipeline.choices.extraction import offered_options, read_call
+from jc_pipeline.choices.extraction import options_of_call, read_call
 from jc_pipeline.choices.labels import label_of, matcher
 from jc_pipeline.choices.recovery import recovered_reply, with_recovered_tools
 from jc_pipeline.choices.replies import TEXT_FIELDS, name_of
@@ -38,6 +39,8 @@ _READ = {
 def build_cases(study: Study) -> int:
     """Returns how many cases the traces' approved choices have."""
     with study.locked():
+        if is_behind(study):  # an approval may not hold for what was imported since
+            detect_choices(study)
         sites = choices_by_site(study)
         sites = {site: choices for site, choices in sites.items() if any(choice.approved for choice in choices)}
         tables = study.tables
@@ -129,7 +132,7 @@ def _rows(choices: Sequence[Choice], logged: LoggedCall, complete: bool, priced:
     if logged.reply is None:
         return
     request = before_decision(logged.request, logged.reply)
-    offered = {choice.id: offered_options(choice, request) for choice in choices}
+    offered = options_of_call(choices, request)
     call = read_call(choices, logged.reply, offered)
     made = [choice for choice in choices if choice.approved and choice.id in call.readings]
     if not made:

@@ -39,10 +39,12 @@ class DetectionSummary:
 def detect_choices(study: Study) -> DetectionSummary:
     """Names the site of each step, and brings choices.yaml and the choices table up to date."""
     with study.locked():
-        before = now = load_inventory(study)
-        if before.stamp != _stamp(study):
-            now = _detect(study, before)
-        return settle(study, before, now)
+        before = load_inventory(study)
+        return settle(study, before, _detect(study, before) if is_behind(study) else before)
+
+
+def is_behind(study: Study) -> bool:
+    return load_inventory(study).stamp != _stamp(study)
 
 
 def settle(study: Study, before: Inventory, now: Inventory) -> DetectionSummary:
@@ -62,14 +64,12 @@ def _stamp(study: Study) -> str:
 def _detect(study: Study, before: Inventory) -> Inventory:
     now = Inventory(rulings=before.rulings)
     if study.tables.files(STEPS):
-        read = CallReader(study)
         calls = with_hints(call_table(study), study.tables.scan(STEPS)).with_row_index("row")
-        groups = group_calls(calls, read)
-        groups = [part for group in groups for part in carved(group, read)]
+        groups = [part for group in group_calls(calls, CallReader(study)) for part in carved(group, CallReader(study))]
         name_groups(groups, before.sites)
         finds: list[Found] = []
         for group in groups:
-            now.sites[group.name], found = _read_site(group, before, read)
+            now.sites[group.name], found = _read_site(group, before, CallReader(study))
             finds += found
         now.found = ranked(finds, now)
         _name_steps(study, groups, len(calls))

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import msgspec
 
-from jc_pipeline.choices.extraction import CallReading, offered_options, read_field, read_parts
+from jc_pipeline.choices.extraction import CallReading, options_of_call, read_field, read_parts
 from jc_pipeline.choices.inventory import Found, Inventory
 from jc_pipeline.choices.proposals import SiteReader
 from jc_pipeline.choices.sample import Call
@@ -17,15 +17,14 @@ _SHOWN = 8
 def with_evidence(finds: Sequence[Found], reader: SiteReader) -> list[Found]:
     """Read the sample just as cases will be read."""
     proposed = [found.choice for found in finds if found.doubt is None]
-    read_calls: dict[tuple[str, str | None], tuple[CallReading, dict[str, tuple[str, ...]]]] = {}
+    read_calls: dict[tuple[str, str | None], CallReading] = {}
     states: dict[str, bool] = {}
 
-    def read(call: Call, found: Found) -> tuple[CallReading, dict[str, tuple[str, ...]]]:
+    def read(call: Call, found: Found) -> CallReading:
         key = (call.step_id, found.doubt and found.choice.id)
         if key not in read_calls:
             choices = [*proposed, found.choice] if found.doubt else proposed
-            offered = {choice.id: offered_options(choice, call.request) for choice in choices}
-            read_calls[key] = read_parts(choices, call.parts, offered), offered
+            read_calls[key] = read_parts(choices, call.parts, options_of_call(choices, call.request))
         return read_calls[key]
 
     def has_state(call: Call) -> bool:
@@ -36,24 +35,23 @@ def with_evidence(finds: Sequence[Found], reader: SiteReader) -> list[Found]:
     enriched = []
     for found in finds:
         name, field = found.choice.id, found.choice.field
-        made = [(call, *read(call, found)) for call in reader.sample_for(field) if read_field(field, call.parts, ())]
-        if not made:
+        calls = [call for call in reader.sample_for(field) if read_field(field, call.parts, ())]
+        if not calls:
             continue
-        answers = Counter(
-            said for _, reading, offered in made if (said := reading.readings[name].said) in offered[name]
-        )
-        rest = Counter(part for _, reading, _ in made for part in dict.fromkeys(map(_short, reading.rest)))
-        costs = [call.cost_usd for call, _, _ in made if call.cost_usd is not None]
+        made = [read(call, found) for call in calls]
+        answers = Counter(reading.readings[name].said for reading in made if name not in reading.off_menu)
+        rest = Counter(part for reading in made for part in dict.fromkeys(map(_short, reading.rest)))
+        costs = [call.cost_usd for call in calls if call.cost_usd is not None]
         evidence = msgspec.structs.replace(
             found.evidence,
             sampled=len(made),
             answers=dict(answers.most_common(_SHOWN)),
             off_menu=len(made) - answers.total(),
-            stateless=sum(not has_state(call) for call, _, _ in made),
+            stateless=sum(not has_state(call) for call in calls),
             rest=tuple(part for part, _count in rest.most_common(_SHOWN)),
-            alone=sum(not reading.rest for _, reading, _ in made) / len(made),
+            alone=sum(not reading.rest for reading in made) / len(made),
             cost_usd=sum(costs) / len(costs) * reader.site.cases(field) if costs else None,
-            example=made[0][0].trace_id,
+            example=calls[0].trace_id,
         )
         enriched.append(msgspec.structs.replace(found, evidence=evidence))
     return enriched

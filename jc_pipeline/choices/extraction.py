@@ -19,7 +19,7 @@ from jc_pipeline.choices.labels import (
     matcher,
     undressed,
 )
-from jc_pipeline.choices.menus import menu_after, prompt_text
+from jc_pipeline.choices.menus.finding import menu_after, prompt_text
 from jc_pipeline.choices.replies import FIRST, LAST, TEXT, TEXT_FIELDS, TOOL, Parts, name_of, parts_of
 
 _WORD = re.compile(r"[^\W\d_]")
@@ -80,7 +80,7 @@ def read_field(field: str, parts: Parts, options: tuple[str, ...]) -> Reading | 
         return Reading(ABSENT, ABSENT in options) if called else None
     if field == TOOL or (REPLY in options and kind != "json"):
         return Reading(REPLY, REPLY in options)
-    return Reading(ABSENT, ABSENT in options) if parts.shape == kind else Reading(UNREADABLE, False)
+    return Reading(ABSENT, ABSENT in options) if kind in parts.shapes else Reading(UNREADABLE, False)
 
 
 def _read_text(field: str, text: str, match: Matcher) -> Reading:
@@ -122,6 +122,16 @@ class CallReading(NamedTuple):
     call_choices: int  # those of them that the app uses
     rest: list[str]  # the names of the other parts that it uses
     written: bool  # the choice was to write a reply
+    off_menu: set[str]  # the choices whose answer is not among the call's options
+
+    @property
+    def savable(self) -> bool:
+        """Whether a model that routed every choice would make the call needless."""
+        return bool(self.readings) and not self.rest and not self.off_menu
+
+
+def options_of_call(choices: Sequence[Choice], request: ChatRequest) -> dict[str, tuple[str, ...]]:
+    return {choice.id: offered_options(choice, request) for choice in choices}
 
 
 def read_call(choices: Sequence[Choice], reply: Message, offered: Mapping[str, tuple[str, ...]]) -> CallReading:
@@ -133,7 +143,7 @@ def read_parts(choices: Sequence[Choice], parts: Parts, offered: Mapping[str, tu
     readings = {}
     made = []
     for choice in choices:
-        reading = read_field(choice.field, parts, offered.get(choice.id, choice.question.options))
+        reading = read_field(choice.field, parts, offered[choice.id])
         if reading is not None:
             readings[choice.id] = reading
             made.append(choice)
@@ -145,8 +155,9 @@ def read_parts(choices: Sequence[Choice], parts: Parts, offered: Mapping[str, tu
     written = any(readings[choice.id].said == REPLY and _stands_for_writing(choice.field, parts) for choice in made)
     if written:
         rest = [TEXT]
+    off_menu = {choice.id for choice in made if readings[choice.id].said not in offered[choice.id]}
     used = sum(not is_named(choice.field, unused) or bool(choice.approved) for choice in made)
-    return CallReading(readings, used, list(dict.fromkeys(map(name_of, rest))), written)
+    return CallReading(readings, used, list(dict.fromkeys(map(name_of, rest))), written, off_menu)
 
 
 def _stands_for_writing(field: str, parts: Parts) -> bool:

@@ -14,9 +14,11 @@ from jc_pipeline.choices.inventory import Found, Inventory, place
 from jc_pipeline.choices.labels import ABSENT, JOINER, REPLY
 from jc_pipeline.choices.replies import TEXT_FIELDS, name_of
 from jc_pipeline.choices.review_file import HEADER, Entry, read_review, write_review
+from jc_pipeline.choices.templates import sentences
 from jc_pipeline.study.digest import digest
 from jc_pipeline.study.folder import Study
 
+_NEW_WORDING = "the wording of its prompts has changed."
 _TRACKED = ("field", "type", "options", "question")
 _UNSAFE_IN_BLOCK = re.compile(r"[^\n\t -~\xa0-\u2027\u202a-\ud7ff\ue000-\ufefe\uff00-\ufffd\U00010000-\U0010ffff]")
 
@@ -25,6 +27,7 @@ def merge_review(study: Study, before: Inventory, now: Inventory) -> list[str]:
     """Returns what the reviewer should be told."""
     with study.locked("choices"):
         document, entries = read_review(study)
+        as_read = digest(document)
         if not study.choices_file.exists():
             document.yaml_set_start_comment(HEADER)  # type: ignore[attr-defined]
         if not entries:
@@ -42,6 +45,8 @@ def merge_review(study: Study, before: Inventory, now: Inventory) -> list[str]:
             elif entry.detected and _untouched(entry):
                 del nodes[name]
                 continue
+            elif entry.detected and key in earlier and entry.site in now.sites:
+                notice = "the replies no longer look like a closed set."
             if notice and entry.approve:
                 nodes[name]["approve"] = "null"
                 nodes[name].insert(1, "notice", _quoted(f"Approval was withdrawn: {notice}"))
@@ -52,7 +57,8 @@ def merge_review(study: Study, before: Inventory, now: Inventory) -> list[str]:
             node = CommentedMap(approve="null", site=_quoted(found.choice.site))
             _refresh(node, found, (), now)
             nodes[_new_id(found.choice, nodes)] = node
-        write_review(study, document)
+        if digest(document) != as_read:
+            write_review(study, document)
     return notices
 
 
@@ -119,16 +125,19 @@ def _quoted(text: str) -> str:
     )
 
 
-def _block(text: str) -> str:
+def _block(text: str) -> Any:
     return DoubleQuotedScalarString(text) if _UNSAFE_IN_BLOCK.search(text) else LiteralScalarString(text)
 
 
 def _site_notice(entry: Entry, before: Inventory, now: Inventory) -> str | None:
-    """Wording that is gained was in the prompts all along. Wording that is lost means that they changed."""
+    """Wording that more tasks reveal in the user's turn was there all along. Any other change is a new prompt."""
     if entry.site not in before.sites or entry.site not in now.sites:
         return None
-    old, new = (re.findall(r"[^\W\d]+", inventory.sites[entry.site].template.wording) for inventory in (before, now))
-    return "the wording of its prompts has changed." if set(old) - set(new) else None
+    old, new = before.sites[entry.site].template, now.sites[entry.site].template
+    was, is_now = old.wording, new.wording
+    lost = any(sentence not in is_now for sentence in sentences(was))
+    gained = any(sentence not in was for piece in new.system.pieces for sentence in sentences(piece))
+    return _NEW_WORDING if lost or gained else None
 
 
 def _change_notice(entry: Entry, earlier: Found | None, choice: Choice) -> str | None:
@@ -136,6 +145,8 @@ def _change_notice(entry: Entry, earlier: Found | None, choice: Choice) -> str |
     edited = edited_keys(entry)
     if "type" not in edited and entry.type != choice.question.type:
         return f"it is now a {choice.question.type}, no longer a {entry.type}."
+    if not earlier and "question" not in edited and entry.question.split() != choice.question.instructions.split():
+        return _NEW_WORDING
     known = earlier.choice.question.options if earlier else () if "options" in edited else tuple(entry.options)
     old, new = (
         {option for option in options if JOINER not in option and option not in (ABSENT, REPLY)}

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from jc_pipeline.choices.declared import MAX_LEVELS
 from jc_pipeline.choices.labels import folded, label_of, undressed
-from jc_pipeline.choices.menus import MAX_OPTIONS
+from jc_pipeline.choices.menus.menu import MAX_OPTIONS
 from jc_pipeline.choices.replies import FIRST, TEXT, TEXT_FIELDS, name_of
 from jc_pipeline.choices.sample import Call
 from jc_pipeline.choices.writes import name_words
@@ -83,6 +83,10 @@ def observe(field: str, calls: Sequence[Call], wording: str, site: str) -> Obser
     return Observed(field, tuple(options), doubt, wants=wants) if len(options) > 1 else None
 
 
+def is_rating(text: str) -> bool:
+    return bool(_RATING.search(text.lower()))
+
+
 def _labels(field: str, call: Call) -> list[str]:
     if field == TEXT:
         return [undressed(call.parts.text)]
@@ -94,7 +98,7 @@ def _labels(field: str, call: Call) -> list[str]:
 
 def _levels(field: str, labels: list[str], hints: str) -> Observed | None:
     levels = sorted({int(label) for label in labels if _is_level(label)})
-    if len(levels) < 2 or not _RATING.search(hints) or _EXTRACTING.search(hints):
+    if len(levels) < 2 or not is_rating(hints) or _EXTRACTING.search(hints):
         return None
     doubt = None if len(labels) >= max(_FEWEST_PROMPTS, 2 * len(levels)) else "there are few replies"
     return Observed(field, tuple(map(str, range(levels[0], levels[-1] + 1))), doubt, ordered=True, wants=500)

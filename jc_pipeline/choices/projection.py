@@ -10,7 +10,7 @@ import polars as pl
 from jc_pipeline.choices.choice import Choice
 from jc_pipeline.choices.detection import detect_choices
 from jc_pipeline.choices.estimates import costs_of, estimated_usage
-from jc_pipeline.choices.extraction import offered_options, read_call
+from jc_pipeline.choices.extraction import options_of_call, read_call
 from jc_pipeline.choices.review import choices_by_site
 from jc_pipeline.errors import InputError
 from jc_pipeline.progress import progress
@@ -70,7 +70,7 @@ def project(paths: Sequence[Path], price_in: float | None, price_out: float | No
     def load(rows: pl.DataFrame, without: str | None = None) -> Load:
         rows = rows.filter(~pl.col(without).fill_null(False)) if without else rows
         scale = 1000 / imported.tasks
-        sums = [rows[name].sum() * scale if calls[name].count() else None for name in _AMOUNTS]
+        sums = [float(rows[name].sum()) * scale if calls[name].count() else None for name in _AMOUNTS]
         return Load(len(rows) * scale, sums[0], sums[1], sums[2] and sums[2] / 1000, sums[3])
 
     by_site = [
@@ -107,10 +107,9 @@ def _read(study: Study, calls: pl.DataFrame, sites: dict[str, list[Choice]]) -> 
 def _savable(choices: list[Choice], logged: LoggedCall) -> tuple[bool, bool]:
     if not choices or logged.reply is None:
         return False, False
-    offered = {choice.id: offered_options(choice, logged.request) for choice in choices}
-    call = read_call(choices, logged.reply, offered)
-    on_menu = bool(call.readings) and all(reading.said in offered[name] for name, reading in call.readings.items())
-    return on_menu and not call.rest, on_menu and not (call.rest and (call.written or logged.reply.tool_calls))
+    call = read_call(choices, logged.reply, options_of_call(choices, logged.request))
+    needs_writing = call.written or bool(logged.reply.tool_calls)
+    return call.savable, (call if needs_writing else call._replace(rest=[])).savable
 
 
 def _completed(calls: pl.DataFrame, price_in: float | None, price_out: float | None) -> tuple[pl.DataFrame, list[str]]:

@@ -5,10 +5,11 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
-from jc_pipeline.choices.cues import Signs, asks_for_label_first, follows_name, is_ordered
 from jc_pipeline.choices.extraction import read_field
 from jc_pipeline.choices.labels import ABSENT, REPLY, folded
-from jc_pipeline.choices.menus import MAX_OPTIONS, Menu, locator, menu_after, menus_in
+from jc_pipeline.choices.menus.cues import Signs, asks_for_label_first, follows_name, is_ordered
+from jc_pipeline.choices.menus.finding import locator, menu_after, menus_in
+from jc_pipeline.choices.menus.menu import MAX_OPTIONS, Menu
 from jc_pipeline.choices.replies import FIRST, LAST, TEXT, TEXT_FIELDS, name_of
 from jc_pipeline.choices.sample import Call
 
@@ -88,7 +89,7 @@ def _best(field: str, calls: Sequence[Call], text: str, *, fixed: bool, backed: 
             explained = sum(reading.more for reading in picked) > len(picked) / 2
             borne_out = fixed and len(calls) >= _ENOUGH_CALLS and len({reading.said for reading in picked}) > 1
             signs = Signs(is_ordered(menu, text), follows_name(menu, field), fixed, backed, borne_out)
-            sound = signs.fit_explained(menu, form, text) if explained else signs.fit_bare(menu, form)
+            sound = signs.fit_explained(menu, form, text) if explained else signs.fit_bare(menu, form, text)
             if sound and covered >= (0.6 if signs.ordered else 0.85):
                 size = len(menu.options) * (-1 if menu.scattered and field not in TEXT_FIELDS else 1)
                 rank = (round(covered * 10), signs.named, signs.ordered, not menu.scattered, size)

@@ -1,5 +1,6 @@
 """The rules that find a site's choices in a sample of its calls. Declared options outrank observed ones."""
 
+import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -11,12 +12,12 @@ from jc_pipeline.choices.declared import Declared, declared_fields, tool_options
 from jc_pipeline.choices.extraction import read_field
 from jc_pipeline.choices.inventory import Evidence, Found, Site, place
 from jc_pipeline.choices.labels import ABSENT, JOINER, REPLY, folded, label_of, matcher
-from jc_pipeline.choices.menus import MAX_OPTIONS
-from jc_pipeline.choices.observed import observe
+from jc_pipeline.choices.menus.menu import MAX_OPTIONS
+from jc_pipeline.choices.observed import is_rating, observe
 from jc_pipeline.choices.prompt_options import match_menu
 from jc_pipeline.choices.replies import FIRST, TEXT, TEXT_FIELDS, TOOL, name_of
 from jc_pipeline.choices.sample import Call
-from jc_pipeline.choices.writes import writing_options
+from jc_pipeline.choices.writes import name_words, writing_options
 from jc_pipeline.questions import NOUL_OPTIONS, Question, QuestionType
 
 _MAX_FIELDS = 80
@@ -96,7 +97,7 @@ class SiteReader:
             for field, values in call.parts.values.items():
                 if values and (field.startswith("argument:") or TOOL not in call.parts.values):
                     holders.setdefault(field, []).append(call)
-        shapes = Counter(call.parts.shape for call in plain)
+        shapes = Counter(shape for call in plain for shape in set(call.parts.shapes))
         for field, calls in sorted(holders.items(), key=lambda item: -len(item[1]))[:_MAX_FIELDS]:
             kind = field.partition(":")[0]
             if kind == "argument" or (shapes[kind] >= 0.5 * len(plain) and self._asked_for(field, calls, len(plain))):
@@ -116,7 +117,8 @@ class SiteReader:
 
     @staticmethod
     def _named_in_prompt(name: str, calls: list[Call]) -> bool:
-        return any(not call.prompt or folded(name) in folded(call.prompt) for call in calls[:5])
+        word = re.compile(rf"(?<![^\W_]){'.?'.join(name_words(name))}", re.IGNORECASE)
+        return any(not call.prompt or word.search(call.prompt) for call in calls[:5])
 
     def _from_schema(self, field: str, declared: list[Declared]) -> _Options | None:
         offers = [found.options for found in declared]
@@ -134,10 +136,14 @@ class SiteReader:
             return _Options(field, NOUL_OPTIONS, "observed", "its value is true or false")
         if values and sum(len(label_of(value)) > 200 for value in values) > 0.5 * len(values):
             return None
+        if name_of(field).endswith((".id", ".step", ".number", ".index")) and any(
+            call.parts.itemised for call in calls
+        ):
+            return None  # it numbers the items of a list
         wording = self.site.template.wording
         if match := match_menu(field, calls, wording, declared[0].about if declared else ""):
             menu = match.menu
-            ordered = menu.scale or (not menu.numbered and _are_levels(menu.options))
+            ordered = menu.scale or (_are_levels(menu.options) and (not menu.numbered or is_rating(wording)))
             why = f"the prompt lists them, and {match.covered:.0%} of replies pick one"
             vary = match.lead is not None
             return _Options(match.field, menu.options, "prompt", why, ordered, menu.descriptions, vary, match.lead)

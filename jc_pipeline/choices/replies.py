@@ -4,7 +4,7 @@ text, first, last      the whole text; a label and then an explanation; an expla
 tool                   the tool called
 argument:TOOL.PATH     one of its arguments
 json:PATH              a key of the JSON in the text; nested keys are joined by dots
-tag:NAME, line:NAME    <NAME>value</NAME>; a line `NAME: value`
+tag:NAME, line:NAME    <NAME>value</NAME>, or DSPy's [[ ## NAME ## ]]; a line `NAME: value`
 """
 
 import ast
@@ -25,6 +25,7 @@ MAX_DEPTH = 12
 _THINKING = re.compile(r"\s*<(think|thinking|reasoning)>.*?</\1>", re.DOTALL)
 _FENCE = re.compile(r"```[a-zA-Z]*|</?tool_call>")
 _TAG = re.compile(r"<([A-Za-z][\w-]{0,40})>([^<]*)</\1>")
+_DSPY_FIELD = re.compile(r"\[\[ ## (\w+) ## ]](.*?)(?=\[\[ ## |\Z)", re.DOTALL)
 _LINE = re.compile(
     r"^[ \t*#>-]{0,8}([^\W\d][\w-]{0,30}(?: [\w-]{1,20}){0,2})\**:\**[ \t]*\n?[ \t]*(\S.*)$", re.MULTILINE
 )
@@ -35,7 +36,7 @@ class Parts(msgspec.Struct):
     values: dict[str, list[Any]]  # by field; a list in the reply, or a repeated call, gives several
     text: str  # the whole text, without any thinking
     loose: str  # the text that is in none of `values`
-    shape: str | None = None  # json, tag or line, where the text has one
+    shapes: list[str] = []  # json, tag or line, as far as the text has them
     itemised: bool = False  # it holds a list of several objects, whose values belong to their items
 
 
@@ -50,7 +51,9 @@ def parts_of(reply: Message) -> Parts:
         for call in reply.tool_calls:
             if call.arguments:
                 _flatten(parts, f"argument:{call.name}", call.arguments, 0)
-    if "{" in text or "[" in text:
+    if "[[ ##" in text:
+        _read_named(parts, "tag", _DSPY_FIELD)
+    elif "{" in text or "[" in text:
         _read_json(parts)
     if "</" in parts.loose:
         _read_named(parts, "tag", _TAG)
@@ -92,7 +95,7 @@ def _read_json(parts: Parts) -> None:
         if isinstance(document, dict | list):
             _flatten(parts, "json:", document, 0)
             parts.loose = _FENCE.sub("", text[:start] + text[end:]).strip()
-            parts.shape = "json"
+            parts.shapes.append("json")
             return
 
 
@@ -111,9 +114,9 @@ def _decoded(text: str) -> Any:
 def _read_named(parts: Parts, kind: str, pattern: re.Pattern[str]) -> None:
     found = pattern.findall(parts.loose)
     for name, value in found:
-        parts.values.setdefault(f"{kind}:{name.lower()}", []).append(value.strip())
+        parts.values.setdefault(f"{kind}:{name.lower()}", []).extend(filter(None, [value.strip()]))
     if found:
-        parts.loose = pattern.sub("", parts.loose).strip()
+        parts.loose = _FENCE.sub("", pattern.sub("", parts.loose)).strip()
         if kind == "tag":
             parts.loose = re.sub(r"</?[\w-]+>", "", parts.loose).strip()
-        parts.shape = parts.shape or kind
+        parts.shapes.append(kind)

@@ -9,6 +9,7 @@ import msgspec
 from jc_pipeline.choices.asking import question_text
 from jc_pipeline.choices.choice import ORIGIN, Choice
 from jc_pipeline.choices.inventory import Inventory, Site, load_inventory, place
+from jc_pipeline.choices.labels import JOINER, matcher
 from jc_pipeline.choices.merging import edited_keys
 from jc_pipeline.choices.review_file import Entry, read_entries, read_review, write_review
 from jc_pipeline.choices.writes import writing_options
@@ -101,16 +102,24 @@ def _choices(study: Study, entries: dict[str, Entry], inventory: Inventory) -> d
         key = place(entry.site, entry.field)
         if owners.setdefault(key, name) != name:
             raise InputError(f"{study.choices_file}: {owners[key]} and {name} have the same site and field. Keep one.")
-        choice = choices[name] = _choice(name, entry, detected.get(key), inventory.sites.get(entry.site, Site()))
-        strange = [
-            option for option in (*entry.never_route, *entry.option_budgets) if option not in choice.question.options
-        ]
-        if strange and not choice.options_vary:
-            raise InputError(
-                f"{study.choices_file}: {name} limits {strange[0]!r}, which is not among its options "
-                f"({', '.join(choice.question.options[:12])}). Correct the name or remove it."
-            )
+        choice = _choice(name, entry, detected.get(key), inventory.sites.get(entry.site, Site()))
+        never = [option for typed in entry.never_route for option in _holding(study, choice, typed)]
+        loosest_first = sorted(entry.option_budgets.items(), key=lambda item: -item[1])
+        budgets = {option: budget for typed, budget in loosest_first for option in _holding(study, choice, typed)}
+        choices[name] = msgspec.structs.replace(choice, never_route=tuple(dict.fromkeys(never)), option_budgets=budgets)
     return choices
+
+
+def _holding(study: Study, choice: Choice, typed: str) -> list[str]:
+    """The option that was meant, and every pick of several at once that includes it."""
+    options = choice.question.options
+    meant = matcher(options).whole(typed)
+    if meant is None and not choice.options_vary:
+        raise InputError(
+            f"{study.choices_file}: {choice.id} limits {typed!r}, which is not among its options "
+            f"({', '.join(options[:12])}). Correct the name or remove it."
+        )
+    return [meant or typed, *(option for option in options if JOINER in option and meant in option.split(JOINER))]
 
 
 def _choice(name: str, entry: Entry, detected: Choice | None, site: Site) -> Choice:
@@ -139,7 +148,5 @@ def _choice(name: str, entry: Entry, detected: Choice | None, site: Site) -> Cho
         approved=entry.approve,
         rest_unused=entry.rest_unused,
         prose=entry.prose,
-        never_route=entry.never_route,
-        option_budgets=entry.option_budgets,
         may_fit=entry.may_fit,
     )

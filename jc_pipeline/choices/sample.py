@@ -1,15 +1,17 @@
 """The few calls of a site that detection reads in full."""
 
+import re
 from dataclasses import dataclass
 from functools import cached_property
 
 from msgspec.structs import replace
 
 from jc_pipeline.calls import ChatRequest, Message
-from jc_pipeline.choices.menus import prompt_text
+from jc_pipeline.choices.menus.finding import prompt_text
 from jc_pipeline.choices.replies import Parts, parts_of
 
-_RANDOM_ID = 16  # characters; ids such as call_0 come round again
+_SENTENCE_WORDS = 8
+_RANDOM_ID = re.compile(r"(?=[a-zA-Z]*\d)[a-zA-Z\d]{9}")  # ids such as call_0 come round again
 
 
 @dataclass
@@ -37,11 +39,11 @@ def before_decision(request: ChatRequest, reply: Message | None) -> ChatRequest:
         return request
     messages = request.messages
     text = reply.content.strip()
-    for index in range(len(messages) - 1, 0, -1):
+    # A label or a bit of JSON can match an earlier turn by chance. A sentence or a random call id hardly can.
+    unique = any(_RANDOM_ID.search(call.id or "") for call in reply.tool_calls)
+    unique |= text.count(" ") >= _SENTENCE_WORDS and not text.startswith(("{", "`"))
+    for index in range(1 if unique else max(1, len(messages) - 1), len(messages)):
         message = messages[index]
-        if message.role != "assistant" or message.content.strip() != text or message.tool_calls != reply.tool_calls:
-            continue
-        # An agent can repeat itself, but not with the same random call id, and a prompt does not end on its answer.
-        if index == len(messages) - 1 or any(len(call.id or "") >= _RANDOM_ID for call in reply.tool_calls):
+        if message.role == "assistant" and message.content.strip() == text and message.tool_calls == reply.tool_calls:
             return replace(request, messages=messages[:index])
     return request

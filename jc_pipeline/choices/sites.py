@@ -14,7 +14,7 @@ from jc_pipeline.choices.sample import Call
 from jc_pipeline.choices.splitting import system_and_turns
 
 _PREFIX = 40
-_FEW = 50  # with more values than this, a feature varies by call and only its common values tell sites apart
+_FEW = 300  # with more values than this, a feature varies by call and only its common values tell sites apart
 _DANGLING = re.compile(r"(?: (?:an?|the|to|of|is|are|and|or|if|as|in|for|with|about|this|you|your))+$", re.IGNORECASE)
 _ROLE = re.compile(
     r"(?:you are|you're|act as) (?:an? |the )?(.+?)(?: (?:that|who|for|with|at|in|of) |[.,:;!\n]|$)", re.IGNORECASE
@@ -87,7 +87,7 @@ def _if_common(values: pl.Series) -> pl.Series:
     if hashes.n_unique() <= _FEW:
         return hashes
     counts = hashes.value_counts()
-    common = counts.filter(pl.col("count") >= max(3, len(values) / 500)).top_k(_FEW, by=["count", "hash"])["hash"]
+    common = counts.filter(pl.col("count") >= max(3, len(values) / 5000)).top_k(_FEW, by=["count", "hash"])["hash"]
     return hashes.zip_with(hashes.is_in(common.implode()).fill_null(False), pl.Series([None], dtype=pl.UInt64))
 
 
@@ -171,12 +171,14 @@ def name_groups(groups: list[Group], known: dict[str, Site]) -> None:
 
 def _prompt_name(group: Group) -> str | None:
     """From fixed wording only: what a user typed must not become a name."""
-    text = group.marker
-    if text is None:
-        heads = group.calls.head(500)["prompt_head"].drop_nulls()
-        common = _common_start(str(heads.min()), str(heads.max())) if len(heads) else ""
-        fixed = group.calls["has_system"][0] or group.calls.head(500)["task_id"].n_unique() >= 3
-        text = (common if len(common) == len(heads[0]) else common.rpartition(" ")[0]) if common and fixed else ""
+    first = group.calls.head(500)
+    heads = first["prompt_head"].drop_nulls()
+    text = ""
+    if len(heads) and (first["has_system"][0] or first["task_id"].n_unique() >= 3):
+        text = _common_start(str(heads.min()), str(heads.max()))
+        text = text if text == heads[0] else text.rpartition(" ")[0]
+    if group.marker and (first["has_system"][0] or text.count(" ") < 2):
+        text = group.marker
     role = _ROLE.match(text.strip())
     words = re.findall(r"[^\W_][\w'-]*", role[1] if role else re.split(r"[.:?!]\s|\n", text.strip())[0])
     if not words and (tools := group.calls["tools"][0]):

@@ -65,6 +65,8 @@ def system_and_turns(request: ChatRequest) -> tuple[str, list[tuple[str, str]]]:
 def turn_text(message: Message) -> str:
     """Call ids are left out: they are random, and would make equal states look different."""
     text = message.content.strip()
+    if message.name and message.role in ("user", "assistant") and text:
+        text = f"{message.name}: {text}"
     if not message.tool_calls:
         return text
     calls = (

@@ -1,8 +1,10 @@
 """Learns what a site's prompts have in common."""
 
 import re
+from bisect import bisect_left
 from collections import Counter
 from collections.abc import Sequence
+from functools import partial
 
 from jc_pipeline.calls import ChatRequest
 from jc_pipeline.choices.declared import offer_of
@@ -71,15 +73,18 @@ def common_wording(texts: Sequence[str]) -> Wording:
                 return False
         return True
 
+    def ends_run(rest: str, start: int, span: tuple[int, int]) -> bool:
+        return not shared(rest[: span[1] - start])
+
     def runs_in(text: str) -> list[tuple[int, int]]:
-        runs: list[tuple[int, int]] = []
-        adjoining = False
-        for sentence in _SENTENCE.finditer(text):
-            start, end = sentence.start(), sentence.start() + len(sentence[0].rstrip())
-            if adjoining and shared(text[runs[-1][0] : end]):
-                runs[-1] = (runs[-1][0], end)
-            elif adjoining := shared(text[start:end]):
-                runs.append((start, end))
+        spans = [(match.start(), match.start() + len(match[0].rstrip())) for match in _SENTENCE.finditer(text)]
+        runs, index = [], 0
+        while index < len(spans):
+            start = spans[index][0]
+            if shared(text[start : spans[index][1]]):
+                index = bisect_left(spans, True, lo=index, key=partial(ends_run, text[start:], start)) - 1
+                runs.append((start, spans[index][1]))
+            index += 1
         return runs
 
     # The text that is read first may be one of the strays.

@@ -9,7 +9,8 @@ import msgspec
 import polars as pl
 
 from jc_pipeline.choices.choice import Choice
-from jc_pipeline.choices.extraction import offered_options, read_call
+from jc_pipeline.choices.extraction import options_of_call, read_call
+from jc_pipeline.choices.recovery import recovered_reply, with_recovered_tools
 from jc_pipeline.choices.review import choices_by_site
 from jc_pipeline.errors import InputError
 from jc_pipeline.study.digest import digest
@@ -123,6 +124,7 @@ def view_trace(study: Study, trace_id: str) -> TraceView:
     )
     steps = msgspec.convert(rows.to_dicts(), list[Step])
     payloads, sites = trace_payloads(study, trace_id), choices_by_site(study)
+    recovered = _recovered(study, payloads)
     depths: dict[str | None, int] = {}
     visits: Counter[str] = Counter()
     first_runs: dict[str, int] = {}
@@ -132,7 +134,7 @@ def view_trace(study: Study, trace_id: str) -> TraceView:
         if step.kind == "llm":
             visits[step.title] += 1
             step.visit = visits[step.title]
-            _mark_choices(step, sites.get(step.title, []))
+            _mark_choices(step, sites.get(step.title, []), recovered.get(step.step_id))
         elif step.kind == "tool" and step.payload.input is not None:
             first = first_runs.setdefault(digest(step.name, step.payload.input), step.position)
             step.repeats = first if first != step.position else None
@@ -156,18 +158,27 @@ def view_trace(study: Study, trace_id: str) -> TraceView:
     )
 
 
-def _mark_choices(step: Step, choices: list[Choice]) -> None:
-    request, reply = step.payload.request, step.payload.reply
+def _mark_choices(step: Step, choices: list[Choice], recovered: str | None) -> None:
+    request, reply = step.payload.request, step.payload.reply or recovered_reply(recovered)
     if request is None or reply is None:
         return
-    offered = {choice.id: offered_options(choice, request) for choice in choices}
-    call = read_call(choices, reply, offered)
+    call = read_call(choices, reply, options_of_call(choices, request))
+    step.savable = call.savable
     step.choices = [
-        Made(choice.id, reading.said, reading.said in offered[choice.id], choice.approved)
+        Made(choice.id, reading.said, choice.id not in call.off_menu, choice.approved)
         for choice in choices
         if (reading := call.readings.get(choice.id))
     ]
-    step.savable = bool(step.choices) and not call.rest and all(made.on_menu for made in step.choices)
+
+
+def _recovered(study: Study, payloads: dict[str, StepPayload]) -> dict[str, str | None]:
+    offers = [
+        (step_id, "\n".join(tool.name for tool in payload.request.tools) or None, payload.reply is not None)
+        for step_id, payload in payloads.items()
+        if payload.request
+    ]
+    calls = pl.DataFrame(offers, {"step_id": str, "tools": str, "replied": bool}, orient="row")
+    return dict(with_recovered_tools(study, calls, pl.col("replied")).select("step_id", "recovered").iter_rows())
 
 
 def loops_in(sites: list[str]) -> list[Loop]:

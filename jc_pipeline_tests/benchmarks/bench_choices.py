@@ -5,7 +5,8 @@ import subprocess
 import sys
 
 from jc_pipeline_tests.benchmarks.measure import Figure
-from jc_pipeline_tests.choices.agents import CHOOSERS, WRITERS
+from jc_pipeline_tests.choices.choosers import CHOOSERS
+from jc_pipeline_tests.choices.writers import WRITERS
 
 SITES = ("sentiment", "moderation", "verdict-first", "fenced", "referenced", "unlisted-key", "handoff", "few-shot")
 AGENTS = [*(agent for agent in CHOOSERS if agent.site in SITES), *WRITERS[:2]]

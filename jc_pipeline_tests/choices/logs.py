@@ -25,7 +25,7 @@ def call(task, site, system, user, reply, **request):
     if not isinstance(reply, str | dict):
         calls = [
             {
-                "id": f"call_{task}_{name}",
+                "id": f"call_{task:09}{name}",
                 "type": "function",
                 "function": {"name": name, "arguments": json.dumps(given)},
             }

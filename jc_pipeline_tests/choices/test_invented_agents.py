@@ -5,11 +5,13 @@ from jc_pipeline.choices.review import reviewed_choices, set_approval
 from jc_pipeline.study.folder import Study
 from jc_pipeline.study.schemas.choices import CASES
 from jc_pipeline.study.schemas.traces import STEPS
-from jc_pipeline_tests.choices.agents import CHOOSERS, VARYING, WRITERS
+from jc_pipeline_tests.choices.choosers import CHOOSERS, VARYING
+from jc_pipeline_tests.choices.frameworks import FRAMEWORKS
 from jc_pipeline_tests.choices.logs import imported
+from jc_pipeline_tests.choices.writers import WRITERS
 
 CALLS = 36
-AGENTS = [*CHOOSERS, *VARYING, *WRITERS]
+AGENTS = [*CHOOSERS, *FRAMEWORKS, *VARYING, *WRITERS]
 
 
 def each(agents):
@@ -52,7 +54,7 @@ def found_at(site, choices):
     return {choice.field: choice.question.options for choice in choices.values() if choice.site == site}
 
 
-@each([*CHOOSERS, *WRITERS])
+@each([*CHOOSERS, *FRAMEWORKS, *WRITERS])
 def test_a_site_yields_its_choices_and_no_others(agent, many_calls):
     study, choices = many_calls
     assert found_at(agent.site, choices) == agent.expected
@@ -64,7 +66,7 @@ def test_a_site_yields_its_choices_and_no_others(agent, many_calls):
             assert all("(ref 70" in state for state in cases["state"])
 
 
-@each([*CHOOSERS, *WRITERS])
+@each([*CHOOSERS, *FRAMEWORKS, *WRITERS])
 def test_one_call_is_enough_where_options_are_declared(agent, one_call):
     assert found_at(agent.site, one_call[1]) == (agent.expected if agent.declared else {})
 

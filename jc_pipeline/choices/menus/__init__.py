@@ -1,0 +1,1 @@
+"""Options that a prompt lists in its own wording."""
