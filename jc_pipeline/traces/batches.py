@@ -16,7 +16,7 @@ from jc_pipeline.traces.containers.recognition import read_record
 from jc_pipeline.traces.reading import limits
 from jc_pipeline.traces.reading.decoding import records_of
 from jc_pipeline.traces.reading.pieces import Item, Skipped
-from jc_pipeline.traces.span import Harvest
+from jc_pipeline.traces.span import Harvest, name_trace
 from jc_pipeline.traces.span_store import write_part
 
 BATCH_BYTES = 11 * 2**20
@@ -104,12 +104,15 @@ def run_batch(batch: Batch) -> dict[int, Outcome]:
 
 
 def _read_items(items: list[Item], harvest: Harvest) -> Outcome:
-    outcome, before, doubts = Outcome(), len(harvest.spans), harvest.doubts
+    outcome, before, spans, doubts = Outcome(), len(harvest.spans), harvest.spans, harvest.doubts
     for line, record in records_of(items):
         if type(record) is Skipped:
             doubts.append(str(record))
         else:
+            start = len(spans)
             read_record(record, harvest)
+            if len(spans) > start + 1 and spans[start].trace_id is None:
+                name_trace(spans[start:])
         if doubts:
             outcome.add([(line, doubt) for doubt in doubts])
             doubts.clear()

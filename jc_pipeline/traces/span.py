@@ -4,11 +4,13 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import msgspec
+from xxhash import xxh3_64_hexdigest
 
 from jc_pipeline.traces.values import Record, encode, label, microseconds
 
 NO_PAYLOAD = b"[null,null,null]"
 
+_UNIQUE_ID_CHARS = 16
 _TRACELOOP = "traceloop.association.properties."
 _LABEL_KEYS = {
     "declared_site": (
@@ -110,3 +112,12 @@ class Harvest:
         else:
             score.score_label = label(value)
         self.spans.append(score)
+
+
+def name_trace(spans: list[Span]) -> None:
+    """Name a run tree that has no trace id and ids like `root`, which other trees may use too."""
+    roots = [span for span in spans if span.parent_id is None]
+    if len(roots) == 1 and len((root := roots[0]).span_id) < _UNIQUE_ID_CHARS:
+        trace_id = f"{root.span_id}-{xxh3_64_hexdigest(encode(root.start) + root.payload)[:8]}"
+        for span in spans:
+            span.trace_id = span.trace_id or trace_id

@@ -14,6 +14,7 @@ decode = msgspec.json.Decoder().decode
 encode = msgspec.json.Encoder(enc_hook=str).encode
 
 NOTHING: Record = {}
+MOST_TOKENS = 2**40
 _EPOCH = datetime(1970, 1, 1)
 _EPOCH_UTC = _EPOCH.replace(tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
@@ -81,14 +82,14 @@ def _plain_names(keys: tuple[str, ...]) -> list[str]:
 
 
 def count(value: Any) -> int | None:
-    if type(value) is int and 0 <= value < 2**40:
+    if type(value) is int and 0 <= value < MOST_TOKENS:
         return value
     if value is None:
         return None
     if type(value) is str and _GROUPED_DIGITS.fullmatch(value.strip()):
         value = re.sub(r"\D", "", value)  # a count has no fraction, so these separate thousands
     amount = number(value)
-    return round(amount) if amount is not None and 0 <= amount < 2**40 else None
+    return round(amount) if amount is not None and 0 <= amount < MOST_TOKENS else None
 
 
 def number(value: Any) -> float | None:

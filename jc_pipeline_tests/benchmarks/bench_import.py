@@ -1,7 +1,7 @@
 """Import and detection together, beside the time that `json.loads` needs just to parse the same records.
 
-The inputs are the public samples in $JCP_SAMPLES, repeated with fresh ids. An array is measured against the same floor
-as JSON lines, which is the stricter one: `json.loads` takes several times longer on one huge value.
+The inputs are the public samples in $JCP_SAMPLES, repeated with fresh ids. Parsing 1 GB as one array takes `json.loads`
+several GB of memory, so that floor is ten times what it needs for 0.1 GB.
 """
 
 import json
@@ -16,6 +16,7 @@ from pathlib import Path
 import psutil
 
 from jc_pipeline_tests.benchmarks.measure import Figure
+from jc_pipeline_tests.call_logs import calls_of
 
 SAMPLES = {
     "LangSmith": ["langsmith/sql-agent/*.jsonl"],
@@ -85,24 +86,29 @@ def import_cost(folder, path):
             peak = max(peak, sum(one.memory_info().rss for one in (watched, *watched.children())))
         except psutil.Error:
             continue
-        time.sleep(0.05)
+        time.sleep(0.1)
     assert process.returncode == 0
     shutil.rmtree(folder / "study")
     return *map(float, process.stdout.read().split()), peak / 2**20
 
 
+def figure(what, folder, path, floor):
+    wall, cpu, steps, peak = import_cost(folder, path)
+    beside = f"{wall:.1f} s against {floor:.1f} s; CPU {cpu / floor:.2f} times; {peak:.0f} MB in all processes"
+    return Figure(f"{what}, {steps:,.0f} steps", wall / floor, "times json.loads", beside)
+
+
 def run(folder, quick):
-    if not os.environ.get("JCP_SAMPLES"):
-        print("Skipped: JCP_SAMPLES is not set.")
-        return
-    for name, patterns in SAMPLES.items():
+    path = folder / "export"
+    short = [json.dumps({**next(calls_of(number)), "task_id": f"@@@@@@@@-{number}"}).encode() for number in range(1000)]
+    yield figure(
+        "short synthetic calls, 0.1 GB as lines", folder, path, parse_seconds(write_export(path, short, 10**8))
+    )
+    for name, patterns in SAMPLES.items() if os.environ.get("JCP_SAMPLES") else ():
         lines = template_of(patterns)
-        for size in (10**8,) if quick else (10**8, 10**9):
-            floor = parse_seconds(write_export(folder / "export", lines, size))
-            for as_array in (False, True):
-                if as_array:
-                    write_export(folder / "export", lines, size, as_array)
-                wall, cpu, steps, peak = import_cost(folder, folder / "export")
-                what = f"{name}, {size / 1e9:g} GB as {'one array' if as_array else 'lines'}, {steps:,.0f} steps"
-                beside = f"{wall:.1f} s against {floor:.1f} s; CPU {cpu / floor:.2f} times; {peak:.0f} MB in all"
-                yield Figure(what, wall / floor, "times json.loads", beside)
+        array_floor = parse_seconds(write_export(path, lines, 10**8, as_array=True))
+        for tenths in (1,) if quick else (1, 10):
+            what = f"{name}, {tenths / 10:g} GB"
+            yield figure(f"{what} as lines", folder, path, parse_seconds(write_export(path, lines, tenths * 10**8)))
+            write_export(path, lines, tenths * 10**8, as_array=True)
+            yield figure(f"{what} as one array", folder, path, array_floor * tenths)

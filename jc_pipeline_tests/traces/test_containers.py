@@ -203,7 +203,7 @@ def test_steps_that_are_not_chats_are_read_as_json(study):
         "metadata": {"step": "route"},
     }
     add(study, lines({"resourceSpans": [{"scopeSpans": [{"spans": spans}]}]}, {"runs": [run]}))
-    assert steps(study, "trace_id", "site", kind="llm") == [("1", "route"), ("r", "route")]
+    assert steps(study, "site", "position", kind="llm") == [("route", 1), ("route", 0)]
     assert [(json.loads(turns[0][1]), json.loads(reply)) for turns, reply in exchanges(study)] == [
         ({"q": "hi"}, {"action": "kb"})
     ] * 2

@@ -61,6 +61,13 @@ def test_a_trace_joins_up_across_imports_and_ids_stay(study):
     assert sorted(exchanges(study), key=str) == [([("user", "first")], "ok"), ([("user", "second")], None)]
 
 
+def test_trees_with_no_trace_id_that_reuse_ids_stay_apart(study):
+    for start in (0, 9000, 0):
+        tree = [run("root", "chain", None, start, None), run("1", "llm", "root", start, None)]
+        summary = add(study, json.dumps({"runs": tree}), f"after {len(steps(study, 'name'))}")
+    assert (summary.traces, summary.steps) == (2, 4)
+
+
 def test_repeats_in_a_log_are_kept_and_overlaps_are_not_doubled(study):
     same = {"prompt": "hi", "output": "hello"}
     assert add(study, lines(same, same, call(1), call(1)), "monday").calls == 4
@@ -97,6 +104,9 @@ def test_a_forgotten_trace_is_erased_and_stays_away(study):
     assert steps(study, "task_id") == [("t2",), ("t3",)]
     assert b"Ticket 2" in stored_text(study)
     assert "Ticket 1" not in stored_text(study).decode() + study.tables.read(SPANS).write_csv()
+    assert forget_traces(study, ["t2", "t3"]) == 2
+    assert (steps(study, "task_id"), stored_text(study), forget_traces(study, ["t2"])) == ([], b"", 0)
+    assert add(study, lines(call(4)), "later").calls == 1
 
 
 def test_answers_and_keys_beside_a_prompt_are_not_stored(study):

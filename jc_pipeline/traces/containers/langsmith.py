@@ -10,6 +10,7 @@ from jc_pipeline.traces.span import Harvest, Span
 from jc_pipeline.traces.values import Record, Unreadable, first, label, listed, mapping, number, plain_keys, unpacked
 
 FORMAT = "langsmith"
+_MODEL_KEYS = ("ls_model_name", "model", "model_name")
 _DOTTED_STEP = re.compile(r"(\d{8}T\d{6})(\d*)Z([^.]+)")
 
 
@@ -48,14 +49,17 @@ def read_run(record: Record, harvest: Harvest, parent: Span | None = None) -> No
 
 def _read_call(span: Span, run: Record, parameters: Record, metadata: Record) -> None:
     get = run.get
-    span.model = label(metadata.get("ls_model_name") or first(parameters, ("model", "model_name")) or get("model"))
+    span.model = label(first(metadata, _MODEL_KEYS) or first(parameters, _MODEL_KEYS) or get("model"))
     sketch_call(span, unpacked(get("inputs")), unpacked(get("outputs")), settings_in(parameters))
     if span.input_tokens is None:
         details = mapping(get("prompttokendetails"))
         flat = {**run, "input": None, "output": None, "inputtokendetails": details}
         for usage in (get("usage"), get("tokenusage"), metadata.get("usage_metadata"), parameters.get("usage"), flat):
             set_usage(span, read_usage(mapping(usage)))
-    span.cost_usd = number(get("totalcost") or mapping(get("costs")).get("total_cost"))
+    cost = (
+        get("totalcost") or mapping(get("costs")).get("total_cost") or mapping(get("usage")).get("estimated_cost_usd")
+    )
+    span.cost_usd = number(cost)
 
 
 def _take_order(span: Span, dotted_order: Any, harvest: Harvest) -> None:

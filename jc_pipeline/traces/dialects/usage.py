@@ -3,7 +3,7 @@
 from functools import lru_cache
 from typing import Any
 
-from jc_pipeline.traces.values import Record, count, plain_key
+from jc_pipeline.traces.values import MOST_TOKENS, Record, count, plain_key
 
 # input, output, read from the cache, written to the cache
 Usage = tuple[int | None, int | None, int | None, int | None]
@@ -71,7 +71,8 @@ def read_buckets(buckets: Record) -> Usage:
 
 def checked(sent: Any, received: Any, read: Any, written: Any) -> Usage:
     """No call has no input, so zero there is an exporter's way to say unknown."""
-    sent, received = count(sent), count(received)
+    if not (type(sent) is type(received) is int and 0 < sent < MOST_TOKENS and 0 <= received < MOST_TOKENS):
+        sent, received = count(sent), count(received)
     if not sent:
         return None, received or None, None, None
     if not (read or written):

@@ -48,6 +48,7 @@ _ADVICE = {
     "request too, and export again.",
     ("cut_off", "otel"): "Raise OTEL_ATTRIBUTE_COUNT_LIMIT and OTEL_ATTRIBUTE_VALUE_LENGTH_LIMIT, run the agent and "
     "export again.",
+    ("no_tools", "otel"): "Use an instrumentation that records gen_ai.tool.definitions, and export again.",
     ("no_tools", "langsmith"): "Export again with the SDK's `list_runs`; the CLI leaves tools out.",
     ("no_tools", "conversation"): "Add them to each conversation under `tools`.",
 }

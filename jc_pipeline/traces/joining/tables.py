@@ -39,12 +39,15 @@ def rebuild_steps(study: Study, manifest: Manifest) -> None:
     steps = arranged(steps)
     steps = with_gaps(with_costs(steps, settings.price_in, settings.price_out))
     by_source, notes = gap_reports(steps)
+    scores = _scores(scores, steps)
+    if stray := scores["task_id"].null_count():
+        notes.append(f"Scores for traces that the study does not have: {stray:,}. Import their traces too.")
     problems = [problem for file in manifest.files.values() for problem in file.problems]
     problems += [(source, None, message) for source, message in by_source + unpaired]
 
     store.write(LINKS, steps.lazy())
     store.write(STEPS, steps.lazy())
-    store.write(SCORES, _scores(scores, steps), PART)
+    store.write(SCORES, scores, PART)
     store.write(PROBLEMS, pl.DataFrame(problems, schema_of(PROBLEMS), orient="row"), PART)
     manifest.reads = {number: read for number, read in manifest.reads.items() if number in used}
     manifest.joined, manifest.notes = inputs, notes + [message for _source, message in unpaired[:1]] + hints
