@@ -45,5 +45,5 @@ def main() -> None:
         note(f"Error: {error}")
         sys.exit(error.exit_code)
     except OSError as error:
-        note(f"Error: {error}")
+        note(f"Error: {error}. Nothing that was saved is lost: put that right and run the command again.")
         sys.exit(1)

@@ -18,7 +18,7 @@ def command(
     study: StudyOption = DEFAULT_STUDY,
     as_json: JsonOption = False,
     markdown: Annotated[bool, typer.Option("--markdown", help="Print Markdown.")] = False,
-    redact: Annotated[bool, typer.Option("--redact", help="Leave all trace text out of the page.")] = False,
+    redact: Annotated[bool, typer.Option("--redact", help="Leave out all trace text.")] = False,
     output: Annotated[Path | None, typer.Option("--output", "-o", help="Write the page here.")] = None,
     fail_on: Annotated[
         FailOn | None, typer.Option(help="Exit 1 if a choice's verdict is keep; with not-proven, if any is not swap.")
@@ -34,7 +34,7 @@ def command(
 
     opened = Study.open(study)
     with opened.locked():
-        summary, page = summarize(opened), write_report(opened, redact, output)
+        summary, page = summarize(opened, redact), write_report(opened, redact, output)
     if as_json:
         print_json(summary)
     else:

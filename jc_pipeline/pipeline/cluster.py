@@ -1,6 +1,7 @@
 """Several machines: Dagster's Celery executor, with Redis as the broker and Postgres for Dagster's own records."""
 
 import os
+import re
 from importlib.util import find_spec
 from typing import Any
 
@@ -17,6 +18,9 @@ def is_clustered() -> bool:
         raise InputError(f"Several machines need both {BROKER} and {POSTGRES}, and only {given[0]} is set.")
     if given and not find_spec("dagster_celery"):
         raise InputError(f"{BROKER} is set, but the celery extra is not installed: `uv sync --extra celery`.")
+    if given:
+        # SQLAlchemy 2.1 reads a plain URL as psycopg 3, and Dagster is written for psycopg2.
+        os.environ[POSTGRES] = re.sub(r"^postgres(ql)?://", "postgresql+psycopg2://", os.environ[POSTGRES])
     return bool(given)
 
 

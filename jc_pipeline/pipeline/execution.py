@@ -1,15 +1,17 @@
 """One job, run on the study's own Dagster instance, so that it shows in the UI with its lineage."""
 
+import sqlite3
 import warnings
 from typing import Any
 
 import dagster as dg
+from sqlalchemy.exc import DBAPIError
 
 from jc_pipeline.errors import JcpError
 from jc_pipeline.pipeline.cluster import is_clustered
 from jc_pipeline.pipeline.freshness import TEST
 from jc_pipeline.pipeline.graph import definitions_for
-from jc_pipeline.pipeline.instance import prepared_home
+from jc_pipeline.pipeline.instance import home_of, prepared_home
 from jc_pipeline.pipeline.jobs import all_partitions, run_config
 from jc_pipeline.pipeline.partitions import keys_by_task, range_tags
 from jc_pipeline.pipeline.tasks import all_tasks
@@ -21,6 +23,20 @@ _QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
 
 
 def execute(study: Study, job: str, tags: dict[str, str], **options: Any) -> None:
+    try:
+        _execute(study, job, tags, options)
+    except dg.DagsterExecutionInterruptedError:
+        raise KeyboardInterrupt from None
+    except dg.DagsterError as error:
+        raise JcpError(f"{str(error).rstrip('.')}. `jcp ui` shows the run.") from None
+    except (DBAPIError, sqlite3.Error) as error:
+        raise JcpError(
+            f"Dagster could not keep its history ({getattr(error, 'orig', error)}). No answer is lost. "
+            f"Free some space, or delete {home_of(study)}, and run again."
+        ) from None
+
+
+def _execute(study: Study, job: str, tags: dict[str, str], options: dict[str, Any]) -> None:
     home = prepared_home(study)
     study.trust()
     with dg.DagsterInstance.from_config(str(home)) as instance, warnings.catch_warnings():
@@ -28,15 +44,10 @@ def execute(study: Study, job: str, tags: dict[str, str], **options: Any) -> Non
         if job == TEST:
             tags = {**tags, **_partitions(study, instance, options.get("tasks"))}
         config = {**run_config(**options), **_QUIET}
-        try:
-            if job == TEST and is_clustered():
-                _on_workers(study, instance, config, tags)
-            else:
-                job_named(str(study.root), job).execute_in_process(config, instance=instance, tags=tags)
-        except dg.DagsterExecutionInterruptedError:
-            raise KeyboardInterrupt from None
-        except dg.DagsterError as error:
-            raise JcpError(f"{str(error).rstrip('.')}. `jcp ui` shows the run.") from None
+        if job == TEST and is_clustered():
+            _on_workers(study, instance, config, tags)
+        else:
+            job_named(str(study.root), job).execute_in_process(config, instance=instance, tags=tags)
 
 
 def job_named(root: str, job: str) -> dg.JobDefinition:

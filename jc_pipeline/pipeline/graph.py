@@ -11,11 +11,16 @@ from jc_pipeline.pipeline.shards import sharded_test_runs
 
 def definitions_for(root: str) -> dg.Definitions:
     """Loading these touches neither the study nor any key."""
-    assets = dg.load_assets_from_modules([import_assets, trial_assets, result_assets])
-    executor = dg.in_process_executor
-    if is_clustered():
-        assets = [sharded_test_runs() if asset is trial_assets.test_runs else asset for asset in assets]
-        executor = celery_executor()
+    clustered = is_clustered()
+    assets = [
+        *dg.load_assets_from_modules([import_assets]),
+        trial_assets.students,
+        trial_assets.baseline_runs,
+        sharded_test_runs() if clustered else trial_assets.test_runs,
+        result_assets.statistics,
+        result_assets.report,
+        result_assets.findings,
+    ]
     return dg.Definitions(
         assets=assets,
         asset_checks=dg.load_asset_checks_from_modules([checks]),
@@ -23,5 +28,5 @@ def definitions_for(root: str) -> dg.Definitions:
         sensors=[sensors.new_exports, sensors.approved_choices, sensors.new_checkpoints, sensors.changed_tables],
         schedules=[sensors.nightly_retest],
         resources={"folder": StudyFolder(root=root), "options": RunOptions(), "io_manager": ThroughTables()},
-        executor=executor,
+        executor=celery_executor() if clustered else dg.in_process_executor,
     )

@@ -27,7 +27,8 @@ def sharded_test_runs() -> dg.AssetsDefinition:
         ins={name: dg.AssetIn(dagster_type=dg.Nothing) for name in ("baseline_runs", "students")},
     )
     def sharded(baseline_runs, students):  # type: ignore[no-untyped-def]  # Dagster would read types as those of values
-        return _record_answers(after=[_shard(number, shards)(baseline_runs, students) for number in range(shards)])
+        asked = [_shard(number, shards)(baseline=baseline_runs, fits=students) for number in range(shards)]
+        return _record_answers(after=asked)
 
     return sharded
 

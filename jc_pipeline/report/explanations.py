@@ -57,6 +57,8 @@ def _swap(verdict: Row, by_action: bool) -> str:
 
 def next_step(verdict: Row, choice: Row, is_student: bool) -> str:
     if verdict["verdict"] == "swap":
+        if verdict["calls_saved"] != 0 and (verdict["saving_per_1000"] or 0) < 0:
+            return "It costs more than it saves, so adopt it only for speed or privacy, or try a cheaper candidate."
         if verdict["calls_saved"] != 0:
             guarded = not choice.get("writes") or verdict["never_route"]
             caution = "" if guarded else " It may trigger a write: consider `never_route` in choices.yaml first."

@@ -105,6 +105,8 @@ def _headline(study: Study, recommendations: list[Row], harm: Harm) -> str:
         )
     if swaps and all(swap["calls_saved"] == 0 for swap in swaps):
         return f"A smaller model can make {len(swaps)} of {tested} tested, but that saves no call yet."
+    if swaps and all((swap["saving_per_1000"] or 0) < 0 for swap in swaps):
+        return f"Another model can make {len(swaps)} of {tested} tested, but that would cost more."
     if swaps:
         return f"Hand over {len(swaps)} of {tested} tested."
     if recommendations and all(row["verdict"] == "keep" for row in recommendations):
@@ -156,7 +158,8 @@ def _advice(study: Study, recommendations: list[Row], harm: Harm, actions_compar
                 f"{percent(measured['commonest_agreement'])}."
             )
         by_action = actions_compared and choices.get(key[0], {}).get("origin") == "shadow"
-        yield Advice(*key, row["verdict"], finding(row, student and student["reason"], by_action), agreement, step)
+        found = finding(row, student["reason"] if student else None, by_action)
+        yield Advice(*key, row["verdict"], found, agreement, step)
 
 
 def _notes(study: Study, recommendations: list[Row], savings: list[Row], arms: list[Row]) -> Iterator[str]:
@@ -165,11 +168,11 @@ def _notes(study: Study, recommendations: list[Row], savings: list[Row], arms: l
     for saving in savings:
         if saving["swaps"] and saving["task_change"] is not None:
             yield (
-                f"With these swaps, {percent(saving['task_change'])} of {_ORIGINS[saving['origin']]} tasks met a changed "
-                f"choice in the test; it could be up to {percent(min(saving['task_change_high'], 1))}."
+                f"With these swaps, {percent(saving['task_change'])} of {_ORIGINS[saving['origin']]} tasks met a "
+                f"changed choice in the test; it could be up to {percent(min(saving['task_change_high'], 1))}."
             )
     if any(saving["swaps"] and saving["estimated"] for saving in savings):
-        yield "Money is an estimate: some calls were logged without token counts or a cost."
+        yield "Money is an estimate: some calls have no logged cost, so list prices or estimated tokens stand in."
     features = set(study.tables.read(STUDENTS)["features"].drop_nulls())
     if "tfidf-encoder-unavailable" in features:
         yield "The student used TF-IDF alone, because its sentence encoder could not be downloaded."
@@ -180,7 +183,7 @@ def _notes(study: Study, recommendations: list[Row], savings: list[Row], arms: l
     if problems := study.tables.count(PROBLEMS):
         yield f'{counted(problems, "problem")} in the input: `jcp sql "FROM problems"`.'
     for scan in study.tables.read(SCANS).iter_rows(named=True):
-        yield f"The scan {scan['scan']} warns about {scan['warnings']:,} of {scan['entries']:,} entries: see queue.html."
+        yield f"The scan {scan['scan']} warns on {scan['warnings']:,} of {scan['entries']:,} entries: see queue.html."
 
 
 def _limits_of_verdicts(study: Study, recommendations: list[Row], arms: list[Row]) -> Iterator[str]:

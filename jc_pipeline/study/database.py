@@ -22,6 +22,13 @@ SQL_TYPES: dict[ColumnType, str] = {
 
 
 def publish(tables: Path, database: Path) -> None:
+    try:
+        _publish(tables, database)
+    except (duckdb.IOException, duckdb.TransactionException, duckdb.FatalException) as error:
+        raise OSError(str(error)) from None
+
+
+def _publish(tables: Path, database: Path) -> None:
     with replacing(database) as draft:
         draft.unlink()  # DuckDB refuses an empty file
         with duckdb.connect(draft, config={"memory_limit": "512MB"}) as connection:

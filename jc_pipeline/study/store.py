@@ -67,10 +67,13 @@ class Store:
 
     def write(self, table: Table, frame: pl.DataFrame | pl.LazyFrame, part: str = "all") -> None:
         with replacing(self.path(table, part)) as draft:
-            if isinstance(frame, pl.LazyFrame):
-                conform(table, frame).sink_parquet(draft)
-            else:
-                conform(table, frame).write_parquet(draft)
+            try:
+                conform(table, frame.lazy()).sink_parquet(draft)
+            except pl.exceptions.ComputeError as error:
+                _, is_io, cause = str(error).partition("IO error: ")  # Polars has no class for a failed write
+                if is_io:
+                    raise OSError(cause) from None
+                raise
 
     def upsert(self, table: Table, frame: pl.DataFrame, keys: Sequence[str], part: str = "all") -> None:
         """Add rows to a part, in place of any with the same keys. The caller holds the study's lock."""

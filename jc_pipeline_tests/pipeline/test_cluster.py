@@ -68,7 +68,8 @@ def test_two_workers_give_the_same_verdicts_as_one_process_though_one_is_killed(
         for process in (*workers, run):
             stack.callback(stop, process)
         # Each worker writes a cache file of its own, so two files mean that both are in a shard.
-        wait_until(lambda: len(list(shared.study.glob("cache/*/answers/*.jsonl"))) >= 2 or run.poll(), 400)
+        wait_until(lambda: len(list(shared.study.glob("cache/*/answers/*.jsonl"))) >= 2 or run.poll() is not None, 400)
+        assert run.poll() is None
         stop(workers[0])
         summary = json.loads(run.communicate(timeout=600)[0])
 
