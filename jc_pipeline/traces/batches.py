@@ -49,8 +49,8 @@ class Outcome:
 
 
 def run_batches(batches: Iterator[Batch], expected_bytes: int) -> Iterator[dict[int, Outcome]]:
-    workers = min(_cores(), _MOST_WORKERS)
-    if workers == 1 or multiprocessing.current_process().daemon:
+    workers = min(_cores() - 1, _MOST_WORKERS)
+    if not workers or multiprocessing.current_process().daemon:
         yield from map(run_batch, batches)
         return
     if expected_bytes < _BYTES_WORTH_WORKERS:  # though a pipe or a compressed file may turn out to be large
@@ -68,14 +68,18 @@ def _cores() -> int:
 
 
 def _in_workers(batches: Iterable[Batch], workers: int) -> Iterator[dict[int, Outcome]]:
+    """This process takes a batch itself whenever the workers have enough in hand, as while they start."""
     pending: deque[Future[dict[int, Outcome]]] = deque()
     with ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"), _end_with_parent) as pool:
         for batch in batches:
-            pending.append(pool.submit(run_batch, batch))
-            if len(pending) > workers + 1:
+            if sum(not future.done() for future in pending) < 2 * workers:
+                pending.append(pool.submit(run_batch, batch))
+            else:
+                pending.append(Future())
+                pending[-1].set_result(run_batch(batch))
+            while pending and pending[0].done():
                 yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()
+        yield from (future.result() for future in pending)
 
 
 def _end_with_parent() -> None:

@@ -70,11 +70,12 @@ def write_export(path, lines, size, as_array=False):
 
 
 def parse_seconds(path):
-    started = time.perf_counter()
+    """Wall and CPU."""
+    started, before = time.perf_counter(), time.process_time()
     with path.open("rb") as file:
         for line in file:
             json.loads(line)
-    return time.perf_counter() - started
+    return time.perf_counter() - started, time.process_time() - before
 
 
 def import_cost(folder, path):
@@ -94,8 +95,8 @@ def import_cost(folder, path):
 
 def figure(what, folder, path, floor):
     wall, cpu, steps, peak = import_cost(folder, path)
-    beside = f"{wall:.1f} s against {floor:.1f} s; CPU {cpu / floor:.2f} times; {peak:.0f} MB in all processes"
-    return Figure(f"{what}, {steps:,.0f} steps", wall / floor, "times json.loads", beside)
+    beside = f"{wall:.1f} s against {floor[0]:.1f} s; CPU {cpu / floor[1]:.2f} times; {peak:.0f} MB in all processes"
+    return Figure(f"{what}, {steps:,.0f} steps", wall / floor[0], "times json.loads", beside)
 
 
 def run(folder, quick):
@@ -111,4 +112,4 @@ def run(folder, quick):
             what = f"{name}, {tenths / 10:g} GB"
             yield figure(f"{what} as lines", folder, path, parse_seconds(write_export(path, lines, tenths * 10**8)))
             write_export(path, lines, tenths * 10**8, as_array=True)
-            yield figure(f"{what} as one array", folder, path, array_floor * tenths)
+            yield figure(f"{what} as one array", folder, path, [seconds * tenths for seconds in array_floor])

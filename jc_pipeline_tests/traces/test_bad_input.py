@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from jc_pipeline.errors import InputError
-from jc_pipeline.traces import batches
+from jc_pipeline.traces import batches, importing
 from jc_pipeline.traces.containers.recognition import LIST_KEYS
 from jc_pipeline.traces.importing import import_exports
 from jc_pipeline.traces.reading import json_stream, limits
@@ -160,6 +160,7 @@ def test_records_are_found_wherever_the_reads_end(layout, texts):
 def test_worker_processes_give_the_same_result(study, monkeypatch):
     monkeypatch.setattr(batches, "_BYTES_WORTH_WORKERS", 0)
     monkeypatch.setattr(batches, "_cores", lambda: 2)
+    monkeypatch.setattr(importing, "BATCH_BYTES", 2**20)
     padded = [call(number, prompt=f"{number} " + "x" * 20_000) for number in range(700)]
     add(study, lines(*padded[:650]) + "stray\n" + lines(*padded[650:]))
     assert problems(study) == [(651, "skipped: the line is not JSON.")]
