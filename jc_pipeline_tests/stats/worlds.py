@@ -45,7 +45,7 @@ class World:
     def risk(self, threshold, cap=None, budget_of="routed"):
         """Of a router that obeys the cap, on all traffic, longer tasks included."""
         confidence, chance = self._population()
-        routed = confidence >= threshold
+        routed = confidence >= min(threshold, confidence.max())
         covered = np.minimum(self.sizes, cap or max(self.sizes))
         long_share = covered[np.equal(self.sizes, max(self.sizes))].sum() / covered.sum()
         risk = chance[routed].mean() + self.long_chance * long_share
