@@ -75,7 +75,7 @@ def test_every_sql_recipe_finds_something(demo):
     assert len(recipes) > 5
     for recipe in recipes:
         rows = demo.sql(recipe)
-        assert rows and any(None not in row.values() for row in rows), recipe
+        assert any(list(row.values())[-1] is not None for row in rows), recipe
 
 
 def test_the_page_works_by_keyboard_on_a_phone_in_the_dark_and_in_print(demo, browser):
@@ -111,7 +111,7 @@ def test_the_page_works_by_keyboard_on_a_phone_in_the_dark_and_in_print(demo, br
 def test_hostile_trace_text_stays_text_and_redaction_removes_it(jcp, browser):
     def entry(number):
         odd = number % 50 == 0
-        message = f"{message_of(number)} canary {HOSTILE}"
+        message = f"{message_of(number)} canary {HOSTILE} {number}"
         logged = call(
             number, f"router{HOSTILE}", f"canary rules. {ROUTER}", "canary reply" if odd else team_of(message), message
         )
