@@ -21,12 +21,16 @@ from jc_pipeline.study.schemas.choices import PLACEMENTS
 
 _PER_SHAPE = 20
 _SHORTEST_MARKER = 15
+_ABOUT_THE_INPUT = re.compile(
+    r".*\b(?:the following|(?:this|the above) (?:\w+ )?(?:message|text|ticket|email|review|document|passage|query"
+    r"|request|comment))\b",
+    re.IGNORECASE,
+)
 _INSTRUCTION = re.compile(
     r"\W*(?:please |now |briefly )?(?:classify|categori[sz]e|label|decide|determine|judge|grade|rate|score|evaluate"
     r"|assess|review|check|choose|select|pick|route|identify|detect|extract|summari[sz]e|translate|rewrite|write|draft"
     r"|compose|generate|answer|reply|respond|return|output|given|below|based on|you are|your task|task:|read"
-    r"|analy[sz]e)\b|.*\b(?:the following|this (?:\w+ )?(?:message|text|ticket|email|review|document|passage|query"
-    r"|request|comment))\b",
+    rf"|analy[sz]e)\b|{_ABOUT_THE_INPUT.pattern}",
     re.IGNORECASE,
 )
 _SHARE_OF_ONE_TRACE = 0.1  # a template seen in fewer than three tasks must make up this much of its group
@@ -86,7 +90,10 @@ def _markers(calls: list[Call], declared: bool) -> list[str]:
     ask = match_menu(TEXT, calls, "\n\n".join(wording)) if wording else None
     if ask and ask.covered >= 0.9:
         return []
-    markers = [] if declared or ask else _instructions(calls)
+    shared = "\n\n".join(common_wording([call.prompt for call in calls]).pieces)
+    # Where all the prompts give one order, another such as "Check my bill" is more likely a user's own.
+    order = _ABOUT_THE_INPUT if any(map(gives_an_order, sentences(shared))) else _INSTRUCTION
+    markers = [] if declared or ask else _instructions(calls, order)
     rest = [call for call in calls if not any(marker in call.prompt for marker in markers)]
     distinct = {(call.prompt, call.parts.text): call for call in rest}
     kind_of = {exchange: _kind(call) for exchange, call in distinct.items()}
@@ -102,7 +109,7 @@ def _markers(calls: list[Call], declared: bool) -> list[str]:
     return markers
 
 
-def _instructions(calls: list[Call]) -> list[str]:
+def _instructions(calls: list[Call], order: re.Pattern[str]) -> list[str]:
     """Orders that open or close the user's turn, where nearly every prompt has one of a few."""
     asked = {call.prompt: sentences(turns[0][1]) for call in calls if (turns := system_and_turns(call.request)[1])}
     for end in (0, -1):
@@ -110,10 +117,10 @@ def _instructions(calls: list[Call]) -> list[str]:
         orders = [
             sentence
             for sentence, count in counts.most_common()
-            if count >= 3 and len(sentence) >= _SHORTEST_MARKER and _INSTRUCTION.match(sentence)
+            if count >= 3 and len(sentence) >= _SHORTEST_MARKER and order.match(sentence)
         ]
-        if len(orders) > 1 and sum(counts[order] for order in orders) >= 0.6 * len(asked):
-            return [order for order in orders if not all(order in prompt for prompt in asked)]
+        if len(orders) > 1 and sum(counts[sentence] for sentence in orders) >= 0.6 * len(asked):
+            return [sentence for sentence in orders if not all(sentence in prompt for prompt in asked)]
     return []
 
 

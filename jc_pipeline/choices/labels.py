@@ -13,7 +13,7 @@ JOINER = " + "  # between options that were picked at once
 
 MAX_LABEL = 80
 
-_DRESSING = " \t\r\n\"'`*_.,;:!()[]<>“”‘’«»「」。！"  # noqa: RUF001
+_DRESSING = " \t\r\n\"'`*_.,;:!()[]{}<>“”‘’«»「」。！"  # noqa: RUF001
 _BEFORE_LABEL = " \t\r\n\"'`*#>[(“"
 _AFTER_LABEL = " \t\r\n\"'`*.!])”"
 _OUT_OF = re.compile(r"(?<=\d)(?:/| out of )\d+$")

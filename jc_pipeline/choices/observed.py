@@ -24,6 +24,7 @@ _SORTING = re.compile(
 )
 _RATING = re.compile(r"\b(?:rate|rating|score|stars?|grade|level|priority|severity|urgency|relevance|quality)\b")
 _EXTRACTING = re.compile(r"\b(?:extract|copy|quote|translate|rewrite|summari[sz]e|title|calculate|compute|how many)\b")
+_WRITING = re.compile(r"\b(?:name the|name of|write|generate|fix|correct the|spell\w*|complete the)\b")
 _FREE_NAMES = frozenset(
     """
     id ids name names title query question city country address email date time text reason reasoning explanation
@@ -74,8 +75,10 @@ def observe(field: str, calls: Sequence[Call], wording: str, site: str) -> Obser
         doubt = f"there are only {len(labels)} different prompts"
     elif once > 0.1 * len(labels) + sorting or len(counts) > len(labels) / (2.5 if sorting else 4):
         doubt = "new answers keep appearing"
-    elif not sorting and (len(counts) > _FEW_OPTIONS or _EXTRACTING.search(hints) or all(map(_is_name, counts))):
-        doubt = "the answers could be names"
+    elif not sorting and (
+        len(counts) > _FEW_OPTIONS or _EXTRACTING.search(hints) or _WRITING.search(hints) or all(map(_is_name, counts))
+    ):
+        doubt = "the answers could be free text"
     wants = 0 if len(labels) < min(_FEWEST_PROMPTS, len(calls) / 2) else 2000 if once else 500
     # A one-off that is written unlike the others is chatter, such as "I am not sure".
     longest = max((label.count(" ") for label, count in counts.items() if count > 1), default=3)

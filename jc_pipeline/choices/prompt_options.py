@@ -18,6 +18,7 @@ _ENDS = 8_000  # characters read at each end of a long prompt
 
 _ENOUGH_CALLS = 5
 _TRIED_FIRST = 10
+_MENUS_AT_EACH_END = 100
 
 
 class Match(NamedTuple):
@@ -116,7 +117,8 @@ def _near(menus: list[Menu], field: str, calls: Sequence[Call]) -> list[Menu]:
         texts = {str(value)[:120] for call in calls for value in call.parts.values.get(field, ())}
     said = folded(" | ".join(texts))
     said += " yes no" if "true" in said or "false" in said else ""
-    return [menu for menu in menus if any(option in said for option in _folded_options(menu.options))]
+    near = [menu for menu in menus if any(option in said for option in _folded_options(menu.options))]
+    return near if len(near) <= 2 * _MENUS_AT_EACH_END else near[:_MENUS_AT_EACH_END] + near[-_MENUS_AT_EACH_END:]
 
 
 @lru_cache(maxsize=4096)

@@ -21,6 +21,7 @@ from jc_pipeline.choices.writes import name_words, writing_options
 from jc_pipeline.questions import NOUL_OPTIONS, Question, QuestionType
 
 _MAX_FIELDS = 80
+_ASKS_WHETHER = re.compile(r"\?|\b(?:whether|yes|decide|determine|check if)\b", re.IGNORECASE)
 _YES_OR_NO = ({"yes", "no"}, {"true", "false"})
 
 
@@ -151,14 +152,8 @@ class SiteReader:
 
     def _from_use(self, field: str, calls: Sequence[Call], *, open_by_schema: bool) -> _Options | None:
         wording = self.site.template.wording
-        for form in (TEXT, FIRST) if field == TEXT else (field,):
-            readings = [read_field(form, call.parts, NOUL_OPTIONS) for call in calls]
-            answers = [reading for reading in readings if reading and reading.known]
-            prompts = len({call.prompt or call.step_id for call in calls})
-            explained = any(answer.more for answer in answers)
-            enough = prompts >= 10 and len({answer.said for answer in answers}) > 1 if explained else prompts >= 3
-            if enough and len(answers) >= 0.85 * len(calls):
-                return _Options(form, NOUL_OPTIONS, "observed", "the replies are yes or no")
+        if yes_or_no := _yes_or_no(field, calls, wording):
+            return yes_or_no
         seen = observe(field, calls, wording, self.name)
         if seen and seen.wants and not open_by_schema and self.site.answered > len(self.calls):
             wider = [call for call in self.more_calls(seen.wants) if _has(field, call)]
@@ -209,6 +204,22 @@ class SiteReader:
             parts = {*options, ABSENT}
             common |= {said for said in earlier.question.options if set(said.split(JOINER)) <= parts}
         return (*extra, *sorted(common - {*options, *extra}))
+
+
+def _yes_or_no(field: str, calls: Sequence[Call], wording: str) -> _Options | None:
+    """An assistant often opens with yes or no too, so an explained answer needs a prompt that asks for one."""
+    asked = field != TEXT or bool(_ASKS_WHETHER.search(wording))
+    prompts = len({call.prompt or call.step_id for call in calls})
+    for form in (TEXT, FIRST) if field == TEXT else (field,):
+        answers = [said for call in calls if (said := read_field(form, call.parts, NOUL_OPTIONS)) and said.known]
+        if len(answers) < 0.85 * len(calls):
+            continue
+        explained = any(answer.more for answer in answers)
+        both = len({answer.said for answer in answers}) > 1
+        if prompts >= 10 and both if explained else asked or prompts >= 3:
+            doubt = "nothing in the prompt asks for yes or no" if explained and not asked else None
+            return _Options(form, NOUL_OPTIONS, "observed", "the replies are yes or no", doubt=doubt)
+    return None
 
 
 def _has(field: str, call: Call) -> bool:

@@ -176,7 +176,7 @@ def _prompt_name(group: Group) -> str | None:
     text = ""
     if len(heads) and (first["has_system"][0] or first["task_id"].n_unique() >= 3):
         text = _common_start(str(heads.min()), str(heads.max()))
-        text = text if text == heads[0] else text.rpartition(" ")[0]
+        text = text if text == heads[0] else re.sub(r"\w+$", "", text)
     if group.marker and (first["has_system"][0] or text.count(" ") < 2):
         text = group.marker
     role = _ROLE.match(text.strip())

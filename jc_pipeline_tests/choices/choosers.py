@@ -342,7 +342,6 @@ CHOOSERS = [
         message,
         cycle("Yes.", "No."),
         {"text": YES_NO},
-        declared=False,
     ),
 ]
 

@@ -66,6 +66,14 @@ def test_options_stay_text_however_they_are_typed(router, typed):
     assert row["approved"]
 
 
+def test_a_file_saved_on_windows_reads_the_same(router):
+    text = router.choices_file.read_text().replace("approve: null", "approve: TRUE")
+    router.choices_file.write_bytes(text.replace("\n", "\r\n").encode("utf-8-sig"))
+    assert imported(router, routed(range(30, 33))).notes == []
+    choice = reviewed_choices(router)["router"]
+    assert (choice.approved, choice.options_from) == (True, "prompt")
+
+
 def test_observed_options_grow_under_an_approval(study):
     def labelled(numbers, *labels):
         return [call(n, "sorter", "Sort this.", message(n), labels[n % len(labels)]) for n in numbers]

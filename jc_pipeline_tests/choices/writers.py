@@ -227,4 +227,25 @@ WRITERS = [
         lambda n: {"steps": [{"id": i + 1, "text": prose(n + i)} for i in range(2 + n % 2)]},
         {},
     ),
+    Agent(
+        "status-writer",
+        "Write a status update. Mention whether it is open, pending or closed.",
+        message,
+        lambda n: f"Ticket about {message(n)} is {pick(n, 'open', 'closed')}.",
+        {},
+    ),
+    Agent(
+        "spell",
+        "Fix the spelling of the word.",
+        lambda n: pick(n, "recieve", "teh", "wierd", "adress") + f" ({n})",
+        cycle("receive", "the", "weird", "address"),
+        {},
+    ),
+    Agent(
+        "color",
+        "Name the colour of the object.",
+        lambda n: f"object {n}: " + pick(n, "banana", "sky", "grass"),
+        cycle("yellow", "blue", "green"),
+        {},
+    ),
 ]

@@ -15,7 +15,7 @@ _ORDER = re.compile(
     r"|\b(?:respond|reply|answer|return|output|say|print|start|begin|end|finish|conclude)\w*"
     r"(?: (?:\w+ ){0,4}(?:with|only|exactly|just|either|word)\b(?! a (?:short|brief))|(?: an?)?:?\s*[\"'`]?$)"
     r"|\b(?:must|should) (?:be|read|say)(?: either)?\W*$"
-    r"|\b(?:allowed|valid|possible) (?:values|answers|responses|outputs)"
+    r"|\b(?:who|which \w+) should\b|\b(?:allowed|valid|possible) (?:values|answers|responses|outputs)"
     r"|\b(?:elig[ea]|respond[ea]\b|clasifi|classifiq|classez|r[ée]pond|choisi|antwort|w[äa]hle|klassifi|rispond|scegli)"
     r"|选择|分类|回答|選択|分類|выбер|ответь",
     re.IGNORECASE,
@@ -58,7 +58,7 @@ class Signs(NamedTuple):
         """Prose often starts or ends with a word that some list has, so this takes more."""
         if menu.numbered or not (form != LAST or self.borne_out or _AT_THE_END.search(text)):
             return False
-        return self.ordered or (self.named and self.fixed) or (self.borne_out and _is_hinted(menu))
+        return self.ordered or (self.named and self.fixed)
 
 
 def gives_an_order(sentence: str) -> bool:

@@ -23,7 +23,8 @@ _UPON_CONDITION = re.compile(
 _MARKER = re.compile(r"(?<![\w.])\(?([A-Za-z\d])(?:\)| ?=|:) ")
 _RANGE = re.compile(
     r"(?<![\w.-])(-?\d{1,2})(?:\s*\([^()]{1,60}\))?(?:\s*[-\u2013]\s*|\s+(?:to|and|through)\s+|\.\.)\+?(\d{1,2})(?!\.?\d|-)"
-    r"(?!\s+(?!stars|points)(?:bullet|[a-z]{3,}s\b))|\bout of (5|10)\b"
+    r"(?!\s+(?!stars|points)(?:bullet|[a-z]{3,}s\b))"
+    r"|\bout of (5|10)\b|(?<![\w.])([01]) ?(?:=|means|is) [^\d\n]{1,60}(\d{1,2}) ?(?:=|means|is) (?![^.\n]*\d)"
 )
 
 
@@ -42,7 +43,8 @@ def marked(text: str) -> Iterator[Menu]:
 def _is_emphasis(match: re.Match[str]) -> bool:
     """Capitals for stress, and the keys and values of a JSON example, are not options."""
     in_json = match.string.startswith(":", match.end()) or match.string.endswith(('":', '": '), 0, match.start())
-    return match[0] in _EMPHASIS or (match[0].endswith('"') and in_json)
+    is_heading = match[0].isupper() and match.string.startswith(":", match.end())
+    return match[0] in _EMPHASIS or is_heading or (match[0].endswith('"') and in_json)
 
 
 def conditional(text: str) -> Iterator[Menu]:
@@ -66,7 +68,7 @@ def in_sequence(text: str) -> Iterator[Menu]:
 
 def scales(text: str) -> Iterator[Menu]:
     for match in _RANGE.finditer(text):
-        low, high = (int(match[3] == "5"), int(match[3])) if match[3] else (int(match[1]), int(match[2]))
+        low, high = map(int, (match[3] == "5", match[3]) if match[3] else filter(None, match.groups()))
         if 1 < high - low < MAX_LEVELS and low <= 1:
             yield Menu(
                 tuple(map(str, range(low, high + 1))), lead_at(text, match.start()), scale=True, alternatives=True

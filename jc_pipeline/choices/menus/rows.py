@@ -18,9 +18,10 @@ _LEAD_IN = re.compile(
 )
 _ORDERS = re.compile(r"\s*(?:one of|either|exactly|only|must|reply |respond |answer |choose |pick )", re.IGNORECASE)
 _TRAIL_OFF = re.compile(
-    r"\s(?:only|and|then|based|depending|according|followed|as|to|if|for|on|in|with|without|\S+ing)\b.*", re.IGNORECASE
+    r"\s(?:only|here|and|then|based|depending|according|followed|as|to|if|for|on|in|with|without|\S+ing)\b.*",
+    re.IGNORECASE,
 )
-_NOT_AN_OPTION = re.compile(r"(?:and |then |with |no other |nothing |do not |etc\b)", re.IGNORECASE)
+_NOT_AN_OPTION = re.compile(r"(?:and |then |followed by |with |no other |nothing |do not |etc\b)", re.IGNORECASE)
 _ALTERNATIVES = re.compile(r"\bor\b|[|/\"'`]")
 
 
