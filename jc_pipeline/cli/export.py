@@ -20,8 +20,8 @@ def command(
 
     It calls no model. An earlier policy in the folder is replaced, and its audit is kept.
     """
+    from jc_pipeline.figures import percent
     from jc_pipeline.progress import note, printable
-    from jc_pipeline.report.figures import percent
     from jc_pipeline.runs.exporting import SNIPPET_FILE, export_policy
     from jc_pipeline.study.folder import Study
 

@@ -14,9 +14,9 @@ def command(
 ) -> None:
     """Remove traces from every table, cache and fitted student, for good."""
     from jc_pipeline.errors import InputError
+    from jc_pipeline.figures import counted
     from jc_pipeline.pipeline.forgetting import forget
     from jc_pipeline.progress import note
-    from jc_pipeline.report.figures import counted
     from jc_pipeline.study.folder import Study
 
     gone = forget(Study.open(study), ids)

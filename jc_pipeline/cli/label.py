@@ -58,7 +58,7 @@ def command(
 
 
 def _print_estimates(estimates: list[dict[str, Any]]) -> None:
-    from jc_pipeline.report.figures import percent
+    from jc_pipeline.figures import percent
 
     def cells(row: dict[str, Any]) -> tuple[str, ...]:
         accuracy = f"{percent(row['accuracy'])} ({percent(row['low'])} to {percent(row['high'])})"

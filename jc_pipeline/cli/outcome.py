@@ -7,12 +7,14 @@ import typer
 
 from jc_pipeline.cli.options import print_json, print_table
 from jc_pipeline.errors import InputError
+from jc_pipeline.figures import counted
 from jc_pipeline.progress import note
-from jc_pipeline.report.figures import counted
 from jc_pipeline.report.inventory import inventory
 from jc_pipeline.report.summary import summarize
 from jc_pipeline.report.text import as_text
 from jc_pipeline.study.folder import Study
+from jc_pipeline.study.schemas.traces import PROBLEMS
+from jc_pipeline.traces.joining.tables import NOTED_PART
 
 _CHOICES_SHOWN = 40
 _REVIEW = {True: "approved", False: "rejected", None: "to review"}
@@ -33,9 +35,11 @@ def print_outcome(study: Study, tested: bool, as_json: bool) -> None:
 def print_inventory(study: Study, as_json: bool) -> None:
     held = inventory(study)
     choices = held["choices"]
-    for problem in held["first_problems"]:
+    noted = study.tables.read(PROBLEMS, NOTED_PART).to_dicts()  # the import has said these
+    problems = [problem for problem in held["first_problems"] if problem not in noted]
+    for problem in problems:
         note(str(InputError.at(problem["source"], problem["line"], problem["message"])))
-    if held["problems"] > len(held["first_problems"]):
+    if held["problems"] > len(problems) + len(noted):
         note(f'{counted(held["problems"], "problem")} in all: `jcp sql "FROM problems"` lists them.')
     if as_json:
         print_json(held)

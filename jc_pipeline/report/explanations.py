@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from jc_pipeline.report.figures import counted, percent, threshold
+from jc_pipeline.figures import counted, percent, threshold
 
 Row = dict[str, Any]
 

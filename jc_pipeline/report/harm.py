@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import polars as pl
 
+from jc_pipeline.figures import counted, percent
 from jc_pipeline.report.explanations import Row
-from jc_pipeline.report.figures import counted, percent
 from jc_pipeline.study.folder import Study
 from jc_pipeline.study.schemas.choices import CHOICES
 from jc_pipeline.study.schemas.runs import ARM_CHOICES, ARMS, COMPARISONS

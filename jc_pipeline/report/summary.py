@@ -5,8 +5,8 @@ from collections.abc import Iterator
 import msgspec
 import polars as pl
 
+from jc_pipeline.figures import counted, duration, number, percent, usd
 from jc_pipeline.report.explanations import Row, finding, next_step
-from jc_pipeline.report.figures import counted, duration, number, percent, usd
 from jc_pipeline.report.harm import Harm, harm_found
 from jc_pipeline.report.traffic import changed_actions, observations, one_off_questions
 from jc_pipeline.study.folder import Study

@@ -5,9 +5,9 @@ import shutil
 import textwrap
 from collections.abc import Iterator
 
+from jc_pipeline.figures import counted, duration, number, percent, threshold, usd
 from jc_pipeline.progress import printable
 from jc_pipeline.report.explanations import Row
-from jc_pipeline.report.figures import counted, duration, number, percent, threshold, usd
 from jc_pipeline.report.summary import Summary
 from jc_pipeline.study.schemas.answers import BASELINE
 

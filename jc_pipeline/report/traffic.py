@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 import polars as pl
 
+from jc_pipeline.figures import counted, duration, percent, usd
 from jc_pipeline.report.explanations import Row
-from jc_pipeline.report.figures import counted, duration, percent, usd
 from jc_pipeline.study.folder import Study
 from jc_pipeline.study.schemas.answers import BASELINE
 from jc_pipeline.study.schemas.choices import CHOICES

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from jc_pipeline.report.figures import duration, percent, threshold, usd
+from jc_pipeline.figures import duration, percent, threshold, usd
 from jc_pipeline_tests.call_logs import (
     ROUTER,
     call,
