@@ -9,6 +9,7 @@ from jc_pipeline.study.folder import Study
 from jc_pipeline.traces.joining.loading import identified_spans
 from jc_pipeline.traces.joining.tables import rebuild_steps
 from jc_pipeline.traces.manifest import Manifest
+from jc_pipeline.traces.span_store import ERASED
 
 
 def forget_traces(study: Study, trace_ids: Collection[str]) -> int:
@@ -16,7 +17,9 @@ def forget_traces(study: Study, trace_ids: Collection[str]) -> int:
     with study.locked():
         manifest = Manifest.of(study)
         spans = identified_spans(study.tables, manifest)
-        found = spans.filter(pl.col("trace_id").is_in(list(trace_ids)))["trace_id"].unique()
+        found = spans.filter(pl.col("trace_id").is_in(list(trace_ids)), pl.col("kind").ne_missing(ERASED))[
+            "trace_id"
+        ].unique()
         if len(found):
             manifest.forgotten = sorted({*manifest.forgotten, *map(digest, found)})
             manifest.joined = None

@@ -77,7 +77,7 @@ def import_exports(study: Study, paths: Sequence[Path]) -> ImportSummary:
             calls=(pl.col("kind") == "llm").sum(),
         )
         counts = totals.collect().row(0, named=True)
-        problems = len(study.tables.read(PROBLEMS, PART))
+        problems = len(study.tables.read(PROBLEMS, f"{PART}*"))
         new_steps = counts["steps"] - steps_before
         return ImportSummary(
             len(fresh), len(files) - len(fresh), new_steps, **counts, problems=problems, notes=manifest.notes

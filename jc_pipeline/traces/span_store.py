@@ -11,14 +11,15 @@ from pathlib import Path
 import polars as pl
 
 from jc_pipeline.study.atomic import replacing
+from jc_pipeline.study.digest import digest
 from jc_pipeline.study.schemas.traces import SPANS
 from jc_pipeline.study.store import Store, schema_of
 from jc_pipeline.traces.payload_file import read_lines, write_lines
 from jc_pipeline.traces.span import NO_PAYLOAD, Span
 
 PART_ROWS = 2**32
+ERASED, ERASED_TRACE = "erased", "\0erased"  # the kind and trace id of an erased row
 _TYPES = {**schema_of(SPANS), "has_output": pl.Boolean(), "input_row": pl.Int64()}
-_IDENTITY = ("read", "at", "span_id", "trace_id", "parent_id", "repeats")
 
 
 def _table_path(store: Store, part: int) -> Path:
@@ -72,15 +73,21 @@ def filled_columns(store: Store) -> set[str]:
 
 
 def erase(store: Store, addresses: pl.Series) -> None:
-    """Empty these rows. They keep their ids, so that other rows keep their addresses and copies their numbers."""
+    """Empty these rows. They stay, so that other rows keep their addresses, with digests in place of their ids."""
     for part, rows in _by_part(addresses.to_frame("at")):
         frame = store.read(SPANS, _table_path(store, part).stem)
-        kept = ~frame["at"].is_in(rows["at"].implode())
-        erased = frame.with_columns(pl.when(kept).then(pl.exclude(_IDENTITY)))
-        if not erased.equals(frame):
-            lines = zip(read_lines(_payload_path(store, part)), kept, strict=True)
-            write_lines(_payload_path(store, part), [line if keep else NO_PAYLOAD for line, keep in lines])
-            _save(store, part, erased)
+        doomed = frame["at"].is_in(rows["at"].implode())
+        lines = zip(read_lines(_payload_path(store, part)), doomed, strict=True)
+        write_lines(_payload_path(store, part), [NO_PAYLOAD if gone else line for line, gone in lines])
+        left = frame.filter(doomed).select(
+            *("read", "at", "repeats"),
+            pl.col("span_id").map_elements(digest, pl.String),
+            pl.when(pl.col("repeats") == "trace")
+            .then(pl.col("trace_id").map_elements(digest, pl.String))
+            .otherwise(pl.lit(ERASED_TRACE)),
+            kind=pl.lit(ERASED),
+        )
+        _save(store, part, pl.concat([frame.filter(~doomed), left], how="diagonal").sort("at"))
 
 
 def payloads_at(store: Store, addresses: Iterable[int]) -> dict[int, bytes]:

@@ -109,6 +109,35 @@ def test_a_forgotten_trace_is_erased_and_stays_away(study):
     assert add(study, lines(call(4)), "later").calls == 1
 
 
+def test_forgetting_leaves_no_id_even_in_an_earlier_reading_of_the_file(study, tmp_path):
+    folder, secret = tmp_path / "logs", {**call(1), "task_id": "ann@example.org"}
+    folder.mkdir()
+    (folder / "other.jsonl").write_text(json.dumps(call(2)))
+    for calls in ([secret], [secret, call(3)]):
+        (folder / "growing.jsonl").write_text("\n".join(map(json.dumps, calls)))
+        import_exports(study, [folder])
+    assert forget_traces(study, ["ann@example.org"]) == 1
+    add(study, lines(secret, call(4)), "again")
+    held = stored_text(study).decode() + study.tables.read(SPANS).write_csv()
+    assert [text for text in ("ann@", "Ticket 1", "Ticket 3") if text in held] == ["Ticket 3"]
+
+
+def test_forgetting_one_of_two_identical_calls_keeps_the_other(study):
+    add(study, lines(*[{"prompt": "Hello", "output": "Hi"}] * 2))
+    (first,), second = steps(study, "trace_id")
+    forget_traces(study, [first])
+    add(study, lines(call(1)), "later")
+    assert steps(study, "trace_id") == [second, ("t1",)]
+
+
+def test_a_late_record_with_no_trace_id_is_forgotten_with_its_parent(study):
+    run = {"run_type": "chain", "inputs": {"text": "private"}}
+    add(study, lines({**run, "id": "a", "trace_id": "gone"}, {**run, "id": "b", "trace_id": "kept"}))
+    forget_traces(study, ["gone"])
+    add(study, lines({**run, "id": "c", "parent_run_id": "a"}), "late")
+    assert steps(study, "trace_id") == [("kept",)]
+
+
 def test_answers_and_keys_beside_a_prompt_are_not_stored(study):
     turns = [*MESSAGES, {"role": "assistant", "content": "delivery"}]
     logged = call(1, model_parameters={"temperature": 0, "api_key": "sk-secret"})

@@ -64,7 +64,7 @@ SPANS = Table(
         "parent_id": ("text", "The logged parent."),
         "kind": (
             "text",
-            "llm, tool, wrapper, other, trace, score or request (of a batch). Null in a run's end record.",
+            "llm, tool, wrapper, other, trace, score, request (of a batch) or erased. Null in a run's end record.",
         ),
         "name": ("text", "The span's or score's name."),
         "start": ("int", "Microseconds since 1970."),

@@ -7,11 +7,12 @@ from jc_pipeline.study.schemas.traces import SPANS
 from jc_pipeline.study.store import Store, schema_of
 from jc_pipeline.traces.joining.merging import fill_traces, number_repeats
 from jc_pipeline.traces.manifest import Manifest
-from jc_pipeline.traces.span_store import erase, filled_columns
+from jc_pipeline.traces.span_store import ERASED, ERASED_TRACE, erase, filled_columns
 
 _TEXTS = ("prompt_head", "prompt_tail", "has_system", "schema_key", "reply_text")
 _FLAGS = {"tools": "has_tools", "reply_tools": "calls_tools"}
 _FEW_VALUES = ("format", "kind", "name", "declared_site", "agent", "model", "repeats", "prompt_fault", "reply_fault")
+_is_erased = pl.col("kind").eq_missing(ERASED)
 
 
 def identified_spans(store: Store, manifest: Manifest) -> pl.DataFrame:
@@ -22,7 +23,16 @@ def identified_spans(store: Store, manifest: Manifest) -> pl.DataFrame:
     # A column of one value takes no room.
     empty = [_compact(name, pl.lit(None, kind)) for name, kind in stored.items() if name not in filled]
     spans = store.scan(SPANS).select(loaded).filter(pl.col("read").is_in(list(manifest.reads)))
-    return fill_traces(number_repeats(spans.collect(engine="streaming").rechunk().with_columns(empty)))
+    rows = spans.collect(engine="streaming").rechunk().with_columns(empty)
+    return fill_traces(number_repeats(_with_erased_ids(rows) if manifest.forgotten else rows))
+
+
+def _with_erased_ids(spans: pl.DataFrame) -> pl.DataFrame:
+    """An erased row gets back any id that a kept row shares, so copies keep their numbers and strays find its trace."""
+    related = spans.filter(~_is_erased & (pl.col("trace_id").is_null() | (pl.col("repeats") == "trace")))
+    ids = pl.concat(related[name] for name in ("span_id", "trace_id", "parent_id")).drop_nulls().unique()
+    known = {digest(text): text for text in ids}
+    return spans.with_columns(pl.col("span_id", "trace_id").replace(known))
 
 
 def _compact(name: str, column: pl.Expr) -> pl.Expr:
@@ -38,6 +48,9 @@ def without_forgotten(store: Store, manifest: Manifest, spans: pl.DataFrame) -> 
     if not manifest.forgotten:
         return spans
     digests = set(manifest.forgotten)
-    is_forgotten = pl.col("trace_id").is_in([trace for trace in spans["trace_id"].unique() if digest(trace) in digests])
-    erase(store, spans.filter(is_forgotten)["at"])
+    traces = [ERASED_TRACE, *(trace for trace in spans["trace_id"].unique() if digest(trace) in digests)]
+    is_forgotten = pl.col("trace_id").is_in(traces) | _is_erased
+    # A part can also hold an earlier reading of a file, which no longer counts but has the same text.
+    outdated = store.scan(SPANS).filter(~pl.col("read").is_in(list(manifest.reads)) & ~_is_erased).select("at")
+    erase(store, pl.concat([spans.filter(is_forgotten & ~_is_erased)["at"], outdated.collect()["at"]]))
     return spans.filter(~is_forgotten)

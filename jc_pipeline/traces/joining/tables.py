@@ -17,6 +17,7 @@ from jc_pipeline.traces.manifest import Manifest
 from jc_pipeline.traces.span_store import PART_ROWS, keep_parts
 
 PART = "traces"
+NOTED_PART = "traces_noted"  # the problems that an import's notes sum up
 _CROWDED_SESSION = 50
 
 
@@ -43,12 +44,14 @@ def rebuild_steps(study: Study, manifest: Manifest) -> None:
     if stray := scores["task_id"].null_count():
         notes.append(f"Scores for traces that the study does not have: {stray:,}. Import their traces too.")
     problems = [problem for file in manifest.files.values() for problem in file.problems]
-    problems += [(source, None, message) for source, message in by_source + unpaired]
+    problems += [(source, None, message) for source, message in unpaired[1:]]
+    noted = [(source, None, message) for source, message in by_source + unpaired[:1]]
 
     store.write(LINKS, steps.lazy())
     store.write(STEPS, steps.lazy())
     store.write(SCORES, scores, PART)
-    store.write(PROBLEMS, pl.DataFrame(problems, schema_of(PROBLEMS), orient="row"), PART)
+    for part, rows in ((PART, problems), (NOTED_PART, noted)):
+        store.write(PROBLEMS, pl.DataFrame(rows, schema_of(PROBLEMS), orient="row"), part)
     manifest.reads = {number: read for number, read in manifest.reads.items() if number in used}
     manifest.joined, manifest.notes = inputs, notes + [message for _source, message in unpaired[:1]] + hints
     manifest.save(study)
