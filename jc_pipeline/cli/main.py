@@ -2,7 +2,6 @@
 
 import sys
 from importlib import import_module
-from importlib.util import find_spec
 
 import typer
 
@@ -27,8 +26,6 @@ def build_app(names: tuple[str, ...] = COMMANDS) -> typer.Typer:
 
     for name in names:
         module = f"jc_pipeline.cli.{'import_' if name == 'import' else name}"
-        if not find_spec(module):
-            continue
         command = import_module(module).command
         if isinstance(command, typer.Typer):
             app.add_typer(command, name=name)

@@ -1,5 +1,7 @@
 """The rules that the tables must obey. Those that guard a verdict stop the run before the report."""
 
+from typing import Any
+
 import dagster as dg
 import polars as pl
 
@@ -19,7 +21,7 @@ def _none_of(
     offenders: pl.LazyFrame, severity: dg.AssetCheckSeverity = dg.AssetCheckSeverity.ERROR
 ) -> dg.AssetCheckResult:
     rows = offenders.collect()
-    metadata = {"rows": rows.height, "examples": preview(rows.head(5))} if rows.height else {}
+    metadata: dict[str, Any] = {"rows": rows.height, "examples": preview(rows.head(5))} if rows.height else {}
     return dg.AssetCheckResult(passed=rows.is_empty(), severity=severity, metadata=metadata)
 
 

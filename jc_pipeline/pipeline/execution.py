@@ -56,7 +56,7 @@ def job_named(root: str, job: str) -> dg.JobDefinition:
 
 def _on_workers(study: Study, instance: dg.DagsterInstance, config: dict[str, Any], tags: dict[str, str]) -> None:
     note("Running on the Celery workers. Their logs show progress and cost estimates.")
-    job = dg.build_reconstructable_job(__name__, job_named.__name__, (str(study.root), TEST))
+    job = dg.build_reconstructable_job(__name__, job_named.__name__, None, {"root": str(study.root), "job": TEST})
     with dg.execute_job(job, instance, run_config=config, tags=tags) as result:
         if not result.success:
             errors = (event.step_failure_data.error for event in result.get_step_failure_events())

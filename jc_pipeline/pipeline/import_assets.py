@@ -50,11 +50,12 @@ def decision_records(folder: StudyFolder, options: RunOptions) -> Result:
 
 
 @dg.asset(deps=[steps, decision_records], group_name="review", kinds={"yaml"}, metadata=columns_of(CHOICES))
-def detected_choices(context: dg.AssetExecutionContext, folder: StudyFolder) -> Result:
+def detected_choices(context: dg.AssetExecutionContext, folder: StudyFolder, options: RunOptions) -> Result:
     """One row per closed-set choice, found by rules and written to choices.yaml for review."""
     with folder.working() as study:
         find_choices(study)
-        study.publish()
+        if options.publish_import:
+            study.publish()
         mark_done(study, IMPORT, context.run.tags)
         return dg.MaterializeResult(metadata=contents_of(study, CHOICES))
 

@@ -41,26 +41,37 @@ def run_study(
     with study.locked("run"):
         if verify:
             prepare_verification(study)
-        stamp = exports_stamp(study)
-        if paths or not is_done(study, IMPORT, stamp):
-            _execute(study, IMPORT, {INPUTS_TAG: stamp}, paths=list(map(str, paths)))
-        if study.settings.scans and not is_done(study, SCAN, stamp := scans_stamp(study)):
-            _execute(study, SCAN, {INPUTS_TAG: stamp})
-        if approve:
-            set_approval(study, approve, True)
-        if not has_work(study):
-            return False
-        if tasks:
-            _redo(study, tasks, candidates)
+        _take_in(study, paths)
+        try:
+            if approve:
+                set_approval(study, approve, True)
+            if not has_work(study):
+                return False
+            if tasks:
+                _redo(study, tasks, candidates)
+            else:
+                _test(study, candidates, limit, verify)
             return True
-        tags = {INPUTS_TAG: tests_stamp(study)}
-        if is_done(study, EVERY_TASK, tags[INPUTS_TAG]) and _can_be_skipped(study) and not verify:
-            note("Nothing has changed since the last run.")
-        else:
-            _execute(study, TEST, tags, candidates=list(candidates), limit=limit, verify=verify)
-            if not (limit or candidates):
-                mark_done(study, EVERY_TASK, tags)
-    return True
+        finally:
+            study.publish()  # for a run that ends before the report, which does this itself
+
+
+def _take_in(study: Study, paths: Sequence[Path]) -> None:
+    stamp = exports_stamp(study)
+    if paths or not is_done(study, IMPORT, stamp):
+        _execute(study, IMPORT, {INPUTS_TAG: stamp}, paths=list(map(str, paths)), publish_import=False)
+    if study.settings.scans and not is_done(study, SCAN, stamp := scans_stamp(study)):
+        _execute(study, SCAN, {INPUTS_TAG: stamp})
+
+
+def _test(study: Study, candidates: Sequence[str], limit: int | None, verify: bool) -> None:
+    tags = {INPUTS_TAG: tests_stamp(study)}
+    if is_done(study, EVERY_TASK, tags[INPUTS_TAG]) and _can_be_skipped(study) and not verify:
+        note("Nothing has changed since the last run.")
+        return
+    _execute(study, TEST, tags, candidates=list(candidates), limit=limit, verify=verify)
+    if not (limit or candidates):
+        mark_done(study, EVERY_TASK, tags)
 
 
 def _redo(study: Study, tasks: Sequence[str], candidates: Sequence[str]) -> None:
@@ -75,7 +86,7 @@ def _can_be_skipped(study: Study) -> bool:
     settings = study.settings
     only_students = all(candidate.api == "student" for candidate in settings.tested.values())
     own_code = settings.harness or settings.shadow.actions or settings.shadow.site_actions
-    return only_students and not (settings.baseline or own_code) and study.report.exists() and study.database.exists()
+    return only_students and not (settings.baseline or own_code) and study.report.exists()
 
 
 def _execute(study: Study, job: str, tags: dict[str, str], **options: Any) -> None:

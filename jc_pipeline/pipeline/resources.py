@@ -24,13 +24,16 @@ class StudyFolder(dg.ConfigurableResource):  # type: ignore[type-arg]
 
 
 class RunOptions(dg.ConfigurableResource):  # type: ignore[type-arg]
-    paths: list[str] = Field([], description="Files and folders to import, besides exports/.")
-    candidates: list[str] = Field([], description="Test only these candidates.")
-    tasks: list[str] = Field([], description="Work only on these tasks, and ask again even if they have answers.")
-    limit: int | None = Field(None, description="Test a random sample of this many tasks.")
-    verify: bool = Field(False, description="Also run the policy, on tasks that were not used to choose it.")
-    automatic: bool = Field(False, description="Use the verdict that holds over repeated looks, as sensors do.")
-    resume: bool = Field(False, description="Keep earlier answers even when the run is for a single task.")
+    paths: list[str] = Field(default=[], description="Files and folders to import, besides exports/.")
+    candidates: list[str] = Field(default=[], description="Test only these candidates.")
+    tasks: list[str] = Field(
+        default=[], description="Work only on these tasks, and ask again even if they have answers."
+    )
+    limit: int | None = Field(default=None, description="Test a random sample of this many tasks.")
+    verify: bool = Field(default=False, description="Also run the policy, on tasks that were not used to choose it.")
+    automatic: bool = Field(default=False, description="Use the verdict that holds over repeated looks, as sensors do.")
+    publish_import: bool = Field(default=True, description="Rebuild results.duckdb as soon as an import ends.")
+    resume: bool = Field(default=False, description="Keep earlier answers even when the run is for a single task.")
 
 
 class ThroughTables(dg.ConfigurableIOManager):

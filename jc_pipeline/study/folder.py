@@ -152,8 +152,13 @@ class Study:
         return FileLock(private_folder(self.state) / f"{name}.lock", mode=0o600, is_singleton=True)
 
     def publish(self) -> None:
-        """Rebuild results.duckdb from the tables."""
+        """Rebuild results.duckdb, unless neither it nor any table has changed since it was last built."""
         from jc_pipeline.study.database import publish
+        from jc_pipeline.study.digest import file_stamp
 
+        tables, mark = self.root / "tables", self.state / "published"
         with self.locked():
-            publish(self.root / "tables", self.database)
+            stamp = file_stamp(tables.glob("*/*.parquet"))
+            if not mark.exists() or mark.read_bytes() != (stamp + file_stamp([self.database])).encode():
+                publish(tables, self.database)
+                write_atomically(mark, stamp + file_stamp([self.database]))

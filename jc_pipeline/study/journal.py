@@ -50,7 +50,7 @@ class Journal:
     def keep_only(self, wanted: Callable[[bytes], bool]) -> None:
         for path in self.files():
             with replacing(path) as draft, draft.open("wb") as kept:
-                kept.writelines(filter(wanted, whole_lines(path)))
+                kept.writelines(line for line in whole_lines(path) if wanted(line))
 
 
 def whole_lines(path: Path) -> Iterator[bytes]:
