@@ -1,7 +1,6 @@
 """Rows of a CSV or TSV file as people and spreadsheets save it, with every value as it was written."""
 
 import csv
-import gzip
 import io
 import json
 import re
@@ -14,6 +13,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from jc_pipeline.errors import InputError
+from jc_pipeline.input_files import open_bytes
 
 MAX_CELL_CHARS = 32 * 2**20
 _DELIMITERS = ",\t;|"
@@ -52,8 +52,7 @@ class Sheet:
 @contextmanager
 def open_sheet(path: Path, **dialect: Any) -> Iterator[Sheet]:
     """Stream a file, gzipped if its name ends in .gz. Check each row with `Sheet.fault`."""
-    opened: Any = gzip.open if path.suffix.lower() == ".gz" else open
-    with opened(path, "rb") as stream:
+    with open_bytes(path) as stream:
         yield read_sheet(stream, str(path), **dialect)
 
 
@@ -100,8 +99,6 @@ def _lines(stream: Any, source: str, encoding: str | None) -> Iterator[str]:
         raise InputError.at(source, None, cause) from error
     except LookupError as error:
         raise InputError.at(source, None, f"{encoding!r} is not the name of an encoding.") from error
-    except (EOFError, gzip.BadGzipFile) as error:
-        raise InputError.at(source, None, "the compressed data is damaged or cut off.") from error
 
 
 def _split(lines: Iterator[str], delimiter: str, quotechar: str) -> Iterator[Row]:

@@ -1,12 +1,12 @@
 """Rows of a file of scores or truths: CSV, TSV, JSON lines or a JSON array."""
 
-import json
 import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from jc_pipeline.errors import InputError
+from jc_pipeline.input_files import json_objects
 from jc_pipeline.tabular import open_sheet
 
 Record = dict[str, Any]
@@ -22,12 +22,13 @@ def column_key(name: Any) -> str:
     return re.sub(r"[\W_]+", "", str(name)).casefold()
 
 
-def read_records(path: Path) -> Iterator[tuple[int, Record]]:
+def read_records(path: Path) -> Iterator[tuple[int | None, Record]]:
     """Each record with its line, keyed by `column_key`."""
     if not path.is_file():
         raise InputError(f"{path} is not a file. Give a CSV or JSONL file.")
     if path.suffix.lower() in (".jsonl", ".ndjson", ".json"):
-        yield from _json_records(path)
+        for place, record in json_objects(path):
+            yield place, {column_key(name): value for name, value in record.items()}
         return
     with open_sheet(path) as sheet:
         keys = list(map(column_key, sheet.header))
@@ -38,21 +39,6 @@ def read_records(path: Path) -> Iterator[tuple[int, Record]]:
                 raise InputError.at(path, line, f"{fault}. Correct the row and retry.")
             if cells != sheet.header:
                 yield line, dict(zip(keys, cells, strict=False))
-
-
-def _json_records(path: Path) -> Iterator[tuple[int, Record]]:
-    data = path.read_bytes()
-    whole = data.lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"[")
-    for line, text in enumerate([data] if whole else data.splitlines(), 1):
-        try:
-            value = json.loads(text) if text.strip() else []
-        except (ValueError, RecursionError) as error:
-            place = line + getattr(error, "lineno", 1) - 1
-            raise InputError.at(path, place, "not valid JSON in UTF-8. Give each task one object on a line.") from None
-        for record in value if isinstance(value, list) else [value]:
-            if not isinstance(record, dict):
-                raise InputError.at(path, line, "not a JSON object. Give each task one object on a line.")
-            yield line, {column_key(name): item for name, item in record.items()}
 
 
 def text_of(value: Any) -> str:

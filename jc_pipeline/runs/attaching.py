@@ -127,7 +127,7 @@ class _Reader:
             columns.append((about.strip() or None, column_key(column)))
         return columns
 
-    def place(self, line: int, number: int, record: Record) -> tuple[dict[str, str | None], bool]:
+    def place(self, line: int | None, number: int, record: Record) -> tuple[dict[str, str | None], bool]:
         """The task and step that a row is about, and whether the study has them."""
         step_id = text_of(record.get("stepid")) or None
         given = "/".join(text_of(record.get(key)) for key in self._task_keys)
@@ -139,7 +139,7 @@ class _Reader:
         self.matched |= task_id is not None
         return {"task_id": task_id or self.task_of.get(given) or given or None, "step_id": step_id}, task_id is not None
 
-    def scores(self, line: int, record: Record, place: dict[str, str | None]) -> Iterator[dict[str, Any]]:
+    def scores(self, line: int | None, record: Record, place: dict[str, str | None]) -> Iterator[dict[str, Any]]:
         for arm, key in self._scores:
             try:
                 score = score_in(record.get(key))
@@ -154,7 +154,7 @@ class _Reader:
                     "score": score,
                 }
 
-    def truths(self, line: int, record: Record, place: dict[str, str | None]) -> Iterator[dict[str, Any]]:
+    def truths(self, line: int | None, record: Record, place: dict[str, str | None]) -> Iterator[dict[str, Any]]:
         for choice, key in self._truths:
             value = record.get(key)
             named = choice or next(filter(None, (text_of(record.get(column)) for column in _CHOICE_COLUMNS)), None)
@@ -171,10 +171,10 @@ class _Reader:
                     raise InputError.at(self._path, line, cause)
                 if truth not in options and choice_id not in self._off_menu:
                     self._off_menu.add(choice_id)
-                    note(f"{self._path}, line {line}: {truth[:40]!r} is no option of {choice_id}.")
+                    note(str(InputError.at(self._path, line, f"{truth[:40]!r} is no option of {choice_id}.")))
                 yield {"choice_id": choice_id, **where, "truth": truth}
 
-    def _choice(self, line: int, name: str | None) -> tuple[str, list[str]]:
+    def _choice(self, line: int | None, name: str | None) -> tuple[str, list[str]]:
         found = [(key, options) for key, _, options in self._choices if key == name] or [
             (key, options) for key, site, options in self._choices if name in (None, site)
         ]

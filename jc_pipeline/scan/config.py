@@ -1,7 +1,6 @@
 """What a scan asks and how it scores, and the Python files in which users keep that."""
 
 import sys
-import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -13,6 +12,7 @@ from jc_pipeline.errors import InputError, JcpError
 from jc_pipeline.scan import pointers
 from jc_pipeline.scan.entries import Chunk, Parser, plain
 from jc_pipeline.scan.readers import formats
+from jc_pipeline.user_code import line_of, load_module
 
 NORMAL, ANOMALY = "NORMAL", "ANOMALY"
 MAX_LABELS = 255
@@ -78,19 +78,16 @@ def users_code(path: Path | None) -> Iterator[None]:
     except Exception as error:
         if path is None:
             raise
-        lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(path)]
-        line = lines[-1] if lines else getattr(error, "lineno", None)
-        raise InputError.at(path, line, f"{type(error).__name__}: {error}. Correct the config.") from None
+        raise InputError.at(
+            path, line_of(error, path), f"{type(error).__name__}: {error}. Correct the config."
+        ) from None
 
 
 def load_config(path: Path) -> Config:
     """Run a config file. It can import its neighbours, and one that was written for jevotron runs unchanged."""
-    module = ModuleType("_scan_config")
-    module.__file__ = str(path)
-    sys.modules[module.__name__] = module
     sys.path.append(str(path.resolve().parent))
     with users_code(path), _standing_in_for_jevotron():
-        exec(compile(path.read_bytes(), str(path), "exec"), vars(module))
+        module = load_module("_scan_config", path)
     config = getattr(module, "config", None)
     if not isinstance(config, Config):
         raise InputError.at(path, None, "it must set `config = Config(...)`, with Config from jc_pipeline.")

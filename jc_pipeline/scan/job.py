@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from jc_pipeline.errors import InputError
+from jc_pipeline.input_files import read_text
 from jc_pipeline.models.evaluator import Evaluator
 from jc_pipeline.models.wallet import Wallet
 from jc_pipeline.scan.assessor import Assessor
@@ -64,10 +65,10 @@ class Job:
         if "guidance_file" in files:
             if settings.guidance is not None:
                 raise InputError("Give --guidance or --guidance-file, not both.")
-            given["guidance"] = _text_of(files["guidance_file"])
+            given["guidance"] = read_text(files["guidance_file"])
         if "exemplars" in files:
             try:
-                given["exemplars"] = parse_json(_text_of(files["exemplars"]))
+                given["exemplars"] = parse_json(read_text(files["exemplars"]))
             except (json.JSONDecodeError, RecursionError) as error:
                 cause = "not valid JSON. It must be a list, as `jcp review exemplars` prints."
                 raise InputError.at(files["exemplars"], getattr(error, "lineno", None), cause) from None
@@ -135,10 +136,3 @@ class Job:
 def _cache_folder(path: Path) -> Path:
     """jevotron's --cache names a file. One that is there is left alone, and the answers go beside it."""
     return path.with_name(f"{path.name}.jcp") if path.is_file() else path
-
-
-def _text_of(path: Path) -> str:
-    try:
-        return path.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError:
-        raise InputError.at(path, None, "not UTF-8 text. Save it as UTF-8.") from None

@@ -11,6 +11,7 @@ from jc_pipeline.scan.running import Run, inputs_stamp
 from jc_pipeline.study.atomic import write_atomically
 from jc_pipeline.study.digest import digest
 from jc_pipeline.study.folder import Study
+from jc_pipeline.study.paths import located, stored_path
 from jc_pipeline.study.settings.scan import ScanSettings
 
 
@@ -18,10 +19,8 @@ def save_scan(run: Run) -> None:
     job, study = run.job, run.job.study
     if not all(path.is_file() for path in job.files):
         return  # a pipe cannot be read again
-    paths = {name: path.resolve() for name, path in job.named_files.items()}
     saved = job.settings.model_dump(exclude_defaults=True) | {
-        name: (path.relative_to(study.root) if path.is_relative_to(study.root) else path).as_posix()
-        for name, path in paths.items()
+        name: stored_path(study.root, path) for name, path in job.named_files.items()
     }
     saved |= {key: name_in(saved[key]) for key in ("model", "cheap") if key in saved}
     earlier = study.settings.scans.get(run.name)
@@ -60,7 +59,7 @@ def run_scans(study: Study) -> dict[str, int]:
 
 
 def _files(study: Study, settings: ScanSettings) -> list[Path]:
-    return [study.root / Path(path).expanduser() for name in FILE_SETTINGS if (path := getattr(settings, name))]
+    return [located(study.root, path) for name in FILE_SETTINGS if (path := getattr(settings, name))]
 
 
 def _stamp(study: Study, settings: ScanSettings, files: str | None = None) -> str:

@@ -17,6 +17,7 @@ from jc_pipeline.shadow.app_code.process import AppCode, Job, Outcome, check_cod
 from jc_pipeline.shadow.comparison import Comparison, Row, Side
 from jc_pipeline.shadow.recorded import PART, recorded_answers, recorded_questions, upstream_answers
 from jc_pipeline.study.folder import Study
+from jc_pipeline.study.paths import located, stored_path
 from jc_pipeline.study.schemas.answers import ANSWERS, BASELINE
 from jc_pipeline.study.schemas.choices import CASES, CHOICES
 from jc_pipeline.study.schemas.shadow import ACTIONS, RECORDED_ANSWERS
@@ -26,16 +27,11 @@ _KEY = ["case_id", "model", "model_version"]
 _REQUESTS_PER_BATCH = 1000
 
 
-def stored_path(study: Study, path: Path) -> str:
-    path = path.resolve()
-    return (path.relative_to(study.root) if path.is_relative_to(study.root) else path).as_posix()
-
-
 def use_actions(study: Study, code: Path) -> None:
     """From now on, judge the study's recorded traffic by this file's decide(state, answers)."""
     check_code(code)
     with study.editing_settings() as settings:
-        settings.setdefault("shadow", {})["actions"] = stored_path(study, code)
+        settings.setdefault("shadow", {})["actions"] = stored_path(study.root, code)
 
 
 def apply_actions(study: Study) -> None:
@@ -90,7 +86,7 @@ def _comparisons(study: Study) -> Iterator[tuple[str | None, Comparison]]:
     for _, of_request in groupby(questions, lambda row: row["record_id"]):
         request = list(of_request)
         code = settings.site_actions.get(request[0]["site"], settings.actions)
-        yield code and str(study.root / Path(code).expanduser()), _comparison(request)
+        yield code and str(located(study.root, code)), _comparison(request)
 
 
 def _comparison(request: list[Row]) -> Comparison:

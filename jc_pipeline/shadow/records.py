@@ -1,9 +1,9 @@
 """A record: one request and what each model answered. Also where records are kept, and how a file of them is known."""
 
-import gzip
 import re
+from codecs import BOM_UTF8
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from datetime import datetime
 from io import BufferedIOBase
 from pathlib import Path
@@ -11,6 +11,8 @@ from typing import Any
 
 import msgspec
 
+from jc_pipeline.errors import InputError
+from jc_pipeline.input_files import open_bytes
 from jc_pipeline.questions import Answer, Question, Response, State, Usage
 from jc_pipeline.study.digest import digest, file_stamp
 from jc_pipeline.study.folder import Study
@@ -19,7 +21,6 @@ DROPPED = "dropped"
 MAX_LINE_BYTES = 80 << 20
 
 _OURS = re.compile(rb'\s*\{\s*"jcp_record"')
-_BOM = b"\xef\xbb\xbf"
 _LINES_TO_RECOGNISE = 5
 
 
@@ -86,17 +87,18 @@ def records_stamp(study: Study) -> str:
     return file_stamp(study.records.rglob("*"))
 
 
-def open_lines(path: Path) -> BufferedIOBase:
-    """A JSON-lines file, gzipped or not, positioned at its first line."""
-    file = gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb")  # noqa: SIM115
-    if file.peek(len(_BOM)).startswith(_BOM):
-        file.read(len(_BOM))
-    return file
+@contextmanager
+def open_lines(path: Path) -> Iterator[BufferedIOBase]:
+    """A JSON-lines file, positioned at its first line. It stays bytes, which are hashed and parsed as they are."""
+    with open_bytes(path) as file:
+        if file.peek(len(BOM_UTF8)).startswith(BOM_UTF8):
+            file.read(len(BOM_UTF8))
+        yield file
 
 
 def is_record_file(path: Path) -> bool:
     """Whether it holds our records or stuntdouble's."""
-    with suppress(OSError, EOFError), open_lines(path) as file:
+    with suppress(OSError, InputError), open_lines(path) as file:
         return any(map(_is_record, _first_lines(file)))
     return False
 

@@ -1,7 +1,6 @@
 """Record files, read once into tables. A stretch of a file becomes a part named after its content."""
 
 import itertools
-import zlib
 from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
 from pathlib import Path
@@ -64,15 +63,12 @@ def _content_name(content: bytes) -> str:
 
 
 def _stretches(path: Path) -> Iterator[bytes]:
-    try:
-        with open_lines(path) as file:
-            while start := file.read(_STRETCH_BYTES):
-                rest = file.readline(MAX_LINE_BYTES)
-                if len(rest) == MAX_LINE_BYTES:
-                    raise InputError.at(path, None, f"a line is over {MAX_LINE_BYTES >> 20} MB. Remove it.")
-                yield start + rest
-    except (EOFError, zlib.error):
-        raise InputError.at(path, None, "the gzip file is cut short or damaged. Copy it again.") from None
+    with open_lines(path) as file:
+        while start := file.read(_STRETCH_BYTES):
+            rest = file.readline(MAX_LINE_BYTES)
+            if len(rest) == MAX_LINE_BYTES:
+                raise InputError.at(path, None, f"a line is over {MAX_LINE_BYTES >> 20} MB. Remove it.")
+            yield start + rest
 
 
 class _Rows:

@@ -10,9 +10,9 @@ from jc_pipeline.errors import InputError
 from jc_pipeline.models.probe import discover
 from jc_pipeline.progress import note
 from jc_pipeline.questions import QuestionType
-from jc_pipeline.runs.harness.tasks import located
 from jc_pipeline.study.digest import digest
 from jc_pipeline.study.folder import Study
+from jc_pipeline.study.paths import located, stored_path
 from jc_pipeline.study.schemas.answers import BASELINE
 from jc_pipeline.study.settings.harness import POLICY_ARM, ArmSettings
 from jc_pipeline.study.settings.models import ModelSettings
@@ -153,9 +153,9 @@ def apply_experiment(study: Study, path: Path) -> None:
         if arm.id not in baselines[:1]
     }
     harness = {
-        "experiment": _stored(study, path),
-        "path": _stored(study, _found(path, files.path)),
-        "tasks": files.tasks and _stored(study, _found(path, files.tasks)),
+        "experiment": stored_path(study.root, path),
+        "path": stored_path(study.root, _found(path, files.path)),
+        "tasks": files.tasks and stored_path(study.root, _found(path, files.tasks)),
         # The main model answers as it does in the agent, and has no use for a confidence.
         "llm": experiment.llm.settings() | {"logprobs": False},
         "arms": arms or {BASELINE: {"kind": "baseline"}},
@@ -198,7 +198,7 @@ def _gateway_route(study: Study, name: str, model: dict[str, Any]) -> str | None
 def lend_keys(study: Study) -> None:
     """Put the experiment's keys into this process's environment, where its models look for them."""
     harness = study.settings.harness
-    if harness and harness.experiment and (path := located(study, harness.experiment)).is_file():
+    if harness and harness.experiment and (path := located(study.root, harness.experiment)).is_file():
         os.environ.update(read_validated(path, _Experiment).keys())
 
 
@@ -208,11 +208,6 @@ def _found(experiment: Path, given: str) -> Path:
         if (path := folder / Path(given).expanduser()).is_file():
             return path
     raise InputError(f"{experiment}: {given} does not exist. Correct the path under harness.")
-
-
-def _stored(study: Study, path: Path) -> str:
-    path = path.resolve()
-    return path.relative_to(study.root).as_posix() if path.is_relative_to(study.root) else str(path)
 
 
 def _plain(value: Any) -> Any:

@@ -15,10 +15,11 @@ from jc_pipeline.runs.fitting import fitted_settings
 from jc_pipeline.runs.harness.attempts import Arm
 from jc_pipeline.runs.harness.experiment import lend_keys
 from jc_pipeline.runs.harness.stamps import code_stamp
-from jc_pipeline.runs.harness.tasks import Task, all_tasks, chosen_tasks, located
+from jc_pipeline.runs.harness.tasks import Task, all_tasks, chosen_tasks
 from jc_pipeline.runs.splits import FIT, draw_of
 from jc_pipeline.study.digest import digest
 from jc_pipeline.study.folder import Study
+from jc_pipeline.study.paths import located
 from jc_pipeline.study.schemas.answers import BASELINE
 from jc_pipeline.study.schemas.choices import CHOICES
 from jc_pipeline.study.schemas.student import SPLITS
@@ -69,7 +70,7 @@ class Plan:
     @cached_property
     def task_stamps(self) -> dict[str, str]:
         measured_by = self.harness.model_dump(include={"seed", "scorer", "expected_field", "side_effects"})
-        common = digest(code_stamp(located(self.study, self.harness.path)), measured_by, model_stamp(self.main))
+        common = digest(code_stamp(located(self.study.root, self.harness.path)), measured_by, model_stamp(self.main))
         return {task.id: digest(common, task.text) for task in self.tasks}
 
     def baseline(self, tasks: Iterable[Task]) -> PlannedArm:

@@ -4,9 +4,10 @@ from pathlib import Path
 
 from jc_pipeline.errors import InputError
 from jc_pipeline.models.checkpoints import code_version
-from jc_pipeline.runs.harness.tasks import located, tasks_file
+from jc_pipeline.runs.harness.tasks import tasks_file
 from jc_pipeline.study.digest import digest, file_stamp
 from jc_pipeline.study.folder import Study
+from jc_pipeline.study.paths import located
 
 
 def harness_stamp(study: Study) -> str:
@@ -15,7 +16,7 @@ def harness_stamp(study: Study) -> str:
     if harness is None:
         return ""
     return digest(
-        code_stamp(located(study, harness.path)),
+        code_stamp(located(study.root, harness.path)),
         file_stamp([tasks_file(study, harness)]),
         settings.model_dump(include={"harness", "candidates", "baseline"}),
     )

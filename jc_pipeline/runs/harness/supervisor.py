@@ -1,16 +1,11 @@
 """The parent's end of a worker process."""
 
-import queue
-import subprocess
-import sys
-import threading
 import time
 from contextlib import suppress
-from typing import IO
 
 import msgspec
-import psutil
 
+from jc_pipeline.child import Child, python_command
 from jc_pipeline.errors import InputError, JcpError
 from jc_pipeline.models.failures import CostLimitReached
 from jc_pipeline.runs.harness.attempts import Ending, Failure, Job, Ready, Setup, Step
@@ -25,20 +20,16 @@ class Supervisor:
 
     def __init__(self, setup: Setup, timeout_s: float) -> None:
         self._setup, self._timeout_s = setup, timeout_s
-        self._process: subprocess.Popen[bytes] | None = None
-        self._lines: queue.SimpleQueue[bytes] = queue.SimpleQueue()
+        self._child: Child | None = None
         self._ready = Ready(side_effects=False)
         self._cancelled = False
 
     def ready(self) -> Ready:
-        if self._process is None:
-            command = [sys.executable, "-P", "-m", f"{__package__}.worker"]
-            self._process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
-            self._lines = queue.SimpleQueue()
-            threading.Thread(target=_listen, args=[self._process.stdout, self._lines], daemon=True).start()
+        if self._child is None:
+            self._child = Child(python_command(f"{__package__}.worker"))
             self._send(msgspec.json.encode(self._setup))
             message = None
-            with suppress(queue.Empty):
+            with suppress(TimeoutError):
                 message = self._receive(time.monotonic() + _LOAD_SECONDS)
             if not isinstance(message, Ready):
                 raise InputError(
@@ -56,7 +47,7 @@ class Supervisor:
         try:
             while isinstance(message := self._receive(started + self._timeout_s), Step):
                 steps.append(message)
-        except queue.Empty:
+        except TimeoutError:
             self._end()
             return steps, Ending(self._timeout_s * 1000, 0.0, None, f"no result in {self._timeout_s:g} s", "timeout")
         if isinstance(message, Ending):
@@ -69,49 +60,27 @@ class Supervisor:
     def cancel(self) -> None:
         """From another thread: give up the attempt in hand, and leave no record of it."""
         self._cancelled = True
-        self._lines.put(b"")
+        if child := self._child:
+            child.wake()
 
     def close(self) -> None:
         self._send(b"")
         self._end(patience_s=0 if self._cancelled else 5)
 
     def _send(self, line: bytes) -> None:
-        if self._process and self._process.stdin:
-            with suppress(OSError):  # a dead worker shows when its reply is read
-                self._process.stdin.write(line + b"\n")
-                self._process.stdin.flush()
+        if self._child:
+            self._child.send(line)
 
     def _receive(self, deadline: float) -> Step | Ending | Ready | None:
         """None if the worker has died."""
-        if (left := deadline - time.monotonic()) < 0:
-            raise queue.Empty
-        line = b"" if self._cancelled else self._lines.get(timeout=left)
+        line = self._child.receive(deadline - time.monotonic()) if self._child and not self._cancelled else None
         if self._cancelled:
             raise JcpError("The harness run was cancelled.")
-        message: Step | Ending | Ready | Failure | None = _DECODER.decode(line) if line.endswith(b"\n") else None
+        message: Step | Ending | Ready | Failure | None = _DECODER.decode(line) if line else None
         if isinstance(message, Failure):
             raise _ERRORS[message.kind](message.message)
         return message
 
     def _end(self, patience_s: float = 0) -> int | None:
-        process, self._process = self._process, None
-        if process is None:
-            return None
-        with suppress(subprocess.TimeoutExpired):
-            process.wait(patience_s)
-        if process.returncode is None:
-            with suppress(psutil.Error):
-                for child in psutil.Process(process.pid).children(recursive=True):
-                    child.kill()
-            process.kill()
-        if process.stdin:
-            with suppress(OSError):
-                process.stdin.close()
-        return process.wait()
-
-
-def _listen(source: IO[bytes], lines: queue.SimpleQueue[bytes]) -> None:
-    with source:
-        for line in source:
-            lines.put(line)
-    lines.put(b"")
+        child, self._child = self._child, None
+        return child.end(patience_s) if child else None

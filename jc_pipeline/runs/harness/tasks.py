@@ -6,8 +6,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from jc_pipeline.errors import InputError
+from jc_pipeline.input_files import json_objects
 from jc_pipeline.study.digest import digest
 from jc_pipeline.study.folder import Study
+from jc_pipeline.study.paths import located
 from jc_pipeline.study.settings.harness import HarnessSettings
 
 
@@ -19,32 +21,18 @@ class Task:
     content: str  # a digest of all but the id
 
 
-def located(study: Study, path: str) -> Path:
-    return study.root / Path(path).expanduser()
-
-
 def tasks_file(study: Study, harness: HarnessSettings) -> Path:
-    return located(study, harness.tasks) if harness.tasks else located(study, harness.path).with_name("tasks.jsonl")
+    if harness.tasks:
+        return located(study.root, harness.tasks)
+    return located(study.root, harness.path).with_name("tasks.jsonl")
 
 
 def read_tasks(path: Path) -> list[Task]:
-    try:
-        lines = path.read_text(encoding="utf-8-sig").split("\n")
-    except FileNotFoundError:
-        raise InputError(f"{path} does not exist. Put the tasks there, or name their file in harness.tasks.") from None
-    except UnicodeDecodeError:
-        raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+    if not path.exists():
+        raise InputError(f"{path} does not exist. Put the tasks there, or name their file in harness.tasks.")
     tasks: list[Task] = []
     seen: Counter[str] = Counter()
-    for number, line in enumerate(lines, 1):
-        if not line.strip():
-            continue
-        try:
-            fields = json.loads(line)
-        except (ValueError, RecursionError):
-            fields = None
-        if not isinstance(fields, dict):
-            raise InputError.at(path, number, "not a JSON object. Give each task one line of its own.")
+    for _line, fields in json_objects(path):
         if fields.get("id") in (None, ""):
             fields["id"] = f"t{len(tasks) + 1:04}"
         task_id = given_id = str(fields["id"])

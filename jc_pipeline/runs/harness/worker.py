@@ -4,7 +4,6 @@ It reads a Setup and then Jobs from stdin, and writes what happens to stdout, ea
 """
 
 import asyncio
-import importlib.util
 import inspect
 import json
 import os
@@ -22,6 +21,7 @@ from typing import BinaryIO
 
 import msgspec
 
+from jc_pipeline.child import private_pipes
 from jc_pipeline.errors import InputError, JcpError
 from jc_pipeline.models.failures import CostLimitReached
 from jc_pipeline.runs.harness.attempts import Ending, Failure, Job, Ready, Setup, Step, Stop
@@ -29,23 +29,21 @@ from jc_pipeline.runs.harness.context import Context, Decide, Llm, ModelError
 from jc_pipeline.runs.harness.deciders import Models
 from jc_pipeline.runs.harness.meter import Meter, Stopped, as_text, describe
 from jc_pipeline.runs.harness.scoring import score_of
-from jc_pipeline.runs.harness.tasks import located
 from jc_pipeline.runs.harness.tools import Tape, Tools
 from jc_pipeline.study.folder import Study
+from jc_pipeline.study.paths import located
 from jc_pipeline.study.schemas.answers import BASELINE
 from jc_pipeline.study.settings.harness import HarnessSettings
+from jc_pipeline.user_code import load_module
 
 
 class Channel:
     """Takes over stdin and stdout. The harness gets an empty stdin, and what it prints goes to stderr."""
 
     def __init__(self) -> None:
-        self._out = os.fdopen(os.dup(1), "wb")
+        source, self._out = private_pipes()
         self._lines: queue.SimpleQueue[bytes] = queue.SimpleQueue()
-        threading.Thread(target=self._listen, args=[os.fdopen(os.dup(0), "rb")], daemon=True).start()
-        os.dup2(2, 1)
-        os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-        sys.stdout = sys.stderr
+        threading.Thread(target=self._listen, args=[source], daemon=True).start()
 
     def _listen(self, source: BinaryIO) -> None:
         for line in source:
@@ -69,7 +67,7 @@ class Worker:
     def __init__(self, setup: Setup, channel: Channel, stack: ExitStack) -> None:
         study = Study(Path(setup.study))
         self._settings = HarnessSettings.model_validate(setup.harness)
-        self._path = located(study, self._settings.path).resolve()
+        self._path = located(study.root, self._settings.path).resolve()
         self._channel = channel
         self._models = Models(study, self._settings, setup.arms, stack)
         self._describe = partial(describe, folder=self._path.parent, keys=self._models.keys)
@@ -82,15 +80,12 @@ class Worker:
         self._round, self._tape = "", Tape()
 
     def _load(self) -> ModuleType:
-        name = "__harness__"
-        spec = importlib.util.spec_from_file_location(name, self._path)
-        if spec is None or spec.loader is None:
+        if self._path.suffix != ".py":
             raise InputError(f"{self._path} is not a Python file. Correct harness.path.")
-        module = sys.modules[name] = importlib.util.module_from_spec(spec)
         sys.path.insert(0, str(self._path.parent))
         sys.dont_write_bytecode = True
         try:
-            spec.loader.exec_module(module)
+            module = load_module("__harness__", self._path)
         except (Exception, SystemExit) as error:
             raise InputError(f"{self._path} could not be loaded: {self._describe(error)}") from None
         if not callable(getattr(module, "run", None)):

@@ -1,14 +1,12 @@
 """What the built-in readers share."""
 
-import gzip
-import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TextIO
 
-from jc_pipeline.errors import InputError
+from jc_pipeline.input_files import open_text
 from jc_pipeline.scan.entries import Chunk, identify
 
 
@@ -36,16 +34,8 @@ class Reader:
 class TextReader(Reader):
     encoding: str = "utf-8-sig"
 
-    @contextmanager
-    def opened(self, path: Path) -> Iterator[TextIO]:
-        try:
-            with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rt", encoding=self.encoding) as text:
-                yield text
-        except UnicodeError:
-            cause = f"not {self.encoding.removesuffix('-sig')} text. Name its encoding: --format-option encoding=NAME."
-            raise InputError.at(path, None, cause) from None
-        except (gzip.BadGzipFile, EOFError, zlib.error):
-            raise InputError.at(path, None, "not a whole gzip file. Compress or download it again.") from None
+    def opened(self, path: Path) -> AbstractContextManager[TextIO]:
+        return open_text(path, self.encoding, "Name its encoding: --format-option encoding=NAME.")
 
     def lines(self, path: Path) -> Iterator[tuple[int, str]]:
         with self.opened(path) as text:

@@ -1,20 +1,14 @@
 """The child processes that run the app's code. Code that hangs or crashes costs one request, not the run."""
 
-import os
-import queue
 import shutil
-import subprocess
-import sys
-import threading
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
-from io import BufferedReader, BufferedWriter
 from itertools import groupby
 from pathlib import Path
-from typing import IO, Any, cast
+from typing import Any
 
 import msgspec
 
+from jc_pipeline.child import Child, python_command
 from jc_pipeline.errors import InputError, JcpError
 
 JAVASCRIPT = (".js", ".mjs", ".cjs")
@@ -42,14 +36,6 @@ class _Result(msgspec.Struct):
     unloadable: str | None = None
 
 
-def private_pipes() -> tuple[BufferedReader, BufferedWriter]:
-    """For a child process: its stdin and stdout, moved out of reach of the user's code, which prints to stderr."""
-    pipes = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
-    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-    os.dup2(2, 1)
-    return pipes
-
-
 def check_code(path: Path) -> None:
     if not path.is_file():
         raise InputError(f"{path} does not exist. Name the file that holds decide(state, answers).")
@@ -62,7 +48,7 @@ def check_code(path: Path) -> None:
 class AppCode:
     def __init__(self, timeout_s: float) -> None:
         self._timeout_s = timeout_s
-        self._children: dict[bool, _Child] = {}
+        self._children: dict[bool, _Interpreter] = {}
         self._breakdowns = 0
 
     def run(self, jobs: Sequence[Job]) -> Iterator[list[Outcome]]:
@@ -78,7 +64,7 @@ class AppCode:
         javascript = code.suffix in JAVASCRIPT
         while jobs:
             if javascript not in self._children:
-                self._children[javascript] = _Child(javascript)
+                self._children[javascript] = _Interpreter(javascript)
             child = self._children[javascript]
             child.load(code)
             child.send(jobs)
@@ -102,15 +88,11 @@ class _Breakdown(Exception):
     pass
 
 
-class _Child:
+class _Interpreter:
     def __init__(self, javascript: bool) -> None:
         script = Path(__file__).with_name("decide.mjs")
-        command = ["node", str(script)] if javascript else [sys.executable, "-P", "-m", f"{__package__}.decide"]
-        self._process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
-        self._jobs = cast(IO[bytes], self._process.stdin)
-        self._lines: queue.SimpleQueue[bytes] = queue.SimpleQueue()
+        self._child = Child(["node", str(script)] if javascript else python_command(f"{__package__}.decide"))
         self._loaded: set[Path] = set()
-        threading.Thread(target=self._read, args=(self._process.stdout,), daemon=True).start()
 
     def load(self, code: Path) -> None:
         if code in self._loaded:
@@ -124,14 +106,12 @@ class _Child:
 
     def send(self, jobs: Sequence[Job]) -> None:
         """All on one line, which the child reads whole before it calls anything, so this never waits on a hang."""
-        with suppress(BrokenPipeError):
-            self._jobs.write(msgspec.json.encode(jobs) + b"\n")
-            self._jobs.flush()
+        self._child.send(msgspec.json.encode(jobs))
 
     def outcomes(self, code: Path, timeout_s: float) -> list[Outcome]:
         try:
-            result = msgspec.json.decode(self._lines.get(timeout=timeout_s), type=_Result)
-        except queue.Empty:
+            result = msgspec.json.decode(self._child.receive(timeout_s) or b"", type=_Result)
+        except TimeoutError:
             raise _Breakdown(f"it did not return within {timeout_s:g} s") from None
         except msgspec.DecodeError:
             raise _Breakdown("it ended its process") from None
@@ -140,13 +120,4 @@ class _Child:
         return result.outcomes
 
     def end(self) -> None:
-        self._process.kill()
-        self._process.wait()
-        with suppress(BrokenPipeError):
-            self._jobs.close()
-
-    def _read(self, pipe: IO[bytes]) -> None:
-        with pipe:
-            for line in pipe:
-                self._lines.put(line)
-        self._lines.put(b"")
+        self._child.end()

@@ -1,11 +1,11 @@
 """The relaying process's hold on the recording process. Nothing here ever waits on the reply's path."""
 
 import asyncio
-import sys
 from contextlib import suppress
 
 import msgspec
 
+from jc_pipeline.child import python_command
 from jc_pipeline.progress import note
 from jc_pipeline.shadow.proxy.messages import CandidateCounts, Counts, Exchange, Plan, Stop, framed
 
@@ -71,9 +71,8 @@ class RecorderLink:
         return True
 
     async def _spawn(self) -> None:
-        # -P keeps the working folder, and any jc_pipeline in it, off the import path.
         self._process = await asyncio.create_subprocess_exec(
-            *(sys.executable, "-P", "-m", "jc_pipeline.shadow.proxy.recorder"),
+            *python_command(f"{__package__}.recorder"),
             stdin=asyncio.subprocess.PIPE,
             stdout=asyncio.subprocess.PIPE,
         )

@@ -17,10 +17,10 @@ from pathlib import Path
 
 import msgspec
 
+from jc_pipeline.child import private_pipes
 from jc_pipeline.errors import JcpError
 from jc_pipeline.models.probe import parsed_flag
 from jc_pipeline.progress import note
-from jc_pipeline.shadow.app_code.process import private_pipes
 from jc_pipeline.shadow.proxy.candidate import Candidate, Pending
 from jc_pipeline.shadow.proxy.chat_log import logged_call
 from jc_pipeline.shadow.proxy.exchanges import NOT_UNDERSTOOD, answered_record, failure_record

@@ -7,10 +7,11 @@ from typing import Any
 import msgspec
 
 from jc_pipeline.errors import InputError
+from jc_pipeline.input_files import json_objects
 from jc_pipeline.models.wire import systemone
 from jc_pipeline.models.wire.validation import as_text, member
 from jc_pipeline.shadow.labels import truth_of
-from jc_pipeline.shadow.records import Record, open_lines
+from jc_pipeline.shadow.records import Record
 from jc_pipeline.study.digest import digest
 
 Item = dict[str, Any]
@@ -41,24 +42,11 @@ def suite_record(site: str, item_id: Any, request: Any, labels: Any, group: Any 
 
 def read_suite_file(path: Path) -> Iterator[Record]:
     site = path.name.removesuffix(".gz").rpartition(".")[0] or path.name
-    for line, item in _items(path):
+    for line, item in json_objects(path, msgspec.json.decode):
         try:
             yield _record(site, item)
         except ValueError as error:
             raise InputError.at(path, line, f"{error}. Correct or remove the item.") from None
-
-
-def _items(path: Path) -> Iterator[tuple[int | None, Any]]:
-    with open_lines(path) as file:
-        for number, line in enumerate(file, 1):
-            is_array = line.lstrip().startswith(b"[")
-            try:
-                if is_array:
-                    yield from ((None, item) for item in msgspec.json.decode(line + file.read()))
-                elif line.strip():
-                    yield number, msgspec.json.decode(line)
-            except (ValueError, RecursionError):
-                raise InputError.at(path, number, "not valid JSON. A suite has one JSON object a line.") from None
 
 
 def _record(site: str, item: Any) -> Record:

@@ -7,7 +7,6 @@ import msgspec
 import polars as pl
 
 from jc_pipeline.errors import InputError
-from jc_pipeline.shadow.actions import stored_path
 from jc_pipeline.shadow.forgetting import forgotten
 from jc_pipeline.shadow.importing import RecordSummary, import_records
 from jc_pipeline.shadow.records import Record
@@ -16,6 +15,7 @@ from jc_pipeline.shadow.suites.files import read_suite_file
 from jc_pipeline.study.atomic import write_atomically
 from jc_pipeline.study.digest import digest
 from jc_pipeline.study.folder import Study
+from jc_pipeline.study.paths import stored_path
 from jc_pipeline.study.schemas.shadow import RECORDED_QUESTIONS
 
 _FORMAT_WORDS = ("kev", "jevbench", "semif", "jbe", "jev-by-example", "stuntdouble")
@@ -48,7 +48,7 @@ def _add(study: Study, path: Path, sample: int | None) -> None:
     if examples:
         with study.editing_settings() as settings:
             code = settings.setdefault("shadow", {}).setdefault("site_actions", {})
-            code.update({record.site: stored_path(study, module) for module, record in examples})
+            code.update({record.site: stored_path(study.root, module) for module, record in examples})
     gone = forgotten(study)
     records = _sampled([record for record in records if not {digest(record.id), digest(record.task)} & gone], sample)
     content = msgspec.json.Encoder().encode_lines(records)
