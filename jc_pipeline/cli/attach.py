@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from jc_pipeline.cli.options import DEFAULT_STUDY, JsonOption, StudyOption, print_json, print_table
+from jc_pipeline.figures import counted
 
 
 def command(
@@ -39,7 +40,8 @@ def command(
     if as_json:
         print_json({**vars(attached), "comparisons": compared})
         return
-    print(f"Attached {attached.scores:,} scores and {attached.truths:,} truths. jcp run brings the report up to date.")
+    added = counted(attached.scores, "score"), counted(attached.truths, "truth")
+    print("Attached {} and {}. `jcp run` brings the report up to date.".format(*added))
     if compared:
         print_table(
             ("Arm", "Tasks", "Baseline", "Score", "Difference", "Better", "Worse", "Verdict"),

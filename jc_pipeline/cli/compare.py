@@ -26,10 +26,10 @@ def command(
     output: OutputOption = None,
     output_format: Annotated[
         Literal["jsonl", "markdown"] | None,
-        Option("--output-format", "-O", help="By default markdown on a terminal, else jsonl."),
+        Option("--output-format", "-O", help="The default is markdown on a terminal, else jsonl."),
     ] = None,
     markdown: Annotated[Path | None, Option(metavar="FILE", help="Also write a summary in Markdown.")] = None,
-    json: JsonOption = False,
+    as_json: JsonOption = False,
     # jevotron wants to be told that a parser's ids are stable. Here they are taken to be.
     parser_ids: Annotated[bool, Option("--parser-ids", hidden=True)] = False,
     study: StudyOption = DEFAULT_STUDY,
@@ -49,10 +49,10 @@ def command(
         compared = compare(before, after, fail_on)
         if markdown:
             write_summary(compared.markdown())
-        if output_format == "markdown" or not (output_format or output or json or not sys.stdout.isatty()):
+        if output_format == "markdown" or not (output_format or output or as_json or not sys.stdout.isatty()):
             write(compared.markdown())
         else:
-            write_rows([compared.summary, *compared.entries], write, "json" if json else "jsonl")
+            write_rows([compared.summary, *compared.entries], write, "json" if as_json else "jsonl")
     note(str(compared.summary))
     if not compared.summary.complete:
         raise typer.Exit(1)

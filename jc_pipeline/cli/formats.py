@@ -9,13 +9,13 @@ from jc_pipeline.cli.options import JsonOption, print_json, print_table
 
 def command(
     name: Annotated[str | None, typer.Argument(help="A format whose options to explain.")] = None,
-    json: JsonOption = False,
+    as_json: JsonOption = False,
 ) -> None:
     """List the formats that a scan reads. Those that are text may be gzipped."""
     from jc_pipeline.scan.readers.formats import FORMATS, OPTIONS, format_named
 
     shown = {name.lower(): format_named(name)} if name else FORMATS
-    if json:
+    if as_json:
         print_json(
             [{"name": n, "suffixes": f.suffixes, "entry": f.entry, "options": f.options} for n, f in shown.items()]
         )

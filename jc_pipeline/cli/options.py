@@ -26,6 +26,18 @@ CandidatesOption = Annotated[
     ),
 ]
 
+BudgetOption = Annotated[float | None, typer.Option(help="The share that may differ, such as 0.05. It is saved.")]
+
+ActionsOption = Annotated[
+    Path | None,
+    typer.Option(metavar="FILE", help="The app's decide(state, answers), in Python or JavaScript. It is saved."),
+]
+
+StuntdoubleOption = Annotated[
+    Path | None,
+    typer.Option(metavar="FILE", help="A stuntdouble.json: its star is the upstream, its doubles candidates."),
+]
+
 
 def print_json(value: object) -> None:
     import msgspec

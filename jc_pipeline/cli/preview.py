@@ -16,7 +16,7 @@ def command(
     asking: Asking,
     limit: Annotated[int, Option("--limit", "-l", min=1, metavar="N", help="Print the first N requests.")] = 3,
     output: OutputOption = None,
-    json: JsonOption = False,
+    as_json: JsonOption = False,
     study: StudyOption = DEFAULT_STUDY,
 ) -> None:
     """Print the exact requests of a scan, and estimate its tokens and cost. Needs no key and makes no call."""
@@ -28,5 +28,5 @@ def command(
     job = Job(Study.open(study), asking.settings(file), offline=True)
     with job.assessor() as assessor:
         with destination(output, job.files) as write:
-            write_rows(islice(previews(assessor, job.entries()), limit), write, "json" if json else "jsonl")
+            write_rows(islice(previews(assessor, job.entries()), limit), write, "json" if as_json else "jsonl")
         note(estimate(job, assessor))

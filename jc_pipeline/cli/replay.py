@@ -6,17 +6,18 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from jc_pipeline.cli.options import DEFAULT_STUDY, CandidatesOption, JsonOption, StudyOption
-from jc_pipeline.cli.shadow import ConfigOption
+from jc_pipeline.cli.options import (
+    DEFAULT_STUDY,
+    ActionsOption,
+    BudgetOption,
+    CandidatesOption,
+    JsonOption,
+    StudyOption,
+    StuntdoubleOption,
+)
 
 if TYPE_CHECKING:
     from jc_pipeline.study.folder import Study
-
-ActionsOption = Annotated[
-    Path | None,
-    typer.Option(metavar="FILE", help="The app's decide(state, answers), in Python or JavaScript. It is saved."),
-]
-BudgetOption = Annotated[float | None, typer.Option(help="The share that may differ, such as 0.05. It is saved.")]
 
 
 def command(
@@ -28,7 +29,7 @@ def command(
     actions: ActionsOption = None,
     budget: BudgetOption = None,
     limit: Annotated[int | None, typer.Option(min=1, help="Replay a random sample of this many tasks.")] = None,
-    config: ConfigOption = None,
+    config: StuntdoubleOption = None,
     study: StudyOption = DEFAULT_STUDY,
     as_json: JsonOption = False,
 ) -> None:

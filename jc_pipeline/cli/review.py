@@ -88,14 +88,16 @@ def list_(
     scan: ScanOption = None,
     warnings_only: WarningsOption = True,
     unreviewed: Annotated[bool, Option("--unreviewed/--reviewed-too", help=UNREVIEWED_HELP)] = False,
-    json: JsonOption = False,
+    as_json: JsonOption = False,
     study: StudyOption = DEFAULT_STUDY,
 ) -> None:
     """Print the queue as JSON lines, highest score first."""
     from jc_pipeline.scan.outputs import destination, write_rows
 
     with destination(None) as write:
-        write_rows(_queue(_open(context, study), scan, warnings_only, unreviewed), write, "json" if json else "jsonl")
+        write_rows(
+            _queue(_open(context, study), scan, warnings_only, unreviewed), write, "json" if as_json else "jsonl"
+        )
 
 
 @command.command()
@@ -121,23 +123,25 @@ def decide(
 
 
 @command.command()
-def export(context: typer.Context, json: JsonOption = False, study: StudyOption = DEFAULT_STUDY) -> None:
+def export(context: typer.Context, as_json: JsonOption = False, study: StudyOption = DEFAULT_STUDY) -> None:
     """Print every ruling as JSON lines, oldest first."""
     from jc_pipeline.scan.outputs import destination, write_rows
     from jc_pipeline.scan.rulings import all_rulings
 
     with destination(None) as write:
-        write_rows(all_rulings(_open(context, study)), write, "json" if json else "jsonl")
+        write_rows(all_rulings(_open(context, study)), write, "json" if as_json else "jsonl")
 
 
 @command.command()
 def exemplars(
     context: typer.Context,
     decision: Annotated[
-        list[int] | None, Option(metavar="ID", help="A ruling to use; repeatable. Default: all that stand.")
+        list[int] | None, Option(metavar="ID", help="A ruling to use; repeatable. The default is all that stand.")
     ] = None,
-    normal_label: Annotated[str | None, Option(help="The label of a valid field. Default: the scan's.")] = None,
-    anomaly_label: Annotated[str | None, Option(help="The label of a confirmed error. Default: the scan's.")] = None,
+    normal_label: Annotated[str | None, Option(help="The label of a valid field. The default is the scan's.")] = None,
+    anomaly_label: Annotated[
+        str | None, Option(help="The label of a confirmed error. The default is the scan's.")
+    ] = None,
     scan: ScanOption = None,
     study: StudyOption = DEFAULT_STUDY,
 ) -> None:
@@ -169,4 +173,4 @@ def import_(
     opened = _open(context, study)
     tally = import_results(opened, report, anomaly_label)
     opened.publish()
-    note(f"Imported {tally.entries:,} entries, {tally.warnings:,} with a warning. See {_write_page(opened)}")
+    note(f"Entries imported: {tally.entries:,}. With a warning: {tally.warnings:,}. See {_write_page(opened)}")

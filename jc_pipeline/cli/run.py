@@ -5,7 +5,14 @@ from typing import Annotated
 
 import typer
 
-from jc_pipeline.cli.options import DEFAULT_STUDY, CandidatesOption, JsonOption, StudyOption
+from jc_pipeline.cli.options import (
+    DEFAULT_STUDY,
+    ActionsOption,
+    BudgetOption,
+    CandidatesOption,
+    JsonOption,
+    StudyOption,
+)
 
 
 def command(
@@ -16,13 +23,11 @@ def command(
     study: StudyOption = DEFAULT_STUDY,
     approve: Annotated[list[str] | None, typer.Option(metavar="all|ID", help="Approve choices; repeatable.")] = None,
     candidate: CandidatesOption = None,
-    budget: Annotated[float | None, typer.Option(help="The share that may differ, such as 0.05. It is saved.")] = None,
+    budget: BudgetOption = None,
     max_cost: Annotated[float | None, typer.Option(help="USD that the study may spend in all. It is saved.")] = None,
     limit: Annotated[int | None, typer.Option(min=1, help="Test a random sample of this many tasks.")] = None,
     task: Annotated[list[str] | None, typer.Option(metavar="ID", help="Redo just this task; repeatable.")] = None,
-    actions: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="The app's decide(state, answers), for recorded traffic.")
-    ] = None,
+    actions: ActionsOption = None,
     verify: Annotated[bool, typer.Option("--verify", help="Run the policy on tasks not used to choose it.")] = False,
     as_json: JsonOption = False,
 ) -> None:

@@ -30,9 +30,9 @@ class Showing:
     output: OutputOption = None
     output_format: Annotated[
         Literal["jsonl", "csv", "yaml", "json", "text"] | None,
-        Option("--output-format", "-O", help="By default as --output ends, else text on a terminal, else jsonl."),
+        Option("--output-format", "-O", help="The default is as --output ends, else text on a terminal, else jsonl."),
     ] = None
-    json: JsonOption = False
+    as_json: JsonOption = False
     rows: Annotated[Literal["entries", "fields"], Option(help="What a row of the output is.")] = "entries"
     threshold: ThresholdOption = None
     warnings_only: Annotated[bool, Option("--warnings-only", "-w", help="Print only rows with a warning.")] = False
@@ -49,7 +49,7 @@ class Showing:
 
     @property
     def form(self) -> str:
-        if self.output_format or self.json:
+        if self.output_format or self.as_json:
             return self.output_format or "json"
         if self.output is None:
             return "text" if sys.stdout.isatty() else "jsonl"
@@ -71,12 +71,14 @@ class Escalating:
         str | None,
         Option(metavar="M", help="Certify this model against --model on a sample, then use it where it is sure."),
     ] = None
-    sample: Annotated[int | None, Option(min=1, metavar="N", help="Entries in that sample; 1,000 by default.")] = None
+    sample: Annotated[int | None, Option(min=1, metavar="N", help="Entries in that sample. The default is 1,000.")] = (
+        None
+    )
     budget: Annotated[
-        float | None, Option(help="The share of its fields that may differ from --model's. Default: the study's.")
+        float | None, Option(help="The share of its fields that may differ from --model's. The default is the study's.")
     ] = None
     miss_budget: Annotated[
-        float | None, Option(help="The share of --model's warnings that it may miss; 0.1 by default.")
+        float | None, Option(help="The share of --model's warnings that it may miss. The default is 0.1.")
     ] = None
 
 
@@ -104,7 +106,7 @@ def command(
         int | None,
         Option(min=1, metavar="N", help="Do not scan: ask about N random entries alone and in batches, and compare."),
     ] = None,
-    name: Annotated[str | None, Option(help="The scan's name in the study. Default: the file's name.")] = None,
+    name: Annotated[str | None, Option(help="The scan's name in the study. The default is the file's name.")] = None,
     save: Annotated[bool, Option(help="Keep the scan in study.yaml, to be run again when the file changes.")] = True,
     study: StudyOption = DEFAULT_STUDY,
 ) -> None:
@@ -123,7 +125,7 @@ def command(
         from jc_pipeline.scan.batch_check import check_batches
 
         checked = check_batches(job, check_batching)
-        return print_json(checked) if showing.json else print(checked)
+        return print_json(checked) if showing.as_json else print(checked)
 
     run = Run(job, name or file.name)
     with destination(showing.output, job.files) as write:

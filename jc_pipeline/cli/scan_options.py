@@ -22,7 +22,7 @@ FormatOption = Annotated[str | None, Option(metavar="NAME", help="The file's for
 OutputOption = Annotated[Path | None, Option("--output", "-o", metavar="FILE", help="Write here, not to stdout.")]
 ThresholdOption = Annotated[
     float | None,
-    Option("--threshold", "-t", min=0, max=1, help="The score from which a field has a warning; 0.5 by default."),
+    Option("--threshold", "-t", min=0, max=1, help="The score from which a field has a warning. The default is 0.5."),
 ]
 
 
@@ -56,7 +56,7 @@ class Asking:
     id_column: Annotated[str | None, Option(metavar="NAME", help="The column that names an entry.")] = None
     field: Annotated[
         Texts,
-        Option("--field", "-f", metavar="NAME", help="A column or JSON Pointer to check; repeatable. Default: all."),
+        Option("--field", "-f", metavar="NAME", help="A column or JSON Pointer; repeatable. The default is all."),
     ] = None
     optional_field: Annotated[Texts, Option(metavar="NAME", help="A field to check where an entry has it.")] = None
     relaxed: Annotated[bool, Option("--relaxed", help="Keep entries that lack some of the fields.")] = False
@@ -73,12 +73,14 @@ class Asking:
     ] = None
     format: FormatOption = None
     format_option: Annotated[Texts, Option(metavar="KEY=VALUE", help="See `jcp formats NAME`; repeatable.")] = None
-    table: Annotated[Texts, Option(metavar="NAME", help="A table, view or sheet; repeatable. Default: all.")] = None
+    table: Annotated[Texts, Option(metavar="NAME", help="A table, view or sheet; repeatable. The default is all.")] = (
+        None
+    )
     batch_size: Annotated[
         str, Option(metavar="N|auto", help="Entries in one request. More than one can change answers.")
     ] = "1"
     batch_tokens: Annotated[
-        int | None, Option(min=1, metavar="N", help="The tokens that such a request may hold; 48,000 by default.")
+        int | None, Option(min=1, metavar="N", help="The tokens that such a request may hold. The default is 48,000.")
     ] = None
 
     def settings(self, file: Path, **more: Any) -> "ScanSettings":

@@ -5,12 +5,14 @@ from typing import Annotated
 
 import typer
 
-from jc_pipeline.cli.options import DEFAULT_STUDY, CandidatesOption, JsonOption, StudyOption
-
-ConfigOption = Annotated[
-    Path | None,
-    typer.Option(metavar="FILE", help="A stuntdouble.json: its star is the upstream, its doubles candidates."),
-]
+from jc_pipeline.cli.options import (
+    DEFAULT_STUDY,
+    CandidatesOption,
+    JsonOption,
+    StudyOption,
+    StuntdoubleOption,
+    print_json,
+)
 
 
 def command(
@@ -18,7 +20,7 @@ def command(
         str | None, typer.Option(metavar="URL", help="The app's present base URL, such as https://api.typesafe.ai.")
     ] = None,
     candidate: CandidatesOption = None,
-    port: Annotated[int | None, typer.Option(min=0, max=65535, help="The default is 8010; 0 takes a free one.")] = None,
+    port: Annotated[int | None, typer.Option(min=0, max=65535, help="0 takes a free one. The default is 8010.")] = None,
     host: Annotated[
         str, typer.Option(help="The address to listen on. The proxy has no login of its own.")
     ] = "127.0.0.1",
@@ -38,12 +40,11 @@ def command(
     route_timeout: Annotated[
         float, typer.Option(min=0.001, help="With --route: seconds to wait for a local answer.")
     ] = 2.0,
-    config: ConfigOption = None,
+    config: StuntdoubleOption = None,
     study: StudyOption = DEFAULT_STUDY,
     as_json: JsonOption = False,
 ) -> None:
     """Relay an app's model calls unchanged, record them, and ask candidates in the background."""
-    from jc_pipeline.cli.options import print_json
     from jc_pipeline.progress import printable
     from jc_pipeline.shadow.proxy.server import serve
     from jc_pipeline.shadow.proxy.setup import proxy_options

@@ -4,9 +4,17 @@ from typing import Annotated
 
 import typer
 
-from jc_pipeline.cli.options import DEFAULT_STUDY, CandidatesOption, JsonOption, StudyOption, print_json
-from jc_pipeline.cli.replay import ActionsOption, BudgetOption, candidates_to_ask
-from jc_pipeline.cli.shadow import ConfigOption
+from jc_pipeline.cli.options import (
+    DEFAULT_STUDY,
+    ActionsOption,
+    BudgetOption,
+    CandidatesOption,
+    JsonOption,
+    StudyOption,
+    StuntdoubleOption,
+    print_json,
+)
+from jc_pipeline.cli.replay import candidates_to_ask
 
 command = typer.Typer(
     no_args_is_help=True, help="Test on JevBench, Kev, SemIf and stuntdouble suites, and jev-by-example folders."
@@ -57,7 +65,7 @@ def run(
     actions: ActionsOption = None,
     budget: BudgetOption = None,
     sample: SampleOption = None,
-    config: ConfigOption = None,
+    config: StuntdoubleOption = None,
     study: StudyOption = DEFAULT_STUDY,
     as_json: JsonOption = False,
 ) -> None:

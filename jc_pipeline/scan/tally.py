@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from jc_pipeline.figures import usd
 from jc_pipeline.progress import note
 from jc_pipeline.scan.results import Result
 from jc_pipeline.scan.selection import place_of
@@ -29,7 +30,7 @@ class Tally:
             note(f"{place_of(result.source or result.id, result.line)}: {cause}")
 
     def __str__(self) -> str:
-        cost = f" It cost ${self.cost_usd:,.4f}." if self.cost_usd else ""
+        cost = f" It cost {usd(self.cost_usd)}." if self.cost_usd else ""
         return f"Entries checked: {self.entries:,} ({self.cached:,} cached). With a warning: {self.warnings:,}.{cost}"
 
     @property

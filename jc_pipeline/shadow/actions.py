@@ -10,6 +10,7 @@ from typing import Any
 import msgspec
 import polars as pl
 
+from jc_pipeline.figures import counted
 from jc_pipeline.models.wire.systemone import encode_answer
 from jc_pipeline.progress import note
 from jc_pipeline.questions import Answer, Question
@@ -142,6 +143,7 @@ def _warn_if_broken(study: Study) -> None:
     threw = study.tables.scan(ACTIONS).filter(pl.col("model") == BASELINE, pl.col("error").is_not_null()).collect()
     if threw.height:
         note(
-            f"decide threw on the upstream's own answers to {threw.height:,} requests ({threw['error'][0]}). "
-            "They count against every candidate. Have it return nothing for requests that it does not handle."
+            f"decide threw on the upstream's own answers to {counted(threw.height, 'request')} "
+            f"({threw['error'][0]}). Those count against every candidate. "
+            "Have it return nothing for requests that it does not handle."
         )

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 
 import msgspec
 
+from jc_pipeline.figures import counted, usd
 from jc_pipeline.progress import note, progress
 from jc_pipeline.runs.candidates import in_random_order
 from jc_pipeline.runs.harness.attempts import Attempt, Job, Setup
@@ -57,7 +58,7 @@ class Runner:
 
         needed = {planned.arm.name for sitting in sittings for planned in sitting.arms}
         arms = [planned.arm for planned in self._arms if planned.arm.name in needed]
-        note(f"Running the harness on {len(sittings):,} tasks: {', '.join(arm.name for arm in arms)}.")
+        note(f"Running the harness on {counted(len(sittings), 'task')}: {', '.join(arm.name for arm in arms)}.")
         harness = self._plan.harness
         setup = Setup(str(self._plan.study.root), harness.model_dump(exclude_defaults=True), arms)
         workers = [Supervisor(setup, harness.timeout_s) for _ in range(min(harness.concurrency, len(sittings)))]
@@ -149,5 +150,5 @@ class Runner:
                 scale = total / _ESTIMATE_AFTER_TASKS
                 note(
                     f"Going by the first tasks, this run makes about {self._counts['calls'] * scale:,.0f} calls "
-                    f"and costs about ${self._cost_usd * scale:,.2f} (estimated). max_cost sets a limit."
+                    f"and costs about {usd(self._cost_usd * scale)} (estimated). max_cost sets a limit."
                 )
