@@ -3,6 +3,8 @@
 import json
 import random
 
+from jc_pipeline_tests.rows import write_lines
+
 SUBJECTS = {
     "billing": ("invoice", "charge", "refund", "receipt"),
     "delivery": ("parcel", "courier", "tracking", "shipment"),
@@ -43,15 +45,8 @@ def calls_of(number, urgency=False):
         yield call(number, "urgency", URGENT, "yes" if "hurry" in message else "no")
 
 
-def write_calls(path, calls):
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with path.open("w", encoding="utf-8") as file:
-        file.writelines(json.dumps(entry) + "\n" for entry in calls)
-    return path
-
-
 def write_log(path, numbers, urgency=False):
-    return write_calls(path, (entry for number in numbers for entry in calls_of(number, urgency)))
+    return write_lines(path, (entry for number in numbers for entry in calls_of(number, urgency)))
 
 
 def write_settings(folder, **settings):

@@ -19,7 +19,8 @@ from jc_pipeline.study.schemas.runs import RUNS
 from jc_pipeline.study.schemas.traces import STEPS
 from jc_pipeline.study.settings.models import ModelSettings
 from jc_pipeline_tests.benchmarks.measure import Figure
-from jc_pipeline_tests.runs.harnesses import configure, write_lines
+from jc_pipeline_tests.rows import write_lines
+from jc_pipeline_tests.runs.harnesses import configure
 from jc_pipeline_tests.stub_server import stub_process
 
 DECISIONS = 10

@@ -1,13 +1,14 @@
 from jevcompat import mock
 
-from jc_pipeline_tests.call_logs import calls_of, right_answer, write_calls
+from jc_pipeline_tests.call_logs import calls_of, right_answer
+from jc_pipeline_tests.rows import write_lines
 from jc_pipeline_tests.stub_server import SECRET
 
 BROKEN = {"Ticket 3:": "nonsense", "Ticket 4:": "drop", "Ticket 5:": 500}
 
 
 def test_failures_are_recorded_and_a_second_run_asks_only_for_them(jcp, study, stub, tmp_path):
-    write_calls(tmp_path / "calls.jsonl", (call for number in range(60) for call in calls_of(number)))
+    write_lines(tmp_path / "calls.jsonl", (call for number in range(60) for call in calls_of(number)))
     flaky = f"{{api: chat, url: '{stub.url}', model: stub-1, retries: 1, price_in: 1, price_out: 1}}"
     study.settings_file.write_text(f"task_partitions: 0\ncandidates:\n  flaky: {flaky}\n")
     stub.answer = right_answer

@@ -3,7 +3,8 @@ import stat
 import duckdb
 import polars as pl
 
-from jc_pipeline_tests.call_logs import ROUTER, STUDENT, call, calls_of, stub_candidate, write_calls, write_settings
+from jc_pipeline_tests.call_logs import ROUTER, STUDENT, call, calls_of, stub_candidate, write_settings
+from jc_pipeline_tests.rows import write_lines
 
 CANARY = "zanzibarquokka"
 
@@ -29,7 +30,7 @@ def test_forget_leaves_no_trace_and_files_are_private(jcp, stub):
         {**call(0, "router", ROUTER, "billing", f"{CANARY} invoice {task_id}"), "task_id": task_id}
         for task_id in secrets
     ]
-    log = write_calls(jcp.folder / "calls.jsonl", calls + [each for number in range(300) for each in calls_of(number)])
+    log = write_lines(jcp.folder / "calls.jsonl", calls + [each for number in range(300) for each in calls_of(number)])
     write_settings(jcp.study, candidates=STUDENT | stub_candidate(stub.url), task_partitions=0)
     jcp("run", log, "--approve", "all")
     jcp("export")
@@ -60,7 +61,7 @@ def test_opening_a_study_runs_none_of_its_code(jcp):
         "    return {'model': 'mine', 'answers': {name: answer for name in request['questions']}}\n"
     )
     write_settings(jcp.study, candidates={"mine": {"api": "python", "path": "model.py"}}, task_partitions=0)
-    log = write_calls(jcp.folder / "calls.jsonl", [call(number, "router", ROUTER, "billing") for number in range(90)])
+    log = write_lines(jcp.folder / "calls.jsonl", [call(number, "router", ROUTER, "billing") for number in range(90)])
     assert "Hand over" in jcp("run", log, "--approve", "all").stdout
     mark.unlink()
     for command in (["report"], ["sql", "FROM verdicts"], ["show"], ["export"], ["import"], ["forget", "t1"]):

@@ -6,7 +6,8 @@ import sys
 import pytest
 
 from jc_pipeline import Router
-from jc_pipeline_tests.call_logs import STUDENT, write_calls, write_settings
+from jc_pipeline_tests.call_logs import STUDENT, write_settings
+from jc_pipeline_tests.rows import write_lines
 
 
 @pytest.fixture(scope="module")
@@ -18,7 +19,7 @@ def clinc(samples):
 
 
 def verdict_on(jcp, calls):
-    jcp("run", write_calls(jcp.folder / "calls.jsonl", calls), "--approve", "all")
+    jcp("run", write_lines(jcp.folder / "calls.jsonl", calls), "--approve", "all")
     (verdict,) = jcp.sql("FROM verdicts")
     return verdict
 

@@ -5,17 +5,9 @@ from pathlib import Path
 import pytest
 
 from jc_pipeline.figures import duration, percent, threshold, usd
-from jc_pipeline_tests.call_logs import (
-    ROUTER,
-    call,
-    message_of,
-    right_answer,
-    stub_candidate,
-    team_of,
-    write_calls,
-    write_settings,
-)
+from jc_pipeline_tests.call_logs import ROUTER, call, message_of, right_answer, stub_candidate, team_of, write_settings
 from jc_pipeline_tests.commands import Jcp
+from jc_pipeline_tests.rows import write_lines
 from jc_pipeline_tests.stub_server import Stub
 
 HOSTILE = '</pre></script><script>alert(1)</script><img src="http://127.0.0.1:9/x" onerror=alert(2)>{{7*7}}\x1b[2J'
@@ -119,7 +111,7 @@ def test_hostile_trace_text_stays_text_and_redaction_removes_it(jcp, browser):
 
     with Stub(right_answer) as stub:
         write_settings(jcp.study, candidates=stub_candidate(stub.url), task_partitions=0, budget=0.1)
-        done = jcp("run", write_calls(jcp.folder / "calls.jsonl", map(entry, range(200))), "--approve", "all")
+        done = jcp("run", write_lines(jcp.folder / "calls.jsonl", map(entry, range(200))), "--approve", "all")
     assert "Hand over" in done.stdout
     assert "\x1b" not in done.stdout + done.stderr
     page, trouble = opened(browser, jcp.study / "report.html")
@@ -131,7 +123,7 @@ def test_hostile_trace_text_stays_text_and_redaction_removes_it(jcp, browser):
 
 
 def test_the_demo_refuses_a_real_study(jcp):
-    jcp("import", write_calls(jcp.folder / "calls.jsonl", [call(0, "router", ROUTER, "billing")]))
+    jcp("import", write_lines(jcp.folder / "calls.jsonl", [call(0, "router", ROUTER, "billing")]))
     assert "--study" in jcp("demo", code=2).stderr
     assert "Nothing has been tested" in jcp("report").stdout
 

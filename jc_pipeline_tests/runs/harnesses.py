@@ -1,6 +1,5 @@
 """Small harnesses and studies, and the pipeline's steps as plain calls, which spares the start of Dagster."""
 
-import json
 import textwrap
 
 from jc_pipeline.choices.cases import build_cases
@@ -12,14 +11,9 @@ from jc_pipeline.runs.harness.running import run_arms, run_student_arms
 from jc_pipeline.runs.testing import test_candidates as ask_candidates
 from jc_pipeline.runs.whole_call import run_whole_call
 from jc_pipeline.study.folder import Study
-from jc_pipeline.study.schemas import TABLES
 from jc_pipeline.traces.importing import import_exports
 from jc_pipeline.verdicts.engine import compute_verdicts
-
-
-def write_lines(path, records):
-    path.write_text("".join(json.dumps(record) + "\n" for record in records))
-    return path
+from jc_pipeline_tests.rows import row, write_lines
 
 
 def configure(study, **settings):
@@ -56,16 +50,6 @@ def run_all(study):
             run_whole_call(study, name)
     compute_verdicts(study)
     compare_arms(study)
-
-
-def rows(study, table, **where):
-    frame = study.tables.read(TABLES[table])
-    return (frame.filter(**where) if where else frame).to_dicts()
-
-
-def row(study, table, **where):
-    (only,) = rows(study, table, **where)
-    return only
 
 
 def notes_on(study, arm):

@@ -8,7 +8,8 @@ from jc_pipeline.errors import InputError
 from jc_pipeline.runs.attaching import attach
 from jc_pipeline.runs.baseline import run_baseline
 from jc_pipeline.study.folder import Study
-from jc_pipeline_tests.runs.harnesses import imported, row, rows, write_lines
+from jc_pipeline_tests.rows import row, rows, write_lines
+from jc_pipeline_tests.runs.harnesses import imported
 from jc_pipeline_tests.runs.logs import support_log
 
 

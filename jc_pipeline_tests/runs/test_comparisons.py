@@ -3,7 +3,8 @@
 import pytest
 
 from jc_pipeline.runs.harness.options import QUESTION_IN_STATE
-from jc_pipeline_tests.runs.harnesses import configure, harness_study, notes_on, row, rows, run_all
+from jc_pipeline_tests.rows import row, rows
+from jc_pipeline_tests.runs.harnesses import configure, harness_study, notes_on, run_all
 from jc_pipeline_tests.stub_server import Stub
 
 ECHO = """

@@ -10,7 +10,8 @@ from jc_pipeline.errors import InputError
 from jc_pipeline.runs.harness.experiment import apply_experiment
 from jc_pipeline.study.folder import Study
 from jc_pipeline_tests.commands import Jcp
-from jc_pipeline_tests.runs.harnesses import notes_on, row, rows, write_lines
+from jc_pipeline_tests.rows import row, rows, write_lines
+from jc_pipeline_tests.runs.harnesses import notes_on
 from jc_pipeline_tests.stub_server import Stub
 
 MAIN_KEY, SMALL_KEY = "sk-main-0123456789", "sk-small-0123456789"

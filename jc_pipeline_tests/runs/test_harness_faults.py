@@ -14,7 +14,8 @@ from jc_pipeline.runs.harness.options import option_of
 from jc_pipeline.runs.harness.running import run_arms
 from jc_pipeline.runs.harness.tasks import read_tasks
 from jc_pipeline_tests.commands import wait_until
-from jc_pipeline_tests.runs.harnesses import configure, harness_study, notes_on, row, rows, run_all, write_lines
+from jc_pipeline_tests.rows import row, rows, write_lines
+from jc_pipeline_tests.runs.harnesses import configure, harness_study, notes_on, run_all
 from jc_pipeline_tests.stub_server import Stub
 
 FAULTY = """

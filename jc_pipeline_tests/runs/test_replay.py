@@ -7,7 +7,8 @@ from jc_pipeline.demo.export import write_export
 from jc_pipeline.runs.baseline import run_baseline
 from jc_pipeline.runs.comparisons import compare_arms
 from jc_pipeline.runs.verify import prepare_verification, verify_policy
-from jc_pipeline_tests.runs.harnesses import configure, imported, notes_on, row, rows, run_all, write_lines
+from jc_pipeline_tests.rows import row, rows, write_lines
+from jc_pipeline_tests.runs.harnesses import configure, imported, notes_on, run_all
 from jc_pipeline_tests.runs.logs import support_log, topic_of
 from jc_pipeline_tests.stub_server import Stub
 

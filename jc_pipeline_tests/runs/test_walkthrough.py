@@ -4,7 +4,8 @@ import subprocess
 import sys
 
 from jc_pipeline.study.folder import Study
-from jc_pipeline_tests.runs.harnesses import notes_on, row, rows
+from jc_pipeline_tests.rows import row, rows
+from jc_pipeline_tests.runs.harnesses import notes_on
 
 ADOPTED = """
 import sys

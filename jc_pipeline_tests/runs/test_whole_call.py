@@ -14,7 +14,8 @@ from jc_pipeline.models.wire.chat import ChatResult, TokenLogprob
 from jc_pipeline.questions import Question
 from jc_pipeline.runs.whole_call import run_whole_call
 from jc_pipeline.study.yaml_file import read_yaml, write_yaml
-from jc_pipeline_tests.runs.harnesses import configure, imported, row, rows, run_all, write_lines
+from jc_pipeline_tests.rows import row, rows, write_lines
+from jc_pipeline_tests.runs.harnesses import configure, imported, run_all
 from jc_pipeline_tests.stub_server import Stub
 
 PARAMETERS = {"type": "object", "properties": {"order": {"type": "integer"}, "note": {"type": "string"}}}

@@ -1,11 +1,8 @@
 """Synthetic records in stuntdouble's shape, and the steps that `jcp run` takes with them."""
 
-import json
-
 from jc_pipeline.shadow.actions import apply_actions
 from jc_pipeline.shadow.importing import import_records
 from jc_pipeline.shadow.measures import measure_traffic
-from jc_pipeline.study.schemas import TABLES
 from jc_pipeline.verdicts.engine import compute_verdicts
 from jc_pipeline_tests.shadow.proxying import TEAM, URGENT
 
@@ -35,18 +32,6 @@ def record(number, star, double=None, version="kev-1", **more):
         "doubles": {} if double is None else {"kev": result(double, version, number)},
         **more,
     }
-
-
-def write_lines(path, lines, mode="w"):
-    path.parent.mkdir(exist_ok=True)
-    with path.open(mode) as file:
-        file.writelines(json.dumps(line) + "\n" for line in lines)
-    return path
-
-
-def rows(study, table, **equal):
-    found = study.tables.read(TABLES[table])
-    return (found.filter(**equal) if equal else found).to_dicts()
 
 
 def judge(study, *paths):

@@ -6,7 +6,8 @@ import pytest
 
 from jc_pipeline.errors import InputError
 from jc_pipeline.shadow.actions import use_actions
-from jc_pipeline_tests.shadow.recorded import judge, record, rows, team, urgent, write_lines
+from jc_pipeline_tests.rows import rows, write_lines
+from jc_pipeline_tests.shadow.recorded import judge, record, team, urgent
 
 needs_node = pytest.mark.skipif(not shutil.which("node"), reason="Node.js is not installed")
 

@@ -13,8 +13,9 @@ from jc_pipeline.shadow.importing import import_records
 from jc_pipeline.shadow.proxy.chat_log import logged_call
 from jc_pipeline.shadow.proxy.messages import Body, Exchange
 from jc_pipeline.shadow.records import is_record_file
+from jc_pipeline_tests.rows import rows, write_lines
 from jc_pipeline_tests.shadow.proxying import RISK, TEAM, everything_in
-from jc_pipeline_tests.shadow.recorded import judge, record, rows, team, urgent, write_lines
+from jc_pipeline_tests.shadow.recorded import judge, record, team, urgent
 
 
 def agreeing(numbers):

@@ -7,8 +7,9 @@ import pytest
 from typesafe_sdk import TypeSafeClient
 
 from jc_pipeline_tests.commands import Jcp, wait_until
+from jc_pipeline_tests.rows import write_lines
 from jc_pipeline_tests.shadow.proxying import TEAM, URGENT, decision, lines_in, shadowing
-from jc_pipeline_tests.shadow.recorded import record, team, write_lines
+from jc_pipeline_tests.shadow.recorded import record, team
 from jc_pipeline_tests.stub_server import Stub
 
 PLAIN = {"type": "choice", "instructions": "Which team?", "criteria": {"billing": None, "shipping": None}}
