@@ -23,9 +23,8 @@ def command(
     if as_json:
         print_json(gone)
     elif len(gone.unknown) < len(ids):
-        print(
-            f"Removed {counted(gone.traces, 'trace')}, {counted(gone.cases, 'case')} and {counted(gone.students, 'student')}."
-        )
+        traces, cases = counted(gone.traces, "trace"), counted(gone.cases, "case")
+        print(f"Removed {traces}, {cases} and {counted(gone.students, 'student')}.")
         note("No import will bring them back. Your own export files and exported policies are not changed.")
         if gone.students:
             note("`jcp run` fits new students.")

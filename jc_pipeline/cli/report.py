@@ -44,5 +44,7 @@ def command(
         failing = ("keep",) if fail_on is FailOn.keep else ("keep", "not proven")
         if not summary.advice:
             raise JcpError("There is no verdict to check. `jcp run` makes them.")
+        if summary.outdated:
+            raise JcpError("The verdicts are out of date. `jcp run` makes them again.")
         if failed := [advice.choice_id for advice in summary.advice if advice.verdict in failing]:
             raise JcpError(f"--fail-on {fail_on} is met by {', '.join(failed)}.")

@@ -26,7 +26,7 @@ def command(
         socket.create_server(("127.0.0.1", port)).close()
     except OSError:
         raise InputError(f"Port {port} is in use. Give another with --port.") from None
-    note(f"Starting http://127.0.0.1:{port} for {opened.root}. Ctrl-C stops it.")
+    note(f"Starting Dagster for {opened.root}.")
     with opened.locked("ui"):
         if status := serve(opened, port):
             raise JcpError(f"Dagster stopped with status {status}.")

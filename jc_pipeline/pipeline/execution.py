@@ -12,8 +12,8 @@ from jc_pipeline.pipeline.cluster import is_clustered
 from jc_pipeline.pipeline.freshness import TEST
 from jc_pipeline.pipeline.graph import definitions_for
 from jc_pipeline.pipeline.instance import home_of, prepared_home
-from jc_pipeline.pipeline.jobs import all_partitions, run_config
-from jc_pipeline.pipeline.partitions import keys_by_task, range_tags
+from jc_pipeline.pipeline.jobs import run_config
+from jc_pipeline.pipeline.partitions import all_partitions, keys_by_task, range_tags
 from jc_pipeline.pipeline.tasks import all_tasks
 from jc_pipeline.progress import note
 from jc_pipeline.study.folder import Study

@@ -12,6 +12,7 @@ from jc_pipeline.choices.review import approved_ids, set_approval, sync_choices
 from jc_pipeline.pipeline.freshness import EVERY_TASK, IMPORT, mark_done, mark_undone
 from jc_pipeline.pipeline.intake import find_choices, import_traces, watched_paths
 from jc_pipeline.pipeline.metadata import columns_of, contents_of, preview
+from jc_pipeline.pipeline.partitions import all_partitions
 from jc_pipeline.pipeline.resources import RunOptions, StudyFolder
 from jc_pipeline.pipeline.tasks import has_work
 from jc_pipeline.shadow.importing import import_records
@@ -54,6 +55,7 @@ def detected_choices(context: dg.AssetExecutionContext, folder: StudyFolder, opt
     """One row per closed-set choice, found by rules and written to choices.yaml for review."""
     with folder.working() as study:
         find_choices(study)
+        all_partitions(study, context.instance)
         if options.publish_import:
             study.publish()
         mark_done(study, IMPORT, context.run.tags)

@@ -35,7 +35,7 @@ def import_traces(study: Study, paths: Sequence[Path]) -> ImportSummary:
 
 
 def find_choices(study: Study, judge: str | None = None) -> None:
-    """`judge` is a model, named in study.yaml or as NAME=URL[,MODEL], to ask about sites that the rules left unclear."""
+    """`judge` is a model, named in study.yaml or as NAME=URL[,MODEL], to ask about unclear sites."""
     summary = detect_choices(study)
     remarks = list(summary.notes)
     if judge:

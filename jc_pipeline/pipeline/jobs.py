@@ -6,9 +6,6 @@ import dagster as dg
 
 from jc_pipeline.pipeline import import_assets, result_assets, trial_assets
 from jc_pipeline.pipeline.freshness import IMPORT, SCAN, TEST
-from jc_pipeline.pipeline.partitions import keys_by_task, range_tags, register
-from jc_pipeline.pipeline.tasks import all_tasks
-from jc_pipeline.study.folder import Study
 
 import_job = dg.define_asset_job(
     IMPORT,
@@ -40,9 +37,3 @@ JOBS = [import_job, approve_job, test_job, retest_job, scan_job]
 def run_config(**options: Any) -> dict[str, Any]:
     """`options` are fields of RunOptions."""
     return {"resources": {"options": {"config": {"resume": True, **options}}}}
-
-
-def all_partitions(study: Study, instance: dg.DagsterInstance) -> dict[str, str]:
-    """Register the study's tasks, and return the tags that make one run cover them all. Empty if there are none."""
-    keys = register(instance, keys_by_task(all_tasks(study), study.settings.task_partitions).values())
-    return range_tags(keys[0], keys[-1]) if keys else {}

@@ -5,7 +5,9 @@ from collections.abc import Collection, Iterable
 
 import dagster as dg
 
+from jc_pipeline.pipeline.tasks import all_tasks
 from jc_pipeline.study.digest import digest
+from jc_pipeline.study.folder import Study
 
 BUCKETS = 32
 TASKS = dg.DynamicPartitionsDefinition(name="tasks")
@@ -37,3 +39,9 @@ def register(instance: dg.DagsterInstance, keys: Iterable[str]) -> list[str]:
 
 def range_tags(first: str, last: str) -> dict[str, str]:
     return {"dagster/asset_partition_range_start": first, "dagster/asset_partition_range_end": last}
+
+
+def all_partitions(study: Study, instance: dg.DagsterInstance) -> dict[str, str]:
+    """Register the study's tasks, and return the tags that make one run cover them all. Empty if there are none."""
+    keys = register(instance, keys_by_task(all_tasks(study), study.settings.task_partitions).values())
+    return range_tags(keys[0], keys[-1]) if keys else {}

@@ -8,7 +8,8 @@ import dagster as dg
 
 from jc_pipeline.errors import JcpError
 from jc_pipeline.pipeline.freshness import IMPORT, INPUTS_TAG, SCAN, TEST, exports_stamp, is_done, tests_stamp
-from jc_pipeline.pipeline.jobs import all_partitions, import_job, retest_job, run_config, scan_job, test_job
+from jc_pipeline.pipeline.jobs import import_job, retest_job, run_config, scan_job, test_job
+from jc_pipeline.pipeline.partitions import all_partitions
 from jc_pipeline.pipeline.resources import StudyFolder
 from jc_pipeline.pipeline.tasks import has_work
 from jc_pipeline.runs.candidates import moved_checkpoints

@@ -3,15 +3,18 @@
 import json
 import os
 import signal
+import socket
 import subprocess
 import sys
+import time
 from contextlib import suppress
 
 import dagster as dg
 
 from jc_pipeline.pipeline.instance import prepared_home
-from jc_pipeline.pipeline.jobs import all_partitions
+from jc_pipeline.pipeline.partitions import all_partitions
 from jc_pipeline.pipeline.sensors import UNFINISHED
+from jc_pipeline.progress import note
 from jc_pipeline.study.atomic import write_atomically
 from jc_pipeline.study.folder import Study
 
@@ -35,7 +38,16 @@ def serve(study: Study, port: int) -> int:
     server = subprocess.Popen([*command, "--log-level", "warning"], cwd=home, env={**os.environ, **environment})
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with suppress(KeyboardInterrupt):
+        while server.poll() is None and not _is_listening(port):
+            time.sleep(0.2)
+        if server.poll() is None:
+            note(f"Serving http://127.0.0.1:{port}. Ctrl-C stops it.")
         return server.wait()
     server.terminate()
     server.wait()
     return 0
+
+
+def _is_listening(port: int) -> bool:
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0

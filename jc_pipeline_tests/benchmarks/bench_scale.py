@@ -10,7 +10,10 @@ from jc_pipeline_tests.call_logs import calls_of, message_of, stub_candidate, wr
 from jc_pipeline_tests.commands import JCP, Jcp
 from jc_pipeline_tests.stub_server import stub_process
 
-REVIEW = 'Is this article enough to answer the ticket? Reply in JSON: {"next": ..., "reason": ...}, where next is one of: search_again, answer'
+REVIEW = (
+    'Is this article enough to answer the ticket? Reply in JSON: {"next": ..., "reason": ...}, '
+    "where next is one of: search_again, answer"
+)
 WRITER = "Write a short, friendly reply to the ticket."
 
 

@@ -10,8 +10,7 @@ from jc_pipeline.pipeline import sensors
 from jc_pipeline.pipeline.freshness import TEST
 from jc_pipeline.pipeline.graph import definitions_for
 from jc_pipeline.pipeline.instance import prepared_home
-from jc_pipeline.pipeline.jobs import all_partitions
-from jc_pipeline.pipeline.partitions import BUCKETS, keys_by_task
+from jc_pipeline.pipeline.partitions import BUCKETS, all_partitions, keys_by_task
 from jc_pipeline.study.folder import Study
 from jc_pipeline.study.schemas.verdicts import PERFORMANCE, VERDICTS
 from jc_pipeline_tests.call_logs import cases_asked

@@ -57,7 +57,8 @@ def test_opening_a_study_runs_none_of_its_code(jcp):
     (jcp.study / "model.py").write_text(
         f"open({str(mark)!r}, 'w').close()\n"
         "def evaluate(request):\n"
-        "    answer = {'type': 'choice', 'choice': 'billing', 'probabilities': {'billing': 1, 'delivery': 0, 'account': 0}}\n"
+        "    shares = {'billing': 1, 'delivery': 0, 'account': 0}\n"
+        "    answer = {'type': 'choice', 'choice': 'billing', 'probabilities': shares}\n"
         "    return {'model': 'mine', 'answers': {name: answer for name in request['questions']}}\n"
     )
     write_settings(jcp.study, candidates={"mine": {"api": "python", "path": "model.py"}}, task_partitions=0)
