@@ -68,7 +68,7 @@ class Store:
     def write(self, table: Table, frame: pl.DataFrame | pl.LazyFrame, part: str = "all") -> None:
         with replacing(self.path(table, part)) as draft:
             try:
-                conform(table, frame.lazy()).sink_parquet(draft)
+                conform(table, frame.lazy()).sink_parquet(draft, compression_level=1)
             except pl.exceptions.ComputeError as error:
                 _, is_io, cause = str(error).partition("IO error: ")  # Polars has no class for a failed write
                 if is_io:

@@ -13,6 +13,7 @@ from ruamel.yaml.resolver import VersionedResolver
 
 from jc_pipeline.errors import InputError
 from jc_pipeline.study.atomic import write_atomically
+from jc_pipeline.study.settings.section import cause_of
 
 Model = TypeVar("Model", bound=BaseModel)
 
@@ -64,7 +65,7 @@ def validated(path: Path, document: Any, model: type[Model]) -> Model:
     except ValidationError as error:
         first = error.errors()[0]
         place = first["loc"]
-        cause = first["msg"].removeprefix("Value error, ")
+        cause = cause_of(error)
         if first["type"] == "extra_forbidden":
             close = difflib.get_close_matches(str(place[-1]), _setting_names(model), n=1)
             cause = "no such setting." + (f" Did you mean `{close[0]}`?" if close else " Remove it.")
