@@ -9,9 +9,9 @@ import msgspec
 from jc_pipeline.models.wire.validation import as_text
 from jc_pipeline.shadow.app_code.process import Outcome
 from jc_pipeline.study.schemas.answers import BASELINE
+from jc_pipeline.study.schemas.table import Row
 
 Wire = dict[str, msgspec.Raw]  # answers by question name, in System One's shape
-Row = dict[str, Any]
 
 
 @dataclass

@@ -21,13 +21,12 @@ from jc_pipeline.study.digest import digest
 from jc_pipeline.study.folder import Study
 from jc_pipeline.study.schemas.answers import BASELINE
 from jc_pipeline.study.schemas.shadow import RECORDED_ANSWERS, RECORDED_QUESTIONS
+from jc_pipeline.study.schemas.table import Row
 from jc_pipeline.study.schemas.traces import PROBLEMS
 from jc_pipeline.study.store import frame_of
 
 _STRETCH_BYTES = 4 << 20
 _decode_record = msgspec.json.Decoder(Record).decode
-
-Row = dict[str, Any]
 
 
 def stage_files(study: Study, paths: Iterable[Path]) -> None:

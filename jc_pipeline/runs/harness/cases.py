@@ -1,7 +1,6 @@
 """The baseline arm's decisions as choices and cases, and what deciders said when they met the same ones."""
 
 from collections import defaultdict
-from typing import Any
 
 import msgspec
 import polars as pl
@@ -22,10 +21,9 @@ from jc_pipeline.study.digest import digest
 from jc_pipeline.study.folder import Study
 from jc_pipeline.study.schemas.answers import ANSWERS
 from jc_pipeline.study.schemas.choices import CASES, CHOICES
+from jc_pipeline.study.schemas.table import Row
 from jc_pipeline.study.store import frame_of
 from jc_pipeline.study.truths import with_attached_truth
-
-Row = dict[str, Any]
 
 
 def write_cases(plan: Plan, ledger: Ledger, arms: list[PlannedArm]) -> None:

@@ -16,6 +16,7 @@ from jc_pipeline.study.paths import located, stored_path
 from jc_pipeline.study.schemas.answers import BASELINE
 from jc_pipeline.study.settings.harness import POLICY_ARM, ArmSettings
 from jc_pipeline.study.settings.models import ModelSettings
+from jc_pipeline.study.settings.section import cause_of
 from jc_pipeline.study.yaml_file import read_validated
 
 _NO_KEY = ("", "EMPTY")
@@ -43,7 +44,7 @@ class _Endpoint(_Part):
         try:
             return ModelSettings(api="chat", url=url).url
         except ValidationError as error:
-            raise ValueError(error.errors()[0]["msg"].removeprefix("Value error, ")) from None
+            raise ValueError(cause_of(error)) from None
 
     def settings(self) -> dict[str, Any]:
         priced = self.price_in_per_m is not None or self.price_out_per_m is not None

@@ -14,6 +14,7 @@ from jc_pipeline.models.endpoint import key_variable
 from jc_pipeline.study.folder import Study
 from jc_pipeline.study.schemas.answers import BASELINE
 from jc_pipeline.study.settings.models import ModelSettings
+from jc_pipeline.study.settings.section import cause_of
 
 _VARIABLE = re.compile(r"\$\{(\w+)\}")
 
@@ -66,8 +67,7 @@ class Stuntdouble:
         try:
             return ModelSettings.model_validate(settings)
         except ValidationError as error:
-            cause = error.errors()[0]["msg"].removeprefix("Value error, ")
-            raise InputError.at(self._path, None, f"{name}: {cause}") from None
+            raise InputError.at(self._path, None, f"{name}: {cause_of(error)}") from None
 
     def save(self, study: Study) -> None:
         """The doubles become the study's candidates, and the star's price the upstream's."""
