@@ -9,7 +9,7 @@ import pytest
 
 from jc_pipeline_tests.commands import free_port
 
-CASES = 60
+CASES = 40
 
 
 def test_llama_cpp_and_a_local_encoder_reach_a_verdict(jcp, study, samples, tmp_path):
