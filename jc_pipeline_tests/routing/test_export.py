@@ -23,7 +23,7 @@ from jc_pipeline_tests.student.tickets import add_calls, call, judge, new_study,
 
 AGENT = """
 import json, sys, snippet
-made = [snippet.triage(request, lambda request: "unsure", task) for task, request in json.load(sys.stdin)]
+made = [snippet.triage(request, lambda request: said, task) for task, request, said in json.load(sys.stdin)]
 assert not {"dagster", "polars", "scipy", "sklearn", "duckdb"} & sys.modules.keys()
 print(json.dumps([(each.reason, each.answer, each.confidence) for each in made]))
 """
@@ -43,13 +43,13 @@ def test_the_snippet_gives_the_studys_answers_from_a_moved_folder(study, jcp):
     assert "billing, delivery, login" in (shipped / "prompts" / "triage.txt").read_text()
     assert not list(shipped.rglob("lesson.json"))
 
-    requests = json.dumps([(row["task_id"], request_for(ticket(int(row["task_id"][1:]))[0])) for row in routes])
+    requests = json.dumps([(row["task_id"], request_for(row["state"]), row["reference"]) for row in routes])
     made = json.loads(subprocess.check_output([sys.executable, "-c", AGENT], input=requests, text=True, cwd=shipped))
     assert 0 < sum(row["routed"] for row in routes) < len(routes)
     for row, (reason, answer, confidence) in zip(routes, made, strict=True):
         assert confidence == row["confidence"]
         assert (reason in ("routed", "audit")) == row["routed"]
-        assert answer == (row["answer"] if reason == "routed" else None)
+        assert answer == row["answer" if reason == "routed" else "reference"]
 
 
 def test_json_says_what_was_proven(study, jcp):
