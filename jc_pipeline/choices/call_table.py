@@ -56,8 +56,9 @@ def drawn(calls: pl.DataFrame, size: int = SAMPLE) -> pl.DataFrame:
 class CallReader:
     """Reads each call once."""
 
-    def __init__(self, study: Study) -> None:
+    def __init__(self, study: Study, logged_late: bool = False) -> None:
         self.study = study
+        self._logged_late = logged_late
         self._read: dict[str, Call] = {}
 
     def __call__(self, rows: pl.DataFrame) -> list[Call]:
@@ -72,7 +73,6 @@ class CallReader:
         facts = {row[0]: row for row in rows.select(columns).iter_rows()}
         for logged in logged_calls(self.study, list(facts)):
             step_id, trace_id, task_id, complete, cost, recovered = facts[logged.step_id]
-            request = before_decision(logged.request, logged.reply)
-            yield Call(
-                step_id, trace_id, task_id, request, logged.reply or recovered_reply(recovered), bool(complete), cost
-            )
+            request = before_decision(logged.request, logged.reply, self._logged_late)
+            reply = logged.reply or recovered_reply(recovered)
+            yield Call(step_id, trace_id, task_id, request, reply, bool(complete), cost, request is not logged.request)

@@ -131,7 +131,7 @@ def _rows(choices: Sequence[Choice], logged: LoggedCall, complete: bool, priced:
     """A reply that is no option still makes a case: in production a candidate would be asked about it too."""
     if logged.reply is None:
         return
-    request = before_decision(logged.request, logged.reply)
+    request = before_decision(logged.request, logged.reply, choices[0].template.logged_late)
     offered = options_of_call(choices, request)
     call = read_call(choices, logged.reply, offered)
     made = [choice for choice in choices if choice.approved and choice.id in call.readings]

@@ -13,7 +13,7 @@ from jc_pipeline.choices.inventory import Found, Inventory, Site, load_inventory
 from jc_pipeline.choices.merging import merge_review
 from jc_pipeline.choices.proposals import SiteReader
 from jc_pipeline.choices.review import reviewed_choices, sync_choices
-from jc_pipeline.choices.sample import Call
+from jc_pipeline.choices.sample import Call, is_logged_late
 from jc_pipeline.choices.site_hints import with_hints
 from jc_pipeline.choices.sites import Group, group_calls, name_groups
 from jc_pipeline.choices.templates import learn_template, still_fits
@@ -79,7 +79,10 @@ def _detect(study: Study, before: Inventory) -> Inventory:
 
 def _read_site(group: Group, before: Inventory, read: CallReader) -> tuple[Site, list[Found]]:
     sample = read(drawn(group.calls))
-    site = _described(group, sample, before.sites.get(group.name))
+    if logged_late := is_logged_late(sample):
+        read = CallReader(read.study, logged_late)
+        sample = read(drawn(group.calls))
+    site = _described(group, sample, before.sites.get(group.name), logged_late)
     known = {place(found.choice.site, found.choice.field): found.choice for found in before.found}
     reader = SiteReader(
         name=group.name,
@@ -100,7 +103,7 @@ def _sample_with_tools(calls: pl.DataFrame) -> pl.DataFrame:
     return pl.concat([drawn(calls), calls[extra].sort("rank")]).unique("step_id", maintain_order=True)
 
 
-def _described(group: Group, sample: list[Call], earlier: Site | None) -> Site:
+def _described(group: Group, sample: list[Call], earlier: Site | None, logged_late: bool) -> Site:
     """A settled template is kept while it fits, because a new one changes every state and so every answer."""
     whole = [call for call in sample if call.complete]
     requests = [call.request for call in whole or sample]
@@ -116,6 +119,8 @@ def _described(group: Group, sample: list[Call], earlier: Site | None) -> Site:
     answered = group.calls["shape"].count()
     return msgspec.structs.replace(
         site,
+        template=msgspec.structs.replace(site.template, logged_late=logged_late),
+        named_by_prompt=group.named_by_prompt,
         witnesses=tuple(call.step_id for call in sample[:_WITNESSES]),
         answered=answered,
         without_tools=answered - group.calls["reply_tools"].count(),

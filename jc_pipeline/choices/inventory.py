@@ -35,6 +35,7 @@ class Site(msgspec.Struct, frozen=True, omit_defaults=True, kw_only=True):
     template: Template = Template()
     settled: bool = False  # the template came from enough tasks to be kept for as long as it fits
     witnesses: tuple[str, ...] = ()  # some of its steps, by which it keeps its name
+    named_by_prompt: bool = False
     answered: int = 0
     without_tools: int = 0
     tool_uses: dict[str, int] = {}

@@ -28,6 +28,7 @@ class Group:
     calls: pl.DataFrame
     marker: str | None = None  # the sentence that set it apart from the rest of its hint
     name: str = ""
+    named_by_prompt: bool = False
 
 
 @dataclass
@@ -153,7 +154,7 @@ def name_groups(groups: list[Group], known: dict[str, Site]) -> None:
     taken: set[str] = set()
     for (index, name), _count in votes.most_common():
         if not groups[index].name and name not in taken:
-            groups[index].name = name
+            groups[index].name, groups[index].named_by_prompt = name, known[name].named_by_prompt
             taken.add(name)
 
     siblings = Counter(group.hint for group in groups)
@@ -163,6 +164,7 @@ def name_groups(groups: list[Group], known: dict[str, Site]) -> None:
         wanted = group.hint
         if wanted is None or wanted in taken or (siblings[wanted] > 1 and not group.declared):
             own = _prompt_name(group)
+            group.named_by_prompt = own is not None
             wanted = f"{wanted}: {own}" if wanted and own else wanted or own or group.calls["name"][0] or "unnamed"
         names = (wanted if number == 1 else f"{wanted} {number}" for number in range(1, len(taken) + 2))
         group.name = next(name for name in names if name not in taken)

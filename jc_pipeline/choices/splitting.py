@@ -45,6 +45,7 @@ class Template(msgspec.Struct, frozen=True, omit_defaults=True):
     last: Wording = Wording()  # of the last turn, where there are several
     conversation: bool = False  # states are lists of turns, even of one
     offer: tuple[str, ...] = ()  # the tools and enums on offer, where they never change
+    logged_late: bool = False  # the logged prompts go on past the decision
 
     @property
     def wording(self) -> str:

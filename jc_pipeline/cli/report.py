@@ -28,6 +28,7 @@ def command(
     from jc_pipeline.errors import JcpError
     from jc_pipeline.progress import note
     from jc_pipeline.report.page import write_report
+    from jc_pipeline.report.redaction import without_prompt_names
     from jc_pipeline.report.summary import summarize
     from jc_pipeline.report.text import as_markdown, as_text
     from jc_pipeline.study.folder import Study
@@ -35,6 +36,7 @@ def command(
     opened = Study.open(study)
     with opened.locked():
         summary, page = summarize(opened, redact), write_report(opened, redact, output)
+        summary = without_prompt_names(opened, summary) if redact else summary
     if as_json:
         print_json(summary)
     else:

@@ -1,10 +1,16 @@
 """A verdict in plain words: what was found, and what to do about it."""
 
+import math
 from typing import Any
 
 from jc_pipeline.figures import counted, percent, threshold
+from jc_pipeline.runs.splits import MIN_TASKS
+from jc_pipeline.stats.promise import Promise
 
 Row = dict[str, Any]
+
+_IN_REACH = 30  # times the sample
+_MOSTLY = 0.8
 
 
 def finding(verdict: Row, unfitted: str | None, by_action: bool) -> str:
@@ -27,6 +33,10 @@ def finding(verdict: Row, unfitted: str | None, by_action: bool) -> str:
             return f"A few long tasks, of up to {verdict['cases_per_task']:,} cases each, outweigh the rest."
         case "several_candidates":
             return f"{verdict['model']} passes on its own, but not once the other candidates tried are allowed for."
+        case "common_inputs":
+            return "It passes on new inputs, but not with the commonest ones, where it differs from the main model."
+        case "costly_options":
+            return f"It keeps the {budget} budget, but not yet together with the tighter budgets of costly options."
         case "misses":
             return "It keeps the budget, but is not yet shown to miss few enough warnings."
         case "near_budget":
@@ -74,21 +84,41 @@ def next_step(verdict: Row, choice: Row, is_student: bool) -> str:
         return f"Leave it with the main model, or {other}."
     if verdict["reason"] == "long_tasks":
         return "Set `cases_per_task` in study.yaml, to route only the first few cases of each task."
-    more = _cases_to_collect(verdict, choice, is_student)
-    collect = f"Import {more} from new tasks" if more else "Import more tasks"
+    if verdict["reason"] == "common_inputs":
+        return f"See whether the main model gives one input different answers, and steady it, or {other}."
+    if choice.get("answers") == 1 and choice["tasks"] >= MIN_TASKS and not verdict["cases"]:
+        return "The main model always picks the same option here. If it always should, a constant can replace it."
+    step = _more_data(verdict, choice, is_student, other)
+    if verdict["reason"] == "costly_options":
+        step += " Or move those options from `option_budgets` to `never_route` in choices.yaml."
+    if (choice.get("needs_rest") or 0) > _MOSTLY and not verdict["whole_call"]:
+        step += (
+            f" Even a swap would save few calls, as {percent(choice['needs_rest'], 0)} of replies also hold arguments "
+            "or text: consider a chat model with `whole_call: true`."
+        )
+    return step
+
+
+def _more_data(verdict: Row, choice: Row, is_student: bool, other: str) -> str:
+    in_reach = verdict["more_cases"] and verdict["more_cases"] <= _IN_REACH * verdict["cases"]
     if verdict["reason"] == "likely_over_budget":
-        return f"More data would probably say keep, so first {other}. Or {collect[0].lower()}{collect[1:]}."
-    return f"{collect}, then run again."
+        collect = f" Or import about {_to_collect(verdict, choice, is_student)}." if in_reach else ""
+        return f"More data would probably say keep, so {other}.{collect}"
+    if in_reach:
+        return f"Import about {_to_collect(verdict, choice, is_student)}, then run again."
+    if verdict["reason"] in ("no_cases", "few_tasks", "repeated_tasks"):
+        # A student learns from about half of a small study, and only the rest is evidence.
+        fewest = Promise(verdict["budget"], verdict["level"]).fewest_tasks * (1 + is_student)
+        return f"Import more tasks: proof takes at least {_rounded(fewest)} different ones that make this choice."
+    return f"More data is unlikely to settle it, so {other}."
 
 
-def _cases_to_collect(verdict: Row, choice: Row, is_student: bool) -> str | None:
-    if not verdict["more_cases"]:
-        return None
-    # A student learns from some of what is imported, so only the rest is evidence.
-    judged_share = verdict["cases"] / choice["cases"] if is_student and verdict["cases"] and choice["cases"] else None
-    if is_student and not judged_share:
-        return f"at least {_rounded(2 * verdict['more_cases'])} more cases"
-    return f"about {_rounded(verdict['more_cases'] / max(judged_share or 1, 0.1))} more cases"
+def _to_collect(verdict: Row, choice: Row, is_student: bool) -> str:
+    judged_share = verdict["cases"] / choice["cases"] if is_student and choice.get("cases") else 1
+    cases, per_task = verdict["more_cases"] / max(judged_share, 0.1), verdict["cases"] / verdict["tasks"]
+    if per_task < 1.5:
+        return f"{_rounded(cases)} more cases from new tasks"
+    return f"{_rounded(math.ceil(cases / per_task))} more different tasks that make this choice"
 
 
 def _rounded(estimate: float) -> str:

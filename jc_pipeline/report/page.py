@@ -10,6 +10,7 @@ from jc_pipeline.errors import InputError
 from jc_pipeline.report.call_map import call_map
 from jc_pipeline.report.details import MOST_CHOICES, choice_details
 from jc_pipeline.report.html import render
+from jc_pipeline.report.redaction import without_prompt_names
 from jc_pipeline.report.side_by_side import walks
 from jc_pipeline.report.summary import summarize
 from jc_pipeline.report.text import SYNTHETIC
@@ -28,8 +29,7 @@ _MOST_ROWS = 60
 def write_report(study: Study, redact: bool = False, output: Path | None = None) -> Path:
     summary = summarize(study, redact)
     advised = {advice.choice_id for advice in summary.advice}
-    page = render(
-        "report.html",
+    shown = dict(
         summary=summary,
         settings=study.settings,
         synthetic=SYNTHETIC,
@@ -43,6 +43,7 @@ def write_report(study: Study, redact: bool = False, output: Path | None = None)
         arms=_arms(study, redact),
         **_recorded_traffic(study),
     )
+    page = render("report.html", **(without_prompt_names(study, shown) if redact else shown))
     write_atomically(output or study.report, page)
     return output or study.report
 

@@ -11,14 +11,16 @@ from jc_pipeline.report.harm import Harm, harm_found
 from jc_pipeline.report.traffic import changed_actions, observations, one_off_questions
 from jc_pipeline.study.folder import Study
 from jc_pipeline.study.schemas.answers import BASELINE
-from jc_pipeline.study.schemas.choices import CHOICES
+from jc_pipeline.study.schemas.choices import CASES, CHOICES
 from jc_pipeline.study.schemas.runs import ARMS, COMPARISONS
 from jc_pipeline.study.schemas.scan import SCANS
 from jc_pipeline.study.schemas.shadow import AGREEMENTS, TRAFFIC
 from jc_pipeline.study.schemas.student import STUDENTS
 from jc_pipeline.study.schemas.traces import PROBLEMS
 from jc_pipeline.study.schemas.verdicts import PERFORMANCE, RECOMMENDATIONS, SAVINGS, VERDICTS
+from jc_pipeline.verdicts.terms import outdated_choices
 
+_OUTDATED = "These results are out of date."
 _ORDER = {"swap": 0, "not proven": 1, "keep": 2}
 _ORIGINS = {"traces": "traced", "harness": "harness", "shadow": "recorded", "scan": "scanned"}
 
@@ -45,6 +47,7 @@ class Summary(msgspec.Struct):
     headline: str
     figures: list[Figure]
     warnings: list[str]
+    outdated: list[str]  # choices whose verdict is from before an edit
     observed: list[str]
     advice: list[Advice]
     notes: list[str]
@@ -71,19 +74,21 @@ def summarize(study: Study, redact: bool = False) -> Summary:
     agreements = tables.read(AGREEMENTS).filter(pl.col("scope") != "choice").to_dicts()
     one_offs = one_off_questions(study)
     advised = [row for row in recommendations if row["choice_id"] not in one_offs]
+    outdated = outdated_choices(study)
     observed = list(observations(traffic, agreements, changes))
     if one_offs:
         observed.append(f"{len(one_offs):,} questions were asked once or twice each, which is too few for a verdict.")
     return Summary(
         title=study.settings.title or study.root.name,
         synthetic=study.settings.synthetic,
-        headline=_headline(study, advised, harm),
+        headline=_OUTDATED if outdated else _headline(study, advised, harm),
         figures=[
             figure for saving in savings if saving["swaps"] for figure in _figures(study, saving, len(savings) > 1)
         ],
-        warnings=harm.warnings,
+        warnings=[*([_outdated_warning(outdated)] if outdated else []), *harm.warnings],
+        outdated=outdated,
         observed=observed,
-        advice=list(_advice(study, advised, harm, any(row["actions"] for row in traffic))),
+        advice=list(_advice(study, advised, harm, outdated, any(row["actions"] for row in traffic))),
         notes=list(_notes(study, advised, savings, arms)),
         verdicts=tables.read(VERDICTS).to_dicts(),
         recommendations=recommendations,
@@ -94,6 +99,11 @@ def summarize(study: Study, redact: bool = False) -> Summary:
         agreements=agreements,
         changed_actions=changes,
     )
+
+
+def _outdated_warning(choice_ids: list[str]) -> str:
+    named = ", ".join(choice_ids[:3]) + (f" and {len(choice_ids) - 3:,} more" if len(choice_ids) > 3 else "")
+    return f"The approval, wording, budget or candidate of {named} has changed since it was tested. Run jcp run again."
 
 
 def _headline(study: Study, recommendations: list[Row], harm: Harm) -> str:
@@ -136,19 +146,23 @@ def _figures(study: Study, saving: Row, several: bool) -> Iterator[Figure]:
         yield Figure(about + usd(saving["usd_per_month"]), f"a month, at {study.settings.monthly_tasks:,} tasks")
 
 
-def _advice(study: Study, recommendations: list[Row], harm: Harm, actions_compared: bool) -> Iterator[Advice]:
+def _advice(
+    study: Study, recommendations: list[Row], harm: Harm, outdated: list[str], actions_compared: bool
+) -> Iterator[Advice]:
     def by_candidate(rows: pl.DataFrame) -> dict[tuple[str, str], Row]:
         return {(row["choice_id"], row["model"]): row for row in rows.iter_rows(named=True)}
 
-    choices = {row["choice_id"]: row for row in study.tables.read(CHOICES).iter_rows(named=True)}
+    choices = _choice_facts(study, [row["choice_id"] for row in recommendations if row["verdict"] == "not proven"])
     students = by_candidate(study.tables.read(STUDENTS))
     performance = by_candidate(study.tables.read(PERFORMANCE).filter("current"))
     for row in recommendations:
         key = row["choice_id"], row["model"]
         student, measured = students.get(key), performance.get(key)
-        step = next_step(row, choices.get(key[0], {"cases": None}), student is not None)
+        step = next_step(row, choices.get(key[0], {}), student is not None)
         if site := harm.sites.get(key[0]):
             step = f"Do not adopt it: a full run scored lower. Add {site} to `harness.keep`, then `jcp run --verify`."
+        if key[0] in outdated:
+            step = "This verdict is out of date. `jcp run` makes it again."
         agreement = ""
         if measured and measured["cases"]:
             failed = f" ({measured['failed']:,} failed)" if measured["failed"] else ""
@@ -160,6 +174,18 @@ def _advice(study: Study, recommendations: list[Row], harm: Harm, actions_compar
         by_action = actions_compared and choices.get(key[0], {}).get("origin") == "shadow"
         found = finding(row, student["reason"] if student else None, by_action)
         yield Advice(*key, row["verdict"], found, agreement, step)
+
+
+def _choice_facts(study: Study, unproven: list[str]) -> dict[str, Row]:
+    """Rows of CHOICES. The unproven ones also say what their cases are like, answered or not."""
+    seen = (
+        study.tables.scan(CASES)
+        .filter(pl.col("choice_id").is_in(unproven))
+        .group_by("choice_id")
+        .agg(pl.col("needs_rest").mean(), answers=pl.col("reference").n_unique(), tasks=pl.col("task_id").n_unique())
+    )
+    rows = study.tables.scan(CHOICES).join(seen, on="choice_id", how="left").collect()
+    return {row["choice_id"]: row for row in rows.iter_rows(named=True)}
 
 
 def _notes(study: Study, recommendations: list[Row], savings: list[Row], arms: list[Row]) -> Iterator[str]:
@@ -189,6 +215,8 @@ def _notes(study: Study, recommendations: list[Row], savings: list[Row], arms: l
 def _limits_of_verdicts(study: Study, recommendations: list[Row], arms: list[Row]) -> Iterator[str]:
     if any(arm["mode"] == "harness" and arm["arm"] != BASELINE for arm in arms):
         yield "Verdicts bound agreement on single choices. The harness runs show what whole tasks did."
+    elif set(study.tables.read(CHOICES)["origin"]) == {"scan"}:
+        yield "Verdicts measure how often the cheap model agrees with the scan's main model, not how often it is right."
     else:
         yield (
             "This is a replay of logged choices. It measures agreement with the main model, not accuracy, and cannot "

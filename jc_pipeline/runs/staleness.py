@@ -53,7 +53,7 @@ def _reads_as_before(study: Study, choice: Choice, cases: pl.DataFrame) -> bool:
     """An import can change a site's template, and the router must see the states that were judged."""
     states = dict(cases.select("step_id", "state").drop_nulls().rows())
     for call in logged_calls(study, list(states)):
-        request = before_decision(call.request, call.reply) if call.reply else call.request
+        request = before_decision(call.request, call.reply, choice.template.logged_late)
         if state_to_columns(split(choice.template, request))[0] != states[call.step_id]:
             return False
     return True

@@ -9,6 +9,7 @@ from typing import Any
 import polars as pl
 
 from jc_pipeline.models.evaluator import Evaluator
+from jc_pipeline.models.failures import CostLimitReached
 from jc_pipeline.progress import note, progress
 from jc_pipeline.questions import Answer, Question, Request, Usage, state_from_columns
 from jc_pipeline.runs.answer_store import (
@@ -19,6 +20,7 @@ from jc_pipeline.runs.answer_store import (
     store_answers,
 )
 from jc_pipeline.runs.candidates import Assignment, assignments, in_random_order
+from jc_pipeline.runs.learnt_copies import answer_learnt_copies
 from jc_pipeline.study.answer_rows import answer_columns
 from jc_pipeline.study.digest import digest
 from jc_pipeline.study.folder import Study
@@ -38,23 +40,37 @@ def test_candidates(
     """Tasks are asked in a random order, so a run that stops early has answered a random sample of whole tasks."""
     gc.freeze()  # a full collection over Dagster's heap pauses for long enough to show in latencies
     counts: Counter[str] = Counter()
+    stop = None
     for assignment in assignments(study, names):
-        with assignment.evaluator(study, refresh=redo) as evaluator:
-            version = evaluator.current_version()
-            pending, outdated = _pending(study, assignment, version, task_ids, redo)
-            discard_answers(study, outdated)
-            _announce(assignment, evaluator, pending)
-            record_checkpoints(study, assignment.name, dict.fromkeys(assignment.questions, version))
-            with progress(f"Asking {assignment.name}", pending.height) as advance:
-                for batch in _batches(assignment, pending):
-                    rows: list[Case] = []
-                    try:
-                        for task_rows in _answered_tasks(assignment, evaluator, version, batch):
-                            rows += task_rows
-                            advance(len(task_rows))
-                    finally:
-                        store_answers(study, frame_of(ANSWERS, rows))
-                    counts.update(asked=len(rows), failed=sum(row["error"] is not None for row in rows))
+        try:
+            counts.update(_test(study, assignment, task_ids, redo))
+        except CostLimitReached as reached:
+            stop = reached  # the others may be free, and must at least lose their outdated answers
+    if stop:
+        raise stop
+    return counts
+
+
+def _test(study: Study, assignment: Assignment, task_ids: Collection[str] | None, redo: bool) -> Counter[str]:
+    counts: Counter[str] = Counter()
+    with assignment.evaluator(study, refresh=redo) as evaluator:
+        version = evaluator.current_version()
+        pending, outdated = _pending(study, assignment, version, task_ids, redo)
+        discard_answers(study, outdated)
+        _announce(assignment, evaluator, pending)
+        record_checkpoints(study, assignment.name, dict.fromkeys(assignment.questions, version))
+        if assignment.settings.api == "student":
+            answer_learnt_copies(study, assignment, evaluator)
+        with progress(f"Asking {assignment.name}", pending.height) as advance:
+            for batch in _batches(assignment, pending):
+                rows: list[Case] = []
+                try:
+                    for task_rows in _answered_tasks(assignment, evaluator, version, batch):
+                        rows += task_rows
+                        advance(len(task_rows))
+                finally:
+                    store_answers(study, frame_of(ANSWERS, rows))
+                counts.update(asked=len(rows), failed=sum(row["error"] is not None for row in rows))
     return counts
 
 

@@ -48,6 +48,7 @@ class Answers:
     part: Ints | None = None  # 0, or k for an answer under the k-th tighter budget
     guarded: Flags | None = None  # the reference is a rare option that must not be lost
     missed: Flags | None = None  # the case is guarded, and the answer loses it
+    learnt: Flags | None = None  # the candidate was fitted on it, so it is no evidence and can only block a swap
 
 
 class Evidence:
@@ -72,8 +73,9 @@ class Evidence:
         self._answers = answers
         self._cap = cap
         self._usable = slice(-1 if all_or_nothing else 0, None)
-        self._samples = [np.ones(len(self.cut), bool)]
-        # Copies may be real traffic or an accident of logging. A verdict must hold on both readings.
+        everything = np.ones(len(self.cut), bool)
+        self._samples = [everything] if answers.learnt is None else [~answers.learnt, everything]
+        # Copies may be real traffic or an accident of logging. A verdict must hold on every reading.
         if answers.original is not None and not answers.original.all():
             self._samples.append(answers.original)
         self.readings = self._tallies(self.cut)
@@ -169,6 +171,11 @@ class Evidence:
             return replace(unproven, verdict="keep", reason="few_routable" if few_routable else "over_budget")
         parts, misses = self._requirements(whole)
         reason = obstacle(whole)
-        if (misses or parts[1:]) and traffic.routed[certified(whole)].max(initial=0) >= WORTHWHILE * traffic.cases:
+        wide = traffic.routed >= WORTHWHILE * traffic.cases
+        if (misses or parts[1:]) and np.any(wide & certified(whole)):
             reason = "misses" if misses else "costly_options"
+        elif self._answers.learnt is not None and np.any(
+            wide & certified(replace(whole, readings=[traffic, distinct]))
+        ):
+            reason = "common_inputs"
         return replace(unproven, reason=reason, more_cases=more_cases(whole, parts, misses, self._usable))

@@ -14,6 +14,7 @@ from jc_pipeline.verdicts import diagnostics, savings
 from jc_pipeline.verdicts.accuracy import accuracy
 from jc_pipeline.verdicts.entrants import CANDIDATE, VERSION
 from jc_pipeline.verdicts.judged import Judged, judged_answers
+from jc_pipeline.verdicts.terms import with_terms
 from jc_pipeline.verdicts.trials import hold_trials
 
 _FROM_ROUTES = ("entrant", "case_id", "answer", "confidence", "disagreed", "routed")
@@ -42,7 +43,7 @@ def compute_verdicts(study: Study, looks: Looks | None = None) -> dict[str, int]
         best = _best(verdicts if among_rivals.equals(own) else each_alone(among_rivals)).select(own.columns)
         routes = savings.routed_rows(judged.rows, best, pl.lit(0))
         today = savings.bills(study, judged)
-        recommended = savings.per_task(priced(best, routes), today, settings.monthly_tasks)
+        recommended = savings.per_task(study, priced(best, routes), today)
         explained = {
             tables.ROUTES: routes.select(*_FROM_ROUTES, calls_saved=pl.col("routed") * pl.col("frees")),
             tables.THRESHOLDS: savings.with_curve_savings(curves, routed),
@@ -60,6 +61,7 @@ def compute_verdicts(study: Study, looks: Looks | None = None) -> dict[str, int]
     results[tables.SAVINGS] = savings.totals(recommended, today, judged)
     results[tables.RECOMMENDATIONS] = recommended
     results[tables.VERDICTS] = verdicts
+    results[tables.TERMS] = with_terms(study, recommended)
     # Nothing is written until everything is computed, so a failure leaves the last results whole.
     for table, rows in results.items():
         study.tables.write(table, rows.with_columns(_STEADY))

@@ -7,8 +7,8 @@ import polars as pl
 from jc_pipeline.study.folder import Study
 from jc_pipeline.study.schemas.answers import ANSWERS
 from jc_pipeline.study.schemas.choices import CASES, CHOICES
-from jc_pipeline.study.schemas.student import SPLITS
-from jc_pipeline.verdicts.entrants import VERSION, entrants_of
+from jc_pipeline.study.schemas.student import SPLITS, STUDENTS
+from jc_pipeline.verdicts.entrants import CANDIDATE, VERSION, entrants_of
 from jc_pipeline.verdicts.tasks import numbered_tasks
 
 _CHOICE_TERMS = ("choice_id", "origin", "options", "never_route", "option_budgets", "miss_budgets", "choice_cases")
@@ -100,7 +100,11 @@ def _without_fitting_side(study: Study, rows: pl.DataFrame, entrants: pl.DataFra
     if students.is_empty():
         return rows
     is_student = pl.col("entrant").is_in(students["entrant"].implode())
-    tested = rows.filter(is_student).join(splits.filter(side="test"), on=_TASK, how="semi")
+    # A student that has since been deleted or refitted could not be exported, so its answers prove nothing.
+    fitted = students.filter("standing").join(study.tables.read(STUDENTS), on=CANDIDATE, suffix="_now")
+    gone = fitted.filter(pl.col("model_version").ne_missing(pl.col("model_version_now")))["entrant"]
+    tested = rows.filter(is_student, ~pl.col("entrant").is_in(gone.implode()))
+    tested = tested.join(splits.filter(side="test"), on=_TASK, how="semi")
     return pl.concat([rows.filter(~is_student), tested])
 
 
@@ -110,11 +114,25 @@ def _with_outcomes(rows: pl.DataFrame, entrants: pl.DataFrame, cap: int | None) 
         turn = pl.struct("started_at", "case").rank("ordinal").over("entrant", "task")
         routable &= turn <= cap
     differs = pl.coalesce("differs", pl.col("answer") != pl.col("reference"))
-    return rows.with_columns(
-        disagreed=pl.col("failed") | differs,
-        opens_task=pair("task").is_first_distinct(),
-        all_or_nothing=(pl.col("confidence").is_null().all() & ~pl.col("failed").all()).over("entrant"),
-    ).with_columns(usable=pl.when(routable).then(pl.when("all_or_nothing").then(0.0).otherwise("confidence")))
+    return (
+        _with_rest_of_answer(rows)
+        .with_columns(
+            disagreed=pl.col("failed") | differs,
+            opens_task=pair("task").is_first_distinct(),
+            all_or_nothing=(pl.col("confidence").is_null().all() & ~pl.col("failed").all()).over("entrant"),
+        )
+        .with_columns(usable=pl.when(routable).then(pl.when("all_or_nothing").then(0.0).otherwise("confidence")))
+    )
+
+
+def _with_rest_of_answer(rows: pl.DataFrame) -> pl.DataFrame:
+    """A candidate that picks another option, one that mostly comes with arguments or text, saves no call either."""
+    if not rows["needs_rest"].any():
+        return rows
+    usual = rows.group_by("entrant", answer="reference").agg(usually=pl.col("needs_rest").mean() >= 0.5)
+    usually = rows.select("entrant", "answer").join(usual, ["entrant", "answer"], "left", maintain_order="left")
+    other = pl.col("answer").ne_missing(pl.col("reference"))
+    return rows.with_columns(pl.col("needs_rest") | other & usually["usually"].fill_null(False))
 
 
 def pair(number: str) -> pl.Expr:

@@ -4,7 +4,9 @@ import polars as pl
 
 from jc_pipeline.study.folder import Study
 from jc_pipeline.study.schemas.runs import RUNS
+from jc_pipeline.study.schemas.student import LEARNT_COPIES
 from jc_pipeline.study.schemas.traces import STEPS
+from jc_pipeline.verdicts.entrants import CANDIDATE
 from jc_pipeline.verdicts.judged import Judged, among
 
 _IS_SWAP = pl.col("verdict") == "swap"
@@ -108,16 +110,21 @@ def _bill(calls: pl.LazyFrame) -> pl.LazyFrame:
     )
 
 
-def per_task(recommended: pl.DataFrame, today: pl.DataFrame, monthly_tasks: int | None) -> pl.DataFrame:
+def per_task(study: Study, recommended: pl.DataFrame, today: pl.DataFrame) -> pl.DataFrame:
     """Each recommendation's saving, spread over all the tasks of its origin."""
-    cases_per_task = pl.col("choice_cases") / pl.col("origin_tasks")
+    # The judged cases say nothing of the common inputs that a student learnt from, and it may not route those.
+    copies = study.tables.read(LEARNT_COPIES).join(recommended.select(*CANDIDATE, "threshold"), on=CANDIDATE)
+    unrouted = (pl.col("confidence") < pl.col("threshold")).fill_null(True).sum()
+    passed_on = copies.group_by(CANDIDATE).agg(passed_on=unrouted)
+    recommended = recommended.join(passed_on, on=CANDIDATE, how="left", maintain_order="left")
+    cases_per_task = (pl.col("choice_cases") - pl.col("passed_on").fill_null(0)) / pl.col("origin_tasks")
     usd = pl.col("saving_per_1000") * cases_per_task
     return recommended.join(today, on="origin", how="left", maintain_order="left").with_columns(
         usd_per_1000_tasks=usd,
         seconds_per_1000_tasks=pl.col("seconds_per_1000") * cases_per_task,
         calls_per_1000_tasks=pl.col("calls_saved") * cases_per_task * 1000,
         share_of_bill=pl.when(pl.col("bill_per_1000_tasks") > 0).then(usd / pl.col("bill_per_1000_tasks")),
-        usd_per_month=usd * pl.lit(monthly_tasks, pl.Float64) / 1000,
+        usd_per_month=usd * pl.lit(study.settings.monthly_tasks, pl.Float64) / 1000,
     )
 
 

@@ -22,7 +22,13 @@ _FIRST_VERSION = 0.7  # of the doubt, over many looks
 
 class Trial:
     def __init__(
-        self, entrant: Row, rows: pl.DataFrame, pilot: pl.DataFrame | None, settings: Settings, looks: Looks
+        self,
+        entrant: Row,
+        rows: pl.DataFrame,
+        pilot: pl.DataFrame | None,
+        learnt: pl.DataFrame | None,
+        settings: Settings,
+        looks: Looks,
     ) -> None:
         self._entrant = entrant
         self._stated = Promise(
@@ -35,7 +41,7 @@ class Trial:
         self._unit = _from_zero(rows["unit"])
         self._answers = _answers(rows, self._unit, self._options, list(misses))
         self._evidence = Evidence(
-            self._answers,
+            _with_learnt(self._answers, learnt, self._options, entrant["never_route"] or []),
             cap=settings.cases_per_task,
             pilot=None if pilot is None else _pilot_arrays(pilot),
             part_budgets=[budgets[option] for option in self._options],
@@ -80,7 +86,8 @@ class Trial:
         thresholds, withheld = evidence.thresholds, list(self.own["withheld"])
         tally = evidence.readings[0]
         if withheld or len(evidence.readings) > 1:
-            cut = np.where(np.isin(np.asarray(self._answers.part), withheld), len(thresholds), evidence.cut)
+            judged = evidence.cut[: len(self._unit)]
+            cut = np.where(np.isin(np.asarray(self._answers.part), withheld), len(thresholds), judged)
             tally = Tally(len(thresholds), cut, self._answers.disagreed, self._unit)
         if not tally.routed[-1]:
             return []
@@ -112,15 +119,36 @@ def _answers(rows: pl.DataFrame, unit: Ints, costly: list[str], guarded: list[st
     task = _from_zero(rows["task"])
     first_copy = np.full(unit.max(initial=0) + 1, task.max(initial=0))
     np.minimum.at(first_copy, unit, task)
-    part = np.zeros(len(task), np.int64)
-    for number, option in enumerate(costly, 1):
-        part[rows["answer"].eq_missing(option).to_numpy()] = number
+    part = _parts(rows["answer"], costly)
     answers = Answers(rows["usable"].to_numpy(), rows["disagreed"].to_numpy(), task, first_copy[unit] == task, part)
     if not guarded:
         return answers
     is_guarded = rows["reference"].cast(pl.String).is_in(guarded).fill_null(False)
     missed = is_guarded & rows["answer"].ne_missing(rows["reference"])
     return replace(answers, guarded=is_guarded.to_numpy(), missed=missed.to_numpy())
+
+
+def _parts(given: pl.Series, costly: list[str]) -> Ints:
+    part = np.zeros(len(given), np.int64)
+    for number, option in enumerate(costly, 1):
+        part[given.eq_missing(option).to_numpy()] = number
+    return part
+
+
+def _with_learnt(judged: Answers, learnt: pl.DataFrame | None, costly: list[str], never: list[str]) -> Answers:
+    """Traffic is a mix of the judged cases with and without these, so it keeps a budget that both keep."""
+    if learnt is None or not len(judged.task) or not learnt["disagreed"].any():
+        return judged
+    usable = learnt.select(pl.when(~pl.col("answer").is_in(never)).then("confidence")).to_series()
+    added = np.ones(learnt.height, bool)
+    return Answers(
+        np.append(judged.confidence, usable.to_numpy()),
+        np.append(judged.disagreed, learnt["disagreed"].to_numpy()),
+        np.append(judged.task, judged.task.max() + added.cumsum()),
+        np.append(np.asarray(judged.original), ~added),
+        np.append(np.asarray(judged.part), _parts(learnt["answer"], costly)),
+        learnt=np.append(np.zeros(len(judged.task), bool), added),
+    )
 
 
 def _pilot_arrays(pilot: pl.DataFrame) -> tuple[Floats, Flags]:

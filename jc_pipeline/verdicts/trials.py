@@ -6,11 +6,11 @@ import polars as pl
 
 from jc_pipeline.stats.promise import Looks
 from jc_pipeline.study.folder import Study
-from jc_pipeline.study.schemas.student import PILOTS
+from jc_pipeline.study.schemas.student import LEARNT_COPIES, PILOTS
 from jc_pipeline.study.schemas.table import Table
 from jc_pipeline.study.schemas.verdicts import THRESHOLDS, VERDICTS
 from jc_pipeline.study.store import schema_of
-from jc_pipeline.verdicts.entrants import VERSION
+from jc_pipeline.verdicts.entrants import CANDIDATE, VERSION
 from jc_pipeline.verdicts.judged import Judged
 from jc_pipeline.verdicts.trial import Row, Trial
 
@@ -31,6 +31,7 @@ class Outcomes(NamedTuple):
 
 def hold_trials(study: Study, judged: Judged, looks: Looks) -> Outcomes:
     pilots = study.tables.read(PILOTS).partition_by(VERSION, as_dict=True)
+    copies = study.tables.read(LEARNT_COPIES).partition_by(CANDIDATE, as_dict=True)
     rows = judged.rows.select("entrant", "task", "unit", "reference", "answer", "usable", "disagreed")
     edges = rows["entrant"].search_sorted(pl.int_range(judged.entrants.height + 1, dtype=pl.UInt32, eager=True))
     gathered: tuple[list[Row], ...] = ([], [], [], [])
@@ -46,7 +47,8 @@ def hold_trials(study: Study, judged: Judged, looks: Looks) -> Outcomes:
         results = lone_cases.get(kind)
         if results is None:
             pilot = pilots.get(tuple(entrant[key] for key in VERSION))
-            trial = Trial(entrant, own_rows, pilot, study.settings, looks)
+            learnt = copies.get((entrant["choice_id"], entrant["model"])) if pilot is not None else None
+            trial = Trial(entrant, own_rows, pilot, learnt, study.settings, looks)
             best = trial.among_rivals()
             results = [trial.own], trial.at_other_budgets(), [best], [] if kind else trial.curve(best["threshold"])
             if kind and all(row["verdict"] != "swap" for row in results[0] + results[1]):

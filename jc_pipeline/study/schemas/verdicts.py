@@ -24,7 +24,8 @@ _VERDICT: _Columns = {
         "text",
         "within_budget for a swap; over_budget or few_routable for a keep; for a not proven, no_cases, few_tasks, "
         "repeated_tasks, long_tasks, near_budget, likely_over_budget, few_routable, several_candidates, "
-        "costly_options (their own budgets are unproven) or misses (a scan's miss budget is).",
+        "common_inputs (a student differs on repeated tasks that it learnt from), costly_options (their own budgets "
+        "are unproven) or misses (a scan's miss budget is).",
     ),
     "threshold": ("float", "Route at or above this confidence; 0 routes every answer. Null unless swap."),
     "all_or_nothing": ("bool", "Whether the candidate gave no probabilities, so that a swap routes every answer."),
@@ -234,5 +235,12 @@ LOOKS = Table(
         "model_version": ("text", "The version."),
         "cases": ("int", "Cases judged."),
     },
+    published=False,
+)
+
+TERMS = Table(
+    "terms",
+    "What each recommendation was computed for.",
+    {**_CANDIDATE, "terms": ("text", "A digest of the promise, the reviewed choice and the candidate's settings.")},
     published=False,
 )
