@@ -72,7 +72,7 @@ def import_exports(study: Study, paths: Sequence[Path]) -> ImportSummary:
             rebuild_steps(study, manifest)
         totals = study.tables.scan(STEPS).select(
             traces=(pl.col("position") == 0).sum(),
-            tasks=pl.col("task_id").filter(pl.col("position") == 0).n_unique(),
+            tasks=pl.col("task_id").hash().filter(pl.col("position") == 0).n_unique(),
             steps=pl.len(),
             calls=(pl.col("kind") == "llm").sum(),
         )

@@ -1,6 +1,6 @@
 """What the steps of a study sent and got back."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from functools import lru_cache
 from typing import Any
 
@@ -19,6 +19,8 @@ from jc_pipeline.traces.values import decode, unpacked
 
 _ADDRESSES = ("input_at", "output_at", "wrapper_at")
 _LINK = ("step_id", "kind", "turns", "truth", "at", *_ADDRESSES)
+_KEY = pl.col("step_id").hash()
+_is_call = pl.col("kind") == "llm"
 _ROWS_AT_ONCE = 512
 _FEATURES = {
     "input_at": ("prompt_head", "has_system", "tools", "schema_key"),
@@ -44,19 +46,21 @@ class StepPayload(msgspec.Struct, gc=False):
 
 def logged_calls(study: Study, step_ids: Collection[str] | None = None) -> Iterator[LoggedCall]:
     """Model calls, all or some, in the order in which they are stored. Memory stays flat."""
-    links = _call_links(study.tables, study.tables.stamp(LINKS))
-    if step_ids is not None:
-        wanted = pl.Series(list(step_ids), dtype=pl.String)
-        links = links.filter(pl.col("key").is_in(wanted.hash().implode()))
-        links = links.filter(pl.col("step_id").is_in(wanted.implode()))
+    if step_ids is None:
+        links = study.tables.scan(LINKS).filter(_is_call).select(_LINK).collect()
+    else:
+        wanted = pl.Series("step_id", list(step_ids), pl.String).unique().to_frame().with_columns(key=_KEY)
+        links = _call_links(study.tables, study.tables.stamp(LINKS))
+        links = links.filter(pl.col("key").is_in(wanted["key"].implode())).join(wanted, on="key", maintain_order="left")
     for step_id, truth, payload in _payloads(study.tables, links):
         yield LoggedCall(step_id, payload.request or ChatRequest(), payload.reply, truth and decode(truth))
 
 
 @lru_cache(maxsize=1)
 def _call_links(store: Store, _stamp: str) -> pl.DataFrame:
-    """Kept, because detection asks for many small samples."""
-    return store.scan(LINKS).filter(pl.col("kind") == "llm").select(*_LINK, key=pl.col("step_id").hash()).collect()
+    """Kept, because detection asks for many small samples, and therefore with a hash in place of each id."""
+    links = store.scan(LINKS).filter(_is_call).select(_LINK).with_columns(key=_KEY).drop("step_id")
+    return links.cast({"kind": pl.Categorical}).collect(engine="streaming")
 
 
 def trace_payloads(study: Study, trace_id: str) -> dict[str, StepPayload]:
@@ -68,23 +72,31 @@ def trace_payloads(study: Study, trace_id: str) -> dict[str, StepPayload]:
     }
 
 
-def call_features(study: Study, *columns: str) -> pl.DataFrame:
+def call_features(study: Study, *columns: str, compact: Collection[str] = ()) -> pl.DataFrame:
     """`step_id` and these columns, for every model call, in the order of the steps. No payload is parsed.
 
     They are declared_site, agent, prompt_complete and truth from the links table, and from the spans table
     prompt_head, prompt_tail, has_system, tools, schema_key, reply_text, reply_head (its start) and reply_tools.
+    Those named in `compact` come as categories.
     """
-    links = study.tables.scan(LINKS).filter(pl.col("kind") == "llm")
+
+    def read(names: Iterable[str]) -> list[pl.Expr]:
+        wanted = {name: _DERIVED.get(name, pl.col(name)) for name in names if name in columns}
+        return [column.cast(pl.Categorical) if name in compact else column for name, column in wanted.items()]
+
+    links = study.tables.scan(LINKS).filter(_is_call)
     links = links.with_columns(tail_at=pl.when(pl.col("turns").is_null()).then("input_at").otherwise("at"))
-    linked = [name for name in columns if name in LINKS.columns]
-    calls = links.select("step_id", *linked, *_FEATURES, "wrapper_at").collect()
+
+    def features_at(address: str, names: Iterable[str]) -> pl.DataFrame:
+        if not read(names):
+            return pl.DataFrame()
+        return columns_at(study.tables, links.select(address).collect(engine="streaming").to_series(), read(names))
+
+    calls = links.select("step_id", *read(LINKS.columns)).collect(engine="streaming")
     for address, names in _FEATURES.items():
-        if wanted := [_DERIVED.get(name, pl.col(name)) for name in names if name in columns]:
-            calls = calls.hstack(columns_at(study.tables, calls[address], wanted))
-    if lent := [name for name in ("tools", "schema_key") if name in columns]:
-        wrappers = columns_at(study.tables, calls["wrapper_at"], [pl.col(lent)])
-        calls = calls.with_columns(pl.coalesce(name, wrappers[name]) for name in lent)
-    return calls.select("step_id", *columns)
+        calls = calls.hstack(features_at(address, names).get_columns())
+    lent = [column for column in features_at("wrapper_at", ("tools", "schema_key")) if column.count()]
+    return calls.with_columns(pl.coalesce(column.name, column) for column in lent).select("step_id", *columns)
 
 
 def _payloads(store: Store, links: pl.DataFrame) -> Iterator[tuple[str, str | None, StepPayload]]:

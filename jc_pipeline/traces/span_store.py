@@ -5,10 +5,11 @@ A row is found by its address, which is its part's number * 2**32 + its index.
 
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
-from operator import attrgetter
 from pathlib import Path
+from typing import Any
 
 import polars as pl
+from msgspec.structs import astuple
 
 from jc_pipeline.study.atomic import replacing
 from jc_pipeline.study.digest import digest
@@ -39,7 +40,10 @@ def keep_parts(store: Store, wanted: range | set[int]) -> None:
 
 
 def write_part(store: Store, part: int, spans: list[Span], reads: list[int]) -> None:
-    columns = {name: list(map(attrgetter(name), spans)) for name in Span.__struct_fields__}
+    names, cells = Span.__struct_fields__, list[Any]()
+    for row in map(astuple, spans):  # slicing one long list is the fastest way from rows to columns
+        cells += row
+    columns = {name: cells[place :: len(names)] for place, name in enumerate(names)}
     payloads = columns.pop("payload")
     write_lines(_payload_path(store, part), payloads)
     filled = {name: values for name, values in columns.items() if _has_any(values)}
@@ -105,6 +109,8 @@ def columns_at(store: Store, addresses: pl.Series, columns: Sequence[pl.Expr]) -
     if addresses.null_count() == len(addresses):
         return pl.DataFrame(schema=query.drop("at").collect_schema()).clear(len(addresses))
     rows = query.collect(engine="streaming")
+    if rows["at"].equals(addresses):
+        return rows.drop("at")
     places = rows["at"].rechunk().search_sorted(addresses.fill_null(0))
     return rows.select(pl.exclude("at").gather(pl.when(addresses.is_not_null()).then(places)))
 

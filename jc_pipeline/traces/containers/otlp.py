@@ -83,7 +83,7 @@ _decode_batch = msgspec.json.Decoder(Batch, strict=False).decode
 _OPENS_A_BATCH = re.compile(rb'\s*\{\s*"(?:resourceSpans|batches)"')
 
 
-def decoder_for(text: bytes) -> Callable[[bytes | memoryview], Any]:
+def decoder_for(text: bytes | memoryview) -> Callable[[bytes | memoryview], Any]:
     """One that gives a Batch where it can, if the text starts like one. Otherwise it gives plain JSON values."""
     return _batch_or_values if _OPENS_A_BATCH.match(text) else decode
 

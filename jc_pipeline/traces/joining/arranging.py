@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from jc_pipeline.traces.joining.tree import ROW, depths, first_rows, nearest, parent_rows, text
+from jc_pipeline.traces.joining.tree import ROW, all_distinct, depths, first_rows, nearest, parent_rows, text
 from jc_pipeline.traces.joining.wrappers import IN_A_TREE, USAGE, count_once
 
 _kind = pl.col("kind")
@@ -21,12 +21,13 @@ def with_tasks(spans: pl.DataFrame, by_session: bool) -> pl.DataFrame:
     )
 
 
-def arranged(steps: pl.DataFrame) -> pl.DataFrame:
+def arranged(steps: pl.DataFrame) -> tuple[pl.DataFrame, pl.Series]:
+    """Also returns the order that the rows belong in."""
     parents = parent_rows(steps, ["trace"])
     steps = count_once(steps, parents)
     # A span id need only be unique in its trace. The first step to use one keeps it as it is.
     step_id, parent_id = pl.col("span_id"), pl.col("parent_id")
-    if steps["span_id"].hash().n_unique() < len(steps):
+    if not all_distinct(steps["span_id"].hash()):
         step_id = pl.when(step_id.is_first_distinct()).then(step_id).otherwise(pl.col("trace_id") + ":" + step_id)
         parent_id = pl.coalesce(step_id.gather(parents), parent_id)
     duration = pl.coalesce("duration_ms", (pl.col("end") - pl.col("start")) / 1000)
@@ -39,11 +40,10 @@ def arranged(steps: pl.DataFrame) -> pl.DataFrame:
         started_at=pl.col("start").cast(pl.Datetime("us")),
         duration_ms=pl.when(duration >= 0).then(duration),
     )
-    order = _order(steps, parents)
-    steps = steps.drop("start", "end")
-    if not order.is_sorted():
-        for name in steps.columns:  # one at a time, so that there are never two copies of the table
-            steps = steps.with_columns(steps[name].gather(order))
+    return steps.drop("start", "end"), _order(steps, parents)
+
+
+def with_positions(steps: pl.DataFrame) -> pl.DataFrame:
     return steps.with_columns(position=ROW - pl.when(pl.col("trace").diff().ne_missing(0)).then(ROW).forward_fill())
 
 

@@ -6,6 +6,7 @@ from jc_pipeline.study.digest import digest
 from jc_pipeline.study.schemas.traces import SPANS
 from jc_pipeline.study.store import Store, schema_of
 from jc_pipeline.traces.joining.merging import fill_traces, number_repeats
+from jc_pipeline.traces.joining.tree import change_columns
 from jc_pipeline.traces.manifest import Manifest
 from jc_pipeline.traces.span_store import ERASED, ERASED_TRACE, erase, filled_columns
 
@@ -23,7 +24,9 @@ def identified_spans(store: Store, manifest: Manifest) -> pl.DataFrame:
     # A column of one value takes no room.
     empty = [_compact(name, pl.lit(None, kind)) for name, kind in stored.items() if name not in filled]
     spans = store.scan(SPANS).select(loaded).filter(pl.col("read").is_in(list(manifest.reads)))
-    rows = spans.collect(engine="streaming").rechunk().with_columns(empty)
+    rows = spans.collect(engine="streaming")
+    change_columns(rows, pl.Series.rechunk)
+    rows = rows.with_columns(empty)
     return fill_traces(number_repeats(_with_erased_ids(rows) if manifest.forgotten else rows))
 
 

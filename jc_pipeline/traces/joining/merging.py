@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from jc_pipeline.traces.joining.tree import first_rows, nearest, no_rows, parent_rows
+from jc_pipeline.traces.joining.tree import all_distinct, first_rows, nearest, no_rows, parent_rows
 
 _FROM_REQUEST = ("input_at", "prompt_fault", "has_tools")
 
@@ -13,7 +13,7 @@ def number_repeats(spans: pl.DataFrame) -> pl.DataFrame:
     if not spans["repeats"].count():
         return spans
     keys = spans.select(pl.when(is_digest).then(pl.struct("read", "trace_id", "span_id").hash())).to_series()
-    if keys.drop_nulls().n_unique() == keys.count():
+    if all_distinct(keys.drop_nulls()):
         return spans
     number = pl.int_range(1, pl.len() + 1).over(pl.lit(keys))
     suffix = spans.select(pl.when(is_digest & (number > 1)).then("~" + number.cast(pl.String)).otherwise(pl.lit("")))
@@ -43,7 +43,7 @@ def merge_records(spans: pl.DataFrame) -> tuple[pl.DataFrame, set[int]]:
     Also returns the reads that still matter. One that later ones repeat in full, as when a file grows, does not.
     """
     keys = spans.select(pl.struct("trace_id", "span_id").hash()).to_series()
-    if keys.n_unique() == len(keys):
+    if all_distinct(keys):
         return spans, set(spans["read"].unique())
     rows = pl.int_range(len(spans), dtype=pl.UInt32, eager=True)
     firsts = first_rows(keys)

@@ -8,11 +8,12 @@ from jc_pipeline.study.digest import digest
 from jc_pipeline.study.folder import Study
 from jc_pipeline.study.schemas.traces import LINKS, PROBLEMS, SCORES, STEPS
 from jc_pipeline.study.store import schema_of
-from jc_pipeline.traces.joining.arranging import arranged, with_tasks
+from jc_pipeline.traces.joining.arranging import arranged, with_positions, with_tasks
 from jc_pipeline.traces.joining.costs import with_costs
 from jc_pipeline.traces.joining.gaps import gap_reports, with_gaps
 from jc_pipeline.traces.joining.loading import identified_spans, without_forgotten
 from jc_pipeline.traces.joining.merging import merge_records, pair_batches
+from jc_pipeline.traces.joining.tree import reorder
 from jc_pipeline.traces.manifest import Manifest
 from jc_pipeline.traces.span_store import PART_ROWS, keep_parts
 
@@ -37,8 +38,9 @@ def rebuild_steps(study: Study, manifest: Manifest) -> None:
     by_session = settings.task_is == "session"
     hints = _session_hints(steps) if by_session else []
     steps = with_tasks(steps, by_session)
-    steps = arranged(steps)
-    steps = with_gaps(with_costs(steps, settings.price_in, settings.price_out))
+    steps, order = arranged(steps)
+    reorder(steps, order)
+    steps = with_gaps(with_costs(with_positions(steps), settings.price_in, settings.price_out))
     by_source, notes = gap_reports(steps)
     scores = _scores(scores, steps)
     if stray := scores["task_id"].null_count():

@@ -1,5 +1,7 @@
 """Walks all the traces' trees at once. A tree is a column with the row number of each row's parent."""
 
+from collections.abc import Callable
+
 import polars as pl
 
 ROW = pl.int_range(pl.len(), dtype=pl.UInt32)
@@ -15,10 +17,25 @@ def no_rows(length: int) -> pl.Series:
     return pl.repeat(None, length, dtype=pl.UInt32, eager=True)
 
 
+def all_distinct(keys: pl.Series) -> bool:
+    return keys.sort().n_unique() == len(keys)  # sorted, they are counted with no hash table
+
+
 def first_rows(keys: pl.Series, among: pl.Series | None = None) -> pl.Series:
     """For each row, the first row that has the same key, and is among those marked."""
     rows = keys.to_frame("key").with_columns(row=ROW if among is None else pl.when(among).then(ROW))
-    return rows.select(pl.col("row").min().over("key")).to_series()
+    return rows["row"] if all_distinct(keys) else rows.select(pl.col("row").min().over("key")).to_series()
+
+
+def change_columns(frame: pl.DataFrame, change: Callable[[pl.Series], pl.Series]) -> None:
+    """In place and one at a time, so that there are never two copies of the table."""
+    for place in range(frame.width):
+        frame.replace_column(place, change(frame.to_series(place)))
+
+
+def reorder(frame: pl.DataFrame, order: pl.Series) -> None:
+    if not order.is_sorted():
+        change_columns(frame, lambda column: column.gather(order))
 
 
 def parent_rows(steps: pl.DataFrame, within: list[str]) -> pl.Series:

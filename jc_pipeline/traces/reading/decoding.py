@@ -2,7 +2,7 @@
 
 import io
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from jc_pipeline.traces.containers.otlp import decoder_for
@@ -12,21 +12,34 @@ from jc_pipeline.traces.reading.json_stream import Scanner
 from jc_pipeline.traces.reading.pieces import Block, Item, Skipped
 
 
-def records_of(items: list[Item]) -> Iterator[Item]:
+def records_of(items: Iterable[Item]) -> Iterator[Item]:
     """Decoded records and Skipped notes."""
     for line, item in items:
-        if type(item) is Block:
-            yield from _records_in(bytes(item.data), line or 1)
+        if type(item) is not Block:
+            yield line, _decoded(item, decoder_for(item)) if type(item) is bytes else item
+        elif item.sizes:
+            yield from _elements_in(item, item.sizes, line or 1)
         else:
-            yield line, _decoded(item) if type(item) is bytes else item
+            yield from _records_in(item, line or 1)
 
 
-def _records_in(block: bytes, line: int) -> Iterator[Item]:
+def _elements_in(block: Block, sizes: list[int], line: int) -> Iterator[Item]:
+    data, view, at = block.data, memoryview(block.data), block.start
+    decode, has_lines = decoder_for(view[at:]), data.find(b"\n", at, block.end) >= 0
+    for size, gap in zip(sizes[::2], sizes[1::2], strict=True):
+        yield line, _decoded(view[at : at + size], decode)
+        if has_lines:
+            line += data.count(b"\n", at, at + size + gap)
+        at += size + gap
+
+
+def _records_in(block: Block, line: int) -> Iterator[Item]:
     """One record to a line is the fast path."""
-    view, at, decode = memoryview(block), 0, decoder_for(block)
-    while at < len(block):
-        end = block.find(b"\n", at) + 1 or len(block)
-        if end - at > 2 or block[at:end].strip():
+    data, view, at, last = block.data, memoryview(block.data), block.start, block.end
+    decode = decoder_for(view[at:])
+    while at < last:
+        end = data.find(b"\n", at, last) + 1 or last
+        if end - at > 2 or data[at:end].strip():
             try:
                 record = decode(view[at:end])
             except (ValueError, RecursionError):
@@ -35,17 +48,15 @@ def _records_in(block: bytes, line: int) -> Iterator[Item]:
         at, line = end, line + 1
     else:
         return
-    for start, found in Scanner(io.BytesIO(block[at:]), LIST_KEYS, line).items(blocks=False):
-        yield start, found if type(found) is Skipped else _decoded(found)
+    yield from records_of(Scanner(io.BytesIO(view[at:last]), LIST_KEYS, line).items(blocks=False))
 
 
-def _decoded(record: bytes) -> Any:
-    decode = decoder_for(record)
+def _decoded(record: bytes | memoryview, decode: Callable[[bytes | memoryview], Any]) -> Any:
     try:
         try:
             return decode(record)
         except ValueError:
-            value = json.loads(record.decode(), parse_constant=lambda _name: None)
+            value = json.loads(str(record, "utf-8"), parse_constant=lambda _name: None)
             return decode(json.dumps(value, ensure_ascii=False).encode(errors="replace"))
     except RecursionError:
         return Skipped(f"skipped: {limits.TOO_DEEP}")

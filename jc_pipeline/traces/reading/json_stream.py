@@ -7,6 +7,7 @@ import io
 import json
 import re
 from collections.abc import Collection, Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -20,10 +21,11 @@ BLOCK_BYTES = 2**22
 
 _skim = msgspec.json.Decoder(msgspec.Raw).decode
 _GAP = re.compile(rb"(?:[\s,\x1a\x1e]+|\xef\xbb\xbf)*+")
+_BEFORE_OBJECT = re.compile(rb"[\s,]*+(?=\{)")
 _LIST_OF_RECORDS = re.compile(rb'\[\s*(?:\{\s*["}]|\[|\])')
 _LIST_OF_MESSAGES = re.compile(rb'\[\s*\{\s*(?:"content"\s*:\s*(?:null|"(?:[^"\\]|\\.)*+")\s*,\s*)?"role"')
 _KEY = re.compile(rb'"((?:[^"\\]|\\.)*+)"\s*:\s*')
-_OFFSET = re.compile(r"\(byte (\d+)\)$")
+_TRAILING = "JSON is malformed: trailing characters (byte "
 _LOOKAHEAD = 2**16
 
 
@@ -47,7 +49,7 @@ class Scanner:
 
     def items(self, *, blocks: bool) -> Iterator[Item]:
         if blocks and self._fill() and not self._fill():
-            yield self._line, Block(self._data, 0, self._file)
+            yield self._line, self._block(len(self._data))
             return
         while self._pass_gap():
             line = self._line
@@ -73,7 +75,7 @@ class Scanner:
         if sign == b"[" and not self._open and not _LIST_OF_MESSAGES.match(data, at):
             return self._enter(b"]") if _LIST_OF_RECORDS.match(data, at) else self._pass_line()
         if sign in b"{[":
-            return self._record(blocks and not self._open)
+            return self._record(blocks)
         return self._pass_line()
 
     def _record(self, with_neighbours: bool) -> Any:
@@ -84,11 +86,27 @@ class Scanner:
                 raise
             self._listless = True
             return self._enter(b"}")
+        if with_neighbours and self._open:
+            return self._elements(end)
         if with_neighbours:
             cut = self._data.rfind(b"\n{", end, self._at + BLOCK_BYTES)
             if cut > 0 and self._data[max(cut - 80, 0) : cut].rstrip().endswith(b"}"):
-                return Block(offset=self._passed + self._at, data=self._move(cut), file=self._file)
-        return bytes(self._move(end))
+                return self._block(cut)
+        return self._data[self._move(end) : end]
+
+    def _elements(self, end: int) -> Block:
+        """The element of an array that ends here, and the sound objects that follow it in the data at hand."""
+        view, sizes, limit = memoryview(self._data), [end - self._at], self._at + BLOCK_BYTES
+        with suppress(_Broken, RecursionError):  # the next turn comes to it, and says what is wrong
+            while (gap := _BEFORE_OBJECT.match(view, end, limit)) and (
+                size := _value_size(view[(start := gap.end()) : limit], False)
+            ):
+                sizes += (start - end, size)
+                end = start + size
+        return self._block(end, [*sizes, 0])
+
+    def _block(self, end: int, sizes: list[int] | None = None) -> Block:
+        return Block(self._data, self._move(end), end, self._file and (self._file, self._passed), sizes)
 
     def _member(self) -> Any:
         key = _KEY.match(self._data, self._at)
@@ -150,11 +168,12 @@ class Scanner:
             if len(self._data) - self._at >= _LOOKAHEAD or not self._fill():
                 return self._at < len(self._data)
 
-    def _move(self, to: int) -> memoryview:
-        passed = memoryview(self._data)[self._at : to]
-        self._line += self._data.count(b"\n", self._at, to)
-        self._at = to
-        return passed
+    def _move(self, to: int) -> int:
+        """Returns where it was."""
+        before, self._at = self._at, to
+        if self._data.find(b"\n", before, to) >= 0:  # far quicker than counting none
+            self._line += self._data.count(b"\n", before, to)
+        return before
 
     def _fill(self) -> bool:
         held = len(self._data) - self._at
@@ -174,8 +193,8 @@ def _value_size(text: memoryview, is_all: bool) -> int | None:
     except msgspec.DecodeError as error:
         # msgspec cannot stop after a value, but says where the next one starts.
         message = str(error)
-        if "trailing characters" in message and (offset := _OFFSET.search(message)):
-            return int(offset[1]) - 1
+        if message.startswith(_TRAILING):
+            return int(message[len(_TRAILING) : -1]) - 1
         return None if "truncated" in message and not is_all else _lenient_size(text, is_all)
     return len(text)
 

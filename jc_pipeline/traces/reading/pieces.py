@@ -14,27 +14,31 @@ class Skipped(str):
 
 @dataclass
 class Block:
-    """Several whole records."""
+    """Several whole records, which lie between `start` and `end` of the data."""
 
-    data: bytes | memoryview
-    offset: int
-    file: Path | None = None  # set if the same bytes are at this offset in a file
+    data: bytes
+    start: int
+    end: int
+    origin: tuple[Path, int] | None = None  # a file that has the same data, and at which offset
+    sizes: list[int] | None = None  # in an array: of each record and of the gap after it, in turn
 
     def __len__(self) -> int:
-        return len(self.data)
+        return self.end - self.start
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Another process reads them from the file, which costs a fifth of sending them."""
-        if self.file:
-            return _block_at, (self.file, self.offset, len(self.data), xxh3_64_intdigest(self.data))
-        return Block, (bytes(self.data), self.offset)
+        text = memoryview(self.data)[self.start : self.end]
+        if self.origin:
+            path, offset = self.origin
+            return _block_at, (path, offset + self.start, len(text), xxh3_64_intdigest(text), self.sizes)
+        return Block, (bytes(text), 0, len(text), None, self.sizes)
 
 
-def _block_at(path: Path, offset: int, size: int, checksum: int) -> Block | Skipped:
+def _block_at(path: Path, offset: int, size: int, checksum: int, sizes: list[int] | None) -> Block | Skipped:
     with suppress(OSError), path.open("rb") as file:
         file.seek(offset)
         if xxh3_64_intdigest(data := file.read(size)) == checksum:
-            return Block(data, offset)
+            return Block(data, 0, size, None, sizes)
     return Skipped("skipped some lines, because the file was replaced while it was being read. Import it again")
 
 
