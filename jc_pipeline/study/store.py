@@ -12,6 +12,7 @@ from jc_pipeline.study.schemas.table import ColumnType, Table
 
 Frame = TypeVar("Frame", pl.DataFrame, pl.LazyFrame)
 
+_LONG_ROWS = 2048
 _TYPES: dict[ColumnType, pl.DataType] = {
     "text": pl.String(),
     "texts": pl.List(pl.String()),
@@ -66,9 +67,10 @@ class Store:
         return int(self.scan(table).select(pl.len()).collect().item())
 
     def write(self, table: Table, frame: pl.DataFrame | pl.LazyFrame, part: str = "all") -> None:
+        group = _LONG_ROWS if table.long_rows else None
         with replacing(self.path(table, part)) as draft:
             try:
-                conform(table, frame.lazy()).sink_parquet(draft, compression_level=1)
+                conform(table, frame.lazy()).sink_parquet(draft, compression_level=1, row_group_size=group)
             except pl.exceptions.ComputeError as error:
                 _, is_io, cause = str(error).partition("IO error: ")  # Polars has no class for a failed write
                 if is_io:

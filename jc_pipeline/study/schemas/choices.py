@@ -56,6 +56,7 @@ CASES = Table(
         "call_output_tokens": ("int", "The whole call's output."),
         "built_from": ("int", "A hash of the call and its choices, which tells when the case must be built again."),
     },
+    long_rows=True,
 )
 
 CASE_DRAFTS = Table("case_drafts", "New cases on their way into the cases table.", CASES.columns, published=False)
@@ -65,6 +66,7 @@ BARREN_CALLS = Table(
     "A call of an approved choice's site that was read and made no case.",
     {"built_from": CASES.columns["built_from"]},
     published=False,
+    long_rows=True,
 )
 
 PLACEMENTS = Table(
