@@ -11,6 +11,7 @@ QuestionType = Literal["choice", "score", "noul"]
 State = Any
 
 NOUL_OPTIONS = ("true", "false")
+MAX_OPTIONS = 255
 
 
 class Question(msgspec.Struct, frozen=True, omit_defaults=True):

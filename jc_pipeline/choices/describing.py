@@ -1,6 +1,7 @@
 """A find's evidence in words, as choices.yaml holds it."""
 
 from jc_pipeline.choices.inventory import Found, Inventory, place
+from jc_pipeline.figures import usd
 
 _SHOWN = 8
 
@@ -13,8 +14,7 @@ def described(found: Found, inventory: Inventory) -> dict[str, str]:
     ruling = inventory.rulings.get(place(choice.site, choice.field)) if found.doubt else None
     lines = {
         "why": f"{ruling.judge} judged it a closed set, though {found.doubt}" if ruling else evidence.why,
-        "calls": f"{cases:,}"
-        + (f", costing about ${float(f'{evidence.cost_usd:.2g}'):,g}" if evidence.cost_usd else ""),
+        "calls": f"{cases:,}" + (f", costing about {usd(evidence.cost_usd)}" if evidence.cost_usd else ""),
         "answers": ", ".join(f"{option} {count}" for option, count in evidence.answers.items()) + sample,
         "saving": _saving(evidence.alone, evidence.rest),
     }

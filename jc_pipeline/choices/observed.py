@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 from jc_pipeline.choices.declared import MAX_LEVELS
 from jc_pipeline.choices.labels import folded, label_of, undressed
-from jc_pipeline.choices.menus.menu import MAX_OPTIONS
 from jc_pipeline.choices.replies import FIRST, TEXT, TEXT_FIELDS, name_of
 from jc_pipeline.choices.sample import Call
 from jc_pipeline.choices.writes import name_words
+from jc_pipeline.questions import MAX_OPTIONS
 
 _FEWEST_PROMPTS = 8
 _FEW_OPTIONS = 12

@@ -9,9 +9,10 @@ from jc_pipeline.choices.extraction import read_field
 from jc_pipeline.choices.labels import ABSENT, REPLY, folded
 from jc_pipeline.choices.menus.cues import Signs, asks_for_label_first, follows_name, is_ordered
 from jc_pipeline.choices.menus.finding import locator, menu_after, menus_in
-from jc_pipeline.choices.menus.menu import MAX_OPTIONS, Menu
+from jc_pipeline.choices.menus.menu import Menu
 from jc_pipeline.choices.replies import FIRST, LAST, TEXT, TEXT_FIELDS, name_of
 from jc_pipeline.choices.sample import Call
+from jc_pipeline.questions import MAX_OPTIONS
 
 _PROMPTS_READ = 4
 _ENDS = 8_000  # characters read at each end of a long prompt

@@ -12,13 +12,12 @@ from jc_pipeline.choices.declared import Declared, declared_fields, tool_options
 from jc_pipeline.choices.extraction import read_field
 from jc_pipeline.choices.inventory import Evidence, Found, Site, place
 from jc_pipeline.choices.labels import ABSENT, JOINER, REPLY, folded, label_of, matcher
-from jc_pipeline.choices.menus.menu import MAX_OPTIONS
 from jc_pipeline.choices.observed import is_rating, observe
 from jc_pipeline.choices.prompt_options import match_menu
 from jc_pipeline.choices.replies import FIRST, TEXT, TEXT_FIELDS, TOOL, name_of
 from jc_pipeline.choices.sample import Call
 from jc_pipeline.choices.writes import name_words, writing_options
-from jc_pipeline.questions import NOUL_OPTIONS, Question, QuestionType
+from jc_pipeline.questions import MAX_OPTIONS, NOUL_OPTIONS, Question, QuestionType
 
 _MAX_FIELDS = 80
 _ASKS_WHETHER = re.compile(r"\?|\b(?:whether|yes|decide|determine|check if)\b", re.IGNORECASE)

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from jc_pipeline.cli.options import DEFAULT_STUDY, JsonOption, StudyOption, print_json
+from jc_pipeline.errors import InputError, JcpError
 
 if TYPE_CHECKING:
     from jc_pipeline.questions import Question, Response
@@ -45,7 +46,6 @@ def command(
     """Ask a model one question about text, JSON or an image, and show its probabilities."""
     import msgspec
 
-    from jc_pipeline.errors import JcpError
     from jc_pipeline.models.evaluator import Evaluator
     from jc_pipeline.models.naming import model_named, models_in
     from jc_pipeline.models.wallet import Wallet
@@ -73,28 +73,25 @@ def command(
 
 
 def _question(instructions: str, options: list[str] | None, levels: list[str] | None) -> "Question":
-    from jc_pipeline.errors import InputError
-    from jc_pipeline.models.asking import MAX_OPTIONS
-    from jc_pipeline.questions import NOUL_OPTIONS, Question
+    from jc_pipeline.questions import MAX_OPTIONS, NOUL_OPTIONS, Question
 
     if options and levels:
-        raise InputError("give --option for a choice or --level for a score, not both.")
+        raise InputError("Give --option for a choice or --level for a score, not both.")
     if not (given := options or levels):
         return Question("noul", instructions, NOUL_OPTIONS)
     pairs = [item.partition("=")[::2] for item in (given[0].split(",") if len(given) == 1 else given) if item.strip()]
     meanings = {name.strip(): meaning.strip() for name, meaning in pairs}
     if not 2 <= len(meanings) == len(pairs) <= MAX_OPTIONS or "" in meanings:
-        raise InputError(f"give 2 to {MAX_OPTIONS} different options or levels, such as --options billing,shipping.")
+        raise InputError(f"Give 2 to {MAX_OPTIONS} different options or levels, such as --options billing,shipping.")
     descriptions = {name: meaning for name, meaning in meanings.items() if meaning}
     return Question("choice" if options else "score", instructions, tuple(meanings), descriptions)
 
 
 def _state(text: str | None, file: Path | None, needed: bool) -> Any:
-    from jc_pipeline.errors import InputError
     from jc_pipeline.models.wire.validation import parsed
 
     if file and text is not None:
-        raise InputError("give the text or --file, not both.")
+        raise InputError("Give the text or --file, not both.")
     if file or text == "-" or (text is None and needed and not sys.stdin.isatty()):
         try:
             text = _bytes_of(file).decode("utf-8-sig").strip()
@@ -103,14 +100,12 @@ def _state(text: str | None, file: Path | None, needed: bool) -> Any:
                 f"{file or 'stdin'} is not UTF-8. Save it as UTF-8, or use --image for an image."
             ) from None
     if needed and not text:
-        raise InputError("there is nothing to ask about. Give text after the question, --file, --image or stdin.")
+        raise InputError("There is nothing to ask about. Give text after the question, --file, --image or stdin.")
     structured = parsed(text.encode(errors="replace")) if text else None
     return structured if isinstance(structured, dict | list) else text or ""
 
 
 def _bytes_of(file: Path | None) -> bytes:
-    from jc_pipeline.errors import InputError
-
     try:
         with file.open("rb") if file else sys.stdin.buffer as source:
             content = source.read(_MAX_INPUT_BYTES + 1)
@@ -124,8 +119,6 @@ def _bytes_of(file: Path | None) -> bytes:
 def _data_url(file: Path) -> str:
     from base64 import b64encode
 
-    from jc_pipeline.errors import InputError
-
     content = _bytes_of(file)
     kind = next((kind for signature, kind in _IMAGE_TYPES.items() if content.startswith(signature)), None)
     if kind is None:
@@ -134,6 +127,7 @@ def _data_url(file: Path) -> str:
 
 
 def _show(response: "Response", question: "Question") -> None:
+    from jc_pipeline.figures import usd
     from jc_pipeline.progress import note, printable
 
     answer, usage = response.answers["answer"], response.usage
@@ -152,5 +146,5 @@ def _show(response: "Response", question: "Question") -> None:
     for applies, remark in remarks:
         if applies:
             note(remark)
-    cost = f", ${usage.cost_usd:.6f}" if usage.cost_usd else ""
+    cost = f", {usd(usage.cost_usd)}" if usage.cost_usd else ""
     note(f"{response.version}, {usage.latency_ms or 0:,.0f} ms{cost}")

@@ -98,7 +98,7 @@ def list_(as_json: JsonOption = False) -> None:
     if as_json:
         print_json([dict(zip(headings, row, strict=True)) | {"advice": entry_for(row[3]).advice} for row in rows])
         return
-    print_table(headings, ([cell or "" for cell in row] for row in rows))
+    print_table(("Name", "State", "URL", "Source", "About"), ([cell or "" for cell in row] for row in rows))
     for advice in {entry.advice for entry in CATALOGUE.values() if entry.advice}:
         note(f"\n{' and '.join(name for name, entry in CATALOGUE.items() if entry.advice == advice)}: {advice}")
 
@@ -117,7 +117,7 @@ def stop(
     running = {server.name: server for server in servers.running()}
     wanted = [short_name(name) for name in names] if names else list(running)
     if not set(wanted) <= running.keys() or (len(wanted) > 1 and not names and not everything):
-        raise InputError(f"name a server that jcp started, or give --all. Running: {', '.join(running) or 'none'}.")
+        raise InputError(f"Name a server that jcp started, or give --all. Running: {', '.join(running) or 'none'}.")
     for name in wanted:
         servers.stop(running[name])
         print(printable(f"Stopped {name}."))

@@ -20,7 +20,10 @@ def command(
         typer.Option("--name", metavar="NAME", help="Its name in the study; the key is read from JCP_KEY_NAME."),
     ] = None,
     key_env: Annotated[
-        str | None, typer.Option(metavar="VARIABLE", help="The variable with the key; by default JCP_KEY_MODEL.")
+        str | None,
+        typer.Option(
+            metavar="VARIABLE", help="The variable with the key. With no --name, the default is JCP_KEY_MODEL."
+        ),
     ] = None,
     api: Annotated[Literal["chat", "systemone", "decisions"] | None, typer.Option(help="Try only this API.")] = None,
     as_json: JsonOption = False,
@@ -36,19 +39,8 @@ def command(
         print_json(found)
         return
     lines = [f"{label:<12}{text}" for label, text in _findings(found)]
-    print(
-        printable(
-            "\n".join(
-                [
-                    *lines,
-                    "",
-                    "Add to study.yaml:",
-                    "",
-                    as_yaml(name or short_name(settings.model or UNNAMED), found.settings),
-                ]
-            )
-        )
-    )
+    entry = as_yaml(name or short_name(settings.model or UNNAMED), found.settings)
+    print(printable("\n".join([*lines, "", "Add to study.yaml:", "", entry])))
 
 
 def _findings(found: "Probe") -> list[tuple[str, str]]:

@@ -11,10 +11,9 @@ from jc_pipeline.errors import JcpError
 from jc_pipeline.models.failures import CallFailed, TooLarge, TooManyOptions
 from jc_pipeline.models.shortening import shortened
 from jc_pipeline.models.wire.validation import NO_ANSWER, as_text
-from jc_pipeline.questions import Answer, Question, Request, Response, Usage
+from jc_pipeline.questions import MAX_OPTIONS, Answer, Question, Request, Response, Usage
 from jc_pipeline.study.settings.models import ModelSettings
 
-MAX_OPTIONS = 255
 ABSTAINED = "the model abstained"
 
 _GROUP = 20  # most servers list no more alternatives for a token

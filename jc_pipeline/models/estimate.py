@@ -5,6 +5,7 @@ from typing import Any
 
 import msgspec
 
+from jc_pipeline.figures import counted, usd
 from jc_pipeline.models.prices import Price, estimated_tokens
 from jc_pipeline.models.wire.validation import as_text
 
@@ -23,11 +24,9 @@ class Estimate(msgspec.Struct, frozen=True):
     cost_usd: float | None
 
     def __str__(self) -> str:
-        cost = (
-            "price unknown" if self.cost_usd is None else f"about ${self.cost_usd:,.{2 if self.cost_usd >= 1 else 4}f}"
-        )
+        cost = "price unknown" if self.cost_usd is None else f"about {usd(self.cost_usd)}"
         cached = f"; {self.cached:,} already answered" if self.cached else ""
-        return f"{self.calls:,} call{'s' * (self.calls != 1)}, about {self.input_tokens:,} input tokens, {cost}{cached}"
+        return f"{counted(self.calls, 'call')}, about {self.input_tokens:,} input tokens, {cost}{cached}"
 
 
 def estimate_of(plans: Iterable[list[dict[str, Any]]], reply_tokens: int, price: Price | None) -> Estimate:

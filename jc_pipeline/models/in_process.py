@@ -17,6 +17,7 @@ from jc_pipeline.models.meter import Meter
 from jc_pipeline.models.versions import Versions
 from jc_pipeline.models.wire.chat import ChatResult
 from jc_pipeline.questions import Request, Response
+from jc_pipeline.study.paths import located
 from jc_pipeline.study.settings.models import ModelSettings
 
 if TYPE_CHECKING:
@@ -56,7 +57,7 @@ class InProcessModel:
         settings = self._settings
         if settings.api == "local":
             return self._local().version
-        watched = [content_version(self._root / Path(settings.watch).expanduser())] if settings.watch else []
+        watched = [content_version(located(self._root, settings.watch))] if settings.watch else []
         return "@".join([self._script.name, code_version(self._script), *watched])
 
     @cached_property
@@ -106,4 +107,4 @@ class InProcessModel:
     def _script(self) -> Path:
         if not self._settings.path:
             raise InputError(f"{self._name}: api: python needs a path to a file that defines evaluate(request).")
-        return self._root / Path(self._settings.path).expanduser()
+        return located(self._root, self._settings.path)

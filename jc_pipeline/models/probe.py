@@ -21,7 +21,9 @@ from jc_pipeline.models.transport import Lost
 from jc_pipeline.models.versions import listed_models
 from jc_pipeline.models.wire.validation import NO_ANSWER, NO_REPLY
 from jc_pipeline.questions import NOUL_OPTIONS, Question, Request, Response
+from jc_pipeline.study.paths import stored_path
 from jc_pipeline.study.settings.models import ModelSettings
+from jc_pipeline.study.settings.section import cause_of
 
 _API_OF_ROUTE = {"chat/completions": "chat", "decisions": "decisions"}
 _OWN_SERVERS = ("llamacpp", "vllm", "library")  # `owned_by` in llama.cpp, vLLM and Ollama
@@ -79,7 +81,7 @@ def parsed_flag(flag: str) -> tuple[str, str, str | None]:
     """The three parts of NAME=URL[,MODEL]. No call is made, and a URL that holds a key is refused."""
     name, _, rest = (part.strip() for part in flag.partition("="))
     if not re.fullmatch(r"\w[\w.-]*", name) or not rest:
-        raise InputError("a model is given as NAME=URL[,MODEL], such as qwen=http://127.0.0.1:8000/v1,qwen3-4b.")
+        raise InputError("A model is given as NAME=URL[,MODEL], such as qwen=http://127.0.0.1:8000/v1,qwen3-4b.")
     if "://" not in rest:
         return name, rest, None
     url, _, model = (part.strip() for part in rest.partition(","))
@@ -108,7 +110,7 @@ def _validated(name: str, given: dict[str, Any]) -> dict[str, Any]:
     try:
         return given | {"url": ModelSettings(api="chat", **given).url}
     except ValidationError as error:
-        raise InputError(f"{name}: {error.errors()[0]['msg'].removeprefix('Value error, ')}") from None
+        raise InputError(f"{name}: {cause_of(error)}") from None
 
 
 def _own_key(name: str) -> dict[str, Any]:
@@ -119,7 +121,7 @@ def _portable(given: str, root: Path | None) -> str:
     path = Path(given).expanduser().resolve()
     if not path.exists():
         raise InputError(f"{path} does not exist. Correct the path.")
-    return (path.relative_to(root) if root and path.is_relative_to(root) else path).as_posix()
+    return stored_path(root, path) if root else path.as_posix()
 
 
 def _remote(name: str, settings: ModelSettings, key: str | None = None) -> RemoteModel:

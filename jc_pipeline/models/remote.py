@@ -21,6 +21,7 @@ from jc_pipeline.models.transport import Lost
 from jc_pipeline.models.versions import Versions
 from jc_pipeline.models.wire.chat import ChatResult
 from jc_pipeline.questions import Question, Request, Response
+from jc_pipeline.study.paths import located
 from jc_pipeline.study.settings.models import ModelSettings
 
 Result = TypeVar("Result")
@@ -39,7 +40,7 @@ class RemoteModel:
         self.adapter = ChatAdapter(endpoint, settings) if settings.api == "chat" else TypedAdapter(endpoint, settings)
         self.max_questions, self.max_options = self.adapter.max_questions, self.adapter.max_options
         self.asker = Asker(self, settings, at_once=True)
-        self._watched_path = root / Path(settings.watch).expanduser() if settings.watch else None
+        self._watched_path = located(root, settings.watch) if settings.watch else None
         self._versions = Versions(settings.model or endpoint.name, cache and cache / "version.json")
         self._looked_at: float | None = None
         self._shared = Shared()

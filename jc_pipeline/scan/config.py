@@ -9,13 +9,13 @@ from types import ModuleType
 from typing import Any
 
 from jc_pipeline.errors import InputError, JcpError
+from jc_pipeline.questions import MAX_OPTIONS
 from jc_pipeline.scan import pointers
 from jc_pipeline.scan.entries import Chunk, Parser, plain
 from jc_pipeline.scan.readers import formats
 from jc_pipeline.user_code import line_of, load_module
 
 NORMAL, ANOMALY = "NORMAL", "ANOMALY"
-MAX_LABELS = 255
 
 _DESCRIPTIONS = {
     NORMAL: "The value is plausible and fits the rest of the entry and the guidance, even if it is rare.",
@@ -48,8 +48,8 @@ class Config:
         labels = self.labels
         if not (isinstance(labels, list | tuple) and all(isinstance(label, str) and label for label in labels)):
             raise InputError("The labels must be a list of names.")
-        if len(set(labels)) != len(labels) or not 2 <= len(labels) <= MAX_LABELS:
-            raise InputError(f"Give 2 to {MAX_LABELS} labels, each once.")
+        if len(set(labels)) != len(labels) or not 2 <= len(labels) <= MAX_OPTIONS:
+            raise InputError(f"Give 2 to {MAX_OPTIONS} labels, each once.")
         if self.anomaly_label not in labels:
             raise InputError(f"Name the label to score with --anomaly-label. It is one of: {', '.join(labels)}.")
         if self.criteria is not None and not (isinstance(self.criteria, dict) and set(self.criteria) <= set(labels)):

@@ -2,10 +2,10 @@
 
 from jc_pipeline.errors import InputError
 from jc_pipeline.models.hosted import beside, hosted_settings, named_route
+from jc_pipeline.models.naming import models_in
 from jc_pipeline.models.probe import candidate_from_flag, parsed_flag
 from jc_pipeline.progress import note
 from jc_pipeline.study.folder import Study
-from jc_pipeline.study.schemas.answers import BASELINE
 from jc_pipeline.study.settings.models import ModelSettings
 
 USUAL_MODEL = "jev-1.13.0"
@@ -16,8 +16,7 @@ def name_in(flag: str) -> str:
 
 
 def models_of(study: Study) -> dict[str, ModelSettings]:
-    settings = study.settings
-    return settings.candidates | ({BASELINE: settings.baseline} if settings.baseline else {}) | settings.scan_models
+    return models_in(study) | study.settings.scan_models
 
 
 def named_model(study: Study, flag: str | None, *, offline: bool = False) -> tuple[str, ModelSettings]:

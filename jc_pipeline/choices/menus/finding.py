@@ -5,8 +5,9 @@ import re
 from jc_pipeline.calls import ChatRequest
 from jc_pipeline.choices.menus.lines import keyed, listed, repeated
 from jc_pipeline.choices.menus.marks import conditional, in_sequence, marked, scales
-from jc_pipeline.choices.menus.menu import MAX_OPTIONS, Menu
+from jc_pipeline.choices.menus.menu import Menu
 from jc_pipeline.choices.menus.rows import in_rows
+from jc_pipeline.questions import MAX_OPTIONS
 
 _MENU_REACH = 12_000
 _TORN = re.compile(r'["“”{}\[\]]|\([^)]*\(|\be\.g$|^(?:if|then|can|and|but|which|that|when|so|unless|because) \S+ ')

@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 from jc_pipeline.choices.labels import MAX_LABEL
 
-MAX_OPTIONS = 255
 _MAX_WORDS = 6
 QUOTED = re.compile(
     r"(?<!\w)(?:\"([^\"\n]{1,80})\"|'([^'\n]{1,80})'|`([^`\n]{1,80})`|“([^”\n]{1,80})”|\[\[(\w{1,20})]])(?!\w)"

@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 from jc_pipeline.errors import InputError
-from jc_pipeline.models.asking import MAX_OPTIONS
 from jc_pipeline.models.checkpoints import content_version
 from jc_pipeline.models.failures import CallFailed
 from jc_pipeline.models.hub import commit_of
@@ -15,7 +14,8 @@ from jc_pipeline.models.scorers import HEAD_FILE, Scorer, scorer_for
 from jc_pipeline.models.student.onnx import MODEL_FILES, TOKENIZER_FILE, ModelUnavailable, OnnxText, model_file
 from jc_pipeline.models.wire import systemone
 from jc_pipeline.models.wire.validation import member, parsed
-from jc_pipeline.questions import Request, Response, Usage
+from jc_pipeline.questions import MAX_OPTIONS, Request, Response, Usage
+from jc_pipeline.study.paths import located
 from jc_pipeline.study.settings.models import ModelSettings
 
 _MAX_TOKENS = 512
@@ -29,7 +29,7 @@ class LocalAdapter:
         self._root = root
         self._source = settings.path or settings.model or ""
         self._commit = None
-        folder = root / Path(self._source).expanduser()
+        folder = located(root, self._source)
         if folder.is_dir():
             self.version = f"{folder.resolve().name}@{content_version(folder)}"
         elif settings.path:

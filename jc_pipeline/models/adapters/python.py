@@ -1,11 +1,9 @@
 """The user's own `evaluate(request)`, which takes and returns System One's JSON as dicts."""
 
 import asyncio
-import importlib.util
 import inspect
 import sys
 import time
-import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cached_property
@@ -17,16 +15,16 @@ from msgspec.structs import replace
 
 from jc_pipeline.calls import ChatRequest, Message
 from jc_pipeline.errors import InputError
-from jc_pipeline.models.asking import MAX_OPTIONS
 from jc_pipeline.models.blocking import LoopThread
 from jc_pipeline.models.endpoint import TOO_LARGE
 from jc_pipeline.models.failures import CallFailed, TooLarge
 from jc_pipeline.models.meter import WAIT_S, Meter
 from jc_pipeline.models.wire import chat, systemone
 from jc_pipeline.models.wire.validation import parsed, usage_of
-from jc_pipeline.questions import Request, Response, Usage
+from jc_pipeline.questions import MAX_OPTIONS, Request, Response, Usage
 from jc_pipeline.study.digest import digest
 from jc_pipeline.study.settings.models import ModelSettings
+from jc_pipeline.user_code import line_of, load_module
 
 _REPLY_TOKENS = 4096
 
@@ -94,24 +92,18 @@ class PythonAdapter:
     def _code(self) -> Any:
         if not isinstance(self._source, Path):
             return self._source
-        spec = importlib.util.spec_from_file_location(f"jcp_model_{digest(str(self._source))}", self._source)
-        if spec is None or not self._source.is_file():
+        if self._source.suffix != ".py" or not self._source.is_file():
             raise InputError(f"{self._name}: {self._source} is not a Python file. Correct its path.")
-        module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
         try:
             with _importing_beside(self._source):
-                # Compiled afresh: cached bytecode misses an edit of the same length within the same second.
-                exec(compile(self._source.read_bytes(), self._source, "exec"), module.__dict__)
+                return load_module(f"jcp_model_{digest(str(self._source))}", self._source)
         except (Exception, SystemExit) as error:
             cause = f"loading it raised {self._described(error)}. Run it with python to see why."
             raise InputError(f"{self._source}: {cause}") from None
-        return module
 
     def _described(self, error: BaseException) -> str:
         """Its kind and place only: the message may quote a key or a service's reply."""
-        frames = traceback.extract_tb(error.__traceback__)
-        lines = [frame.lineno for frame in frames if frame.filename == str(self._source)]
-        line = lines[-1] if lines else getattr(error, "lineno", None)
+        line = line_of(error, self._source)
         return type(error).__name__ + (f" at line {line}" if line else "")
 
 

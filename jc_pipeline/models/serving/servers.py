@@ -128,7 +128,7 @@ def _free_port(ports: list[int]) -> int:
     for port in ports:
         with suppress(OSError), socket.create_server((HOST, port)):
             return port
-    raise InputError(f"port {ports[0]} is in use. Give another with --port.")
+    raise InputError(f"Port {ports[0]} is in use. Give another with --port.")
 
 
 def _start(model: Weights, name: str, port: int, command: list[str], log: Path) -> Server:
