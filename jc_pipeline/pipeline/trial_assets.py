@@ -4,6 +4,7 @@ import warnings
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import dagster as dg
@@ -74,18 +75,24 @@ def test_runs(context: dg.AssetExecutionContext, folder: StudyFolder, options: R
 
 
 def run_tests(context: dg.OpExecutionContext, folder: StudyFolder, options: RunOptions) -> dict[str, Any]:
-    with folder.working() as study, spending(study) as counts:
+    """Every stage has its turn after a stop at max_cost, so that none keeps answers to a question since edited."""
+    with folder.working() as study:
         tasks, redo = selected_tasks(study, context.partition_keys, options)
         names = options.candidates or None
+        stages = []
         if baseline_runs.key not in context.job_def.asset_layer.selected_asset_keys:
-            counts.update(run_arms(study, tasks, redo, keep_baseline=True))
-        counts.update(run_student_arms(study, tasks))
-        counts.update(test_candidates(study, tasks, names, redo))
+            stages.append(partial(run_arms, study, tasks, redo, keep_baseline=True))
+        stages += [partial(run_student_arms, study, tasks), partial(test_candidates, study, tasks, names, redo)]
         for name, settings in named_candidates(study, names).items():
             if settings.whole_call:
-                counts.update(run_whole_call(study, name, tasks, redo))
+                stages.append(partial(run_whole_call, study, name, tasks, redo))
         if study.settings.check_order:
-            counts.update(check_option_order(study, names))
+            stages.append(partial(check_option_order, study, names))
+        counts: Counter[str] = Counter()
+        for stage in stages:
+            with spending(study) as made:
+                made.update(stage())
+            counts.update(made)
     return {**contents_of(study, ANSWERS), **counts}
 
 

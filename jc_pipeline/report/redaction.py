@@ -34,8 +34,8 @@ def without_prompt_names(study: Study, shown: Any) -> Any:
             return [masked(each) for each in value]
         if isinstance(value, msgspec.Struct):
             return type(value)(**masked(msgspec.structs.asdict(value)))
-        if dataclasses.is_dataclass(value):
-            return type(value)(**masked(vars(value)))
+        if dataclasses.is_dataclass(value) and not isinstance(value, type):
+            return dataclasses.replace(value, **masked(vars(value)))
         return value
 
     return masked(shown)

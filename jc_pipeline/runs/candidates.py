@@ -82,7 +82,7 @@ def _students(study: Study, name: str, questions: dict[str, Question], cases: pl
 
 
 def moved_checkpoints(study: Study) -> dict[str, str]:
-    """The candidates whose version is no longer the tested one, with the new version. One that is down has not moved."""
+    """Candidates whose version is no longer the tested one, with the new version. One that is down has not moved."""
     tested = study.tables.read(CHECKPOINTS).filter("current")
     moved = {}
     for name, settings in study.settings.tested.items():

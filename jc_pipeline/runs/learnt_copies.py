@@ -8,6 +8,7 @@ from jc_pipeline.runs.candidates import Assignment
 from jc_pipeline.study.folder import Study
 from jc_pipeline.study.schemas.choices import CASES
 from jc_pipeline.study.schemas.student import LEARNT_COPIES, SPLITS
+from jc_pipeline.study.schemas.table import Row
 from jc_pipeline.study.store import frame_of
 
 _COMMON = 5  # copies. Rarer tasks are as well sampled by the split as any other
@@ -19,7 +20,7 @@ def answer_learnt_copies(study: Study, student: Assignment, evaluator: Evaluator
     ((choice_id, question),) = student.questions.items()
     fitting = study.tables.read(SPLITS).filter(choice_id=choice_id, side="fit")
     common = fitting.filter(pl.len().over("draw") >= _COMMON)["task_id"]
-    rows = []
+    rows: list[Row] = []
     if len(common):
         inputs = (
             study.tables.scan(CASES)
