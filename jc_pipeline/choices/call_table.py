@@ -22,8 +22,9 @@ def call_table(study: Study) -> pl.DataFrame:
     """
     features = call_features(
         study,
-        *("declared_site", "agent", "prompt_head", "prompt_tail", "has_system", "tools", "schema_key"),
+        *("declared_site", "agent", "prompt_head", "has_system", "tools", "schema_key"),
         *("reply_head", "reply_tools", "prompt_complete"),
+        compact=("declared_site", "agent", "tools", "schema_key", "reply_tools"),
     )
     text = pl.col("reply_head")
     shape = (
@@ -37,20 +38,20 @@ def call_table(study: Study) -> pl.DataFrame:
         .then(LONG_REPLY)
     )
     features = with_recovered_tools(study, features, text.is_not_null())
+    features = features.cast({"recovered": pl.Categorical})
     features = features.with_columns(reply_tools=pl.coalesce("reply_tools", "recovered"))
-    features = features.with_columns(shape=shape)
+    features = features.with_columns(shape=shape.cast(pl.Int8)).drop("reply_head")
     lacking = pl.col("shape").is_null().cast(pl.UInt64) * 2 + pl.col("prompt_head").is_null().cast(pl.UInt64)
-    features = features.with_columns(rank=lacking * 2**60 + pl.col("step_id").hash() // 16).drop(
-        "reply_head", "step_id"
-    )
-    columns = ("step_id", "trace_id", "task_id", "parent_id", "name", "model", "cost_usd")
-    steps = study.tables.scan(STEPS).filter(pl.col("kind") == "llm").select(columns).collect()
-    return steps.hstack(features)
+    features = features.with_columns(rank=lacking * 2**60 + pl.col("step_id").hash() // 16)
+    columns = ("trace_id", "task_id", "parent_id", pl.col("name", "model").cast(pl.Categorical), "cost_usd")
+    steps = study.tables.scan(STEPS).filter(pl.col("kind") == "llm").select(columns)
+    return steps.collect(engine="streaming").hstack(features)
 
 
-def drawn(calls: pl.DataFrame, size: int = SAMPLE) -> pl.DataFrame:
+def drawn(calls: pl.DataFrame, size: int = SAMPLE, among: pl.Expr | bool = True) -> pl.DataFrame:
     """The same calls each time, those with both a prompt and a reply first."""
-    return calls[calls.select("rank").with_row_index().bottom_k(size, by="rank").sort("rank")["index"]]
+    ranks = calls.lazy().with_row_index().filter(among).select("index", "rank")
+    return calls[ranks.bottom_k(size, by="rank").sort("rank").collect()["index"]]
 
 
 class CallReader:

@@ -18,6 +18,7 @@ from jc_pipeline.choices.splitting import system_and_turns
 from jc_pipeline.choices.templates import common_wording, sentences
 from jc_pipeline.study.digest import digest
 from jc_pipeline.study.schemas.choices import PLACEMENTS
+from jc_pipeline.traces.payloads import call_features
 
 _PER_SHAPE = 20
 _SHORTEST_MARKER = 15
@@ -51,7 +52,7 @@ def _may_be_carved(group: Group) -> bool:
 def _sample(rows: pl.DataFrame) -> pl.DataFrame:
     """A small site may show only through the shape of its replies."""
     shapes = rows["shape"].unique().drop_nulls().sort()
-    rare = [drawn(rows.filter(shape=shape), _PER_SHAPE) for shape in shapes] if len(shapes) > 1 else []
+    rare = [drawn(rows, _PER_SHAPE, pl.col("shape") == shape) for shape in shapes] if len(shapes) > 1 else []
     return pl.concat([drawn(rows), *rare]).unique("step_id", maintain_order=True)
 
 
@@ -166,6 +167,8 @@ def _tasks(calls: Sequence[Call]) -> int:
 
 def _marker_of_each(rows: pl.DataFrame, markers: list[str], sample: list[Call], read: CallReader) -> pl.Series:
     """From the ends of each prompt if the sample shows that to be enough, or else from the whole of it."""
+    tails = call_features(read.study, "prompt_tail")["prompt_tail"]
+    rows = rows.with_columns(tails.gather(rows["row"]))
     found = (
         pl.col("prompt_head").str.contains(m, literal=True) | pl.col("prompt_tail").str.contains(m, literal=True)
         for m in markers

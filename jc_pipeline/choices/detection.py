@@ -132,8 +132,12 @@ def _name_steps(study: Study, groups: list[Group], calls: int) -> None:
     numbers = pl.zeros(calls, pl.UInt32, eager=True)
     for number, group in enumerate(groups):
         numbers.scatter(group.calls["row"], number)
-    names = pl.Series("site", [group.name for group in groups], pl.String).gather(numbers)
-    named = study.tables.scan(STEPS).select("kind", "site").collect()
-    places = (named["kind"] == "llm").arg_true()
+    names = pl.Series("site", [group.name for group in groups], pl.Categorical).gather(numbers)
+    steps = study.tables.scan(STEPS)
+    named = steps.select(pl.col("site").cast(pl.Categorical), is_call=pl.col("kind") == "llm").collect(
+        engine="streaming"
+    )
+    places = named["is_call"].arg_true()
     if not named["site"].gather(places).equals(names):
-        study.tables.write(STEPS, study.tables.read(STEPS).with_columns(named["site"].scatter(places, names)))
+        sites = named["site"].scatter(places, names).to_frame().lazy()
+        study.tables.write(STEPS, pl.concat([steps.drop("site"), sites], how="horizontal"))

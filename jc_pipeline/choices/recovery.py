@@ -25,7 +25,7 @@ def with_recovered_tools(study: Study, calls: pl.DataFrame, replied: pl.Expr) ->
     picks = (
         steps.with_columns(
             caller=of_last_call(pl.col("step_id")),
-            offered=of_last_call(pl.col("tools")).str.split("\n"),
+            offered=of_last_call(pl.col("tools")).cast(pl.String).str.split("\n"),
             silent=of_last_call(~pl.col("replied") & pl.col("error").is_null()),
         )
         .filter("silent", pl.col("kind") == "tool", pl.col("offered").list.contains(pl.col("name")))

@@ -38,7 +38,7 @@ def telling_name(name: str) -> str | None:
 
 
 def with_hints(calls: pl.DataFrame, steps: pl.LazyFrame) -> pl.DataFrame:
-    """Adds `hint`, and `declared`: whether the hint names the site itself rather than something around it."""
+    """Sums up the names as `hint`, and `declared`: whether it names the site itself rather than what is around it."""
     declared = _mapped(calls["declared_site"], keep=_declared_name)
     calls = calls.with_columns(hint=declared, declared=declared.is_not_null())
     if declared.has_nulls():
@@ -52,7 +52,7 @@ def with_hints(calls: pl.DataFrame, steps: pl.LazyFrame) -> pl.DataFrame:
         common = counts.filter(pl.col("count") > len(calls) / _MAX_HINTS / 10).top_k(_MAX_HINTS, by=["count", "hint"])
         kept = pl.col("hint").is_in(common["hint"].implode())
         calls = calls.with_columns(hint=pl.when(kept).then("hint"), declared=kept.fill_null(False) & pl.col("declared"))
-    return calls
+    return calls.drop("declared_site", "agent", "model", "parent_id").cast({"hint": pl.Categorical})
 
 
 def _declared_name(name: str) -> str | None:
@@ -62,6 +62,7 @@ def _declared_name(name: str) -> str | None:
 
 
 def _mapped(names: pl.Series, keep: Callable[[str], str | None]) -> pl.Series:
+    names = names.cast(pl.String)
     distinct = names.unique().drop_nulls()
     if len(distinct) > 20 * _MAX_HINTS:
         names = names.str.replace_all(r"[0-9a-f-]{12,}|\d+", "")

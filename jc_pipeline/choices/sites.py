@@ -12,6 +12,7 @@ from jc_pipeline.choices.declared import declared_fields
 from jc_pipeline.choices.inventory import Site
 from jc_pipeline.choices.sample import Call
 from jc_pipeline.choices.splitting import system_and_turns
+from jc_pipeline.traces.joining.tree import first_rows, reorder
 
 _PREFIX = 40
 _FEW = 300  # with more values than this, a feature varies by call and only its common values tell sites apart
@@ -61,14 +62,18 @@ class _Leaf:
 
 
 def group_calls(calls: pl.DataFrame, read: CallReader) -> list[Group]:
-    groups = []
-    for (hint, declared), rows in calls.partition_by("hint", "declared", as_dict=True).items():
+    """The table is sorted in place, so that a group can be a slice of it and not a copy."""
+    firsts = first_rows(calls.select(pl.struct("hint", "declared").hash()).to_series()).alias("first")
+    order = firsts.to_frame().select(pl.arg_sort_by("first", maintain_order=True)).to_series()
+    reorder(calls, order)
+    groups, start = [], 0
+    for size in firsts.gather(order).rle().struct.field("len"):
+        rows, start = calls.slice(start, size), start + size
+        hint, declared = rows["hint"][0], rows["declared"][0]
         rows = rows.with_columns(leaf=_leaf_numbers(rows))
-        if rows["leaf"].n_unique() == 1:
-            groups.append(Group(hint, declared, rows))
-            continue
-        for numbers in _merged(_leaves(rows, read), declared):
-            groups.append(Group(hint, declared, rows.filter(pl.col("leaf").is_in(numbers))))
+        sites = _merged(_leaves(rows, read), declared) if rows["leaf"].n_unique() > 1 else []
+        parts = [rows.filter(pl.col("leaf").is_in(numbers)) for numbers in sites] if len(sites) > 1 else [rows]
+        groups += [Group(hint, declared, part.drop("leaf")) for part in parts]
     return groups
 
 
@@ -84,7 +89,11 @@ def _leaf_numbers(rows: pl.DataFrame) -> pl.Series:
 
 def _if_common(values: pl.Series) -> pl.Series:
     """The hashes of the values, with null for those that are rare among many."""
-    hashes = values.hash().zip_with(values.is_not_null(), pl.Series([None], dtype=pl.UInt64)).alias("hash")
+    if not values.count():
+        return values
+    hashes = (
+        values.cast(pl.String).hash().zip_with(values.is_not_null(), pl.Series([None], dtype=pl.UInt64)).alias("hash")
+    )
     if hashes.n_unique() <= _FEW:
         return hashes
     counts = hashes.value_counts()

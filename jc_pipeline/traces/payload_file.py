@@ -4,6 +4,7 @@ It is ordinary zstd, so `zstdcat` prints it. The lines are compressed in small f
 start lists the first line and the offset of each.
 """
 
+import io
 import struct
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Sequence
@@ -21,7 +22,7 @@ _HEADER = struct.Struct("<II")
 
 def write_lines(path: Path, lines: Sequence[bytes]) -> None:
     ends = list(accumulate(map(len, lines)))
-    compressor, frames, starts = zstd.ZstdCompressor(-1), [], [0]
+    compressor, frames, starts = zstd.ZstdCompressor(-3), [], [0]
     while (start := starts[-1]) < len(lines):
         starts.append(bisect_right(ends, ends[start] + _FRAME_BYTES))
         frames.append(compressor.compress(b"\n".join([*lines[start : starts[-1]], b""]), compressor.FLUSH_FRAME))
@@ -40,5 +41,6 @@ def read_lines(path: Path, numbers: Iterable[int] | None = None) -> Iterator[byt
             frame = bisect_right(starts, number) - 1
             if frame != held:
                 file.seek(_HEADER.size + size + offsets[frame])
-                held, lines = frame, zstd.decompress(file.read(offsets[frame + 1] - offsets[frame])).split(b"\n")
-            yield lines[number - starts[frame]]
+                text = zstd.decompress(file.read(offsets[frame + 1] - offsets[frame]))
+                held, lines = frame, io.BytesIO(text).readlines()  # several times faster than split
+            yield lines[number - starts[frame]][:-1]

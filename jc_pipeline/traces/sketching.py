@@ -49,7 +49,7 @@ def sketch_call(span: Span, given: Any, returned: Any, options: Record | None = 
 
 
 def sketch_prompt(span: Span, prompt: Prompt) -> None:
-    turns = prompt.turns
+    turns, settings = prompt.turns, prompt.settings
     role, closing = gist(turns[0])
     span.prompt_head, span.has_system = closing[:HEAD_CHARS], role == "system"
     if type(turns[0]) is not dict and _PYTHON_REPR.match(closing):
@@ -63,13 +63,13 @@ def sketch_prompt(span: Span, prompt: Prompt) -> None:
         span.tools = "\n".join([str(tool.get("name")) for tool in prompt.tool_fields()]) or None
     if prompt.has_format and (schema := prompt.schema()) is not None:
         span.schema_key = xxh3_64_hexdigest(encode(schema))
-    if span.model is None and "model" in prompt.settings:
-        span.model = label(prompt.settings["model"])
+    if span.model is None and "model" in settings:
+        span.model = label(settings["model"])
     if prompt.flattened:
         span.prompt_fault = "flattened"
     elif len(closing) < 24 and closing in _HIDDEN:
         span.prompt_fault = "hidden"
-    elif prompt.settings.get("previous_response_id"):
+    elif settings and settings.get("previous_response_id"):
         span.prompt_fault = "history_elsewhere"
 
 
@@ -94,9 +94,9 @@ def _last_user_text(turns: list[Any], span: Span) -> str:
     last = None
     for turn in reversed(turns):
         if type(turn) is dict:
-            if (turn.get("role") or turn.get("type")) in _NOT_THE_USER:
-                continue
             if last is not None and type(turn.get("content")) is str:
+                continue
+            if (role := turn.get("role")) != "user" and (role or turn.get("type")) in _NOT_THE_USER:
                 continue
         role, text = gist(turn)
         if ATTACHMENT in text:

@@ -37,14 +37,14 @@ def unpacked(value: Any) -> Any:
 
 
 def mapping(value: Any) -> Record:
-    if type(value) is dict:
-        return value
-    value = unpacked(value)
+    if type(value) is str:
+        value = unpacked(value)
     return value if type(value) is dict else NOTHING
 
 
 def listed(value: Any) -> list[Any]:
-    value = unpacked(value)
+    if type(value) is str:
+        value = unpacked(value)
     return value if type(value) is list else []
 
 
@@ -117,7 +117,7 @@ def _without_commas(text: str) -> str:
 def microseconds(value: Any) -> int | None:
     """A time as microseconds since 1970, or None if it is missing, unreadable or ambiguous. No zone means UTC."""
     if type(value) is str:
-        if value.isascii() and value.isdigit() and 8 < len(value) < 21:
+        if value.isdigit() and value.isascii() and 8 < len(value) < 21:
             return _from_epoch(int(value))
         try:
             value = datetime.fromisoformat(value)

@@ -103,7 +103,8 @@ def describe(span: Span, attributes: Record, events: list[Event]) -> None:
         return
     span.take_labels(attributes)
     span.kind = declared_kind(attributes)
-    span.take_labels(mapping(attributes.get("metadata")))
+    if "metadata" in attributes:
+        span.take_labels(mapping(attributes["metadata"]))
     if span.kind in ("llm", "wrapper"):
         _describe_call(span, attributes, events)
         return

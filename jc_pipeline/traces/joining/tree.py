@@ -34,8 +34,8 @@ def change_columns(frame: pl.DataFrame, change: Callable[[pl.Series], pl.Series]
 
 
 def reorder(frame: pl.DataFrame, order: pl.Series) -> None:
-    if not order.is_sorted():
-        change_columns(frame, lambda column: column.gather(order))
+    """Each column ends up in one piece, which makes later look-ups cheap."""
+    change_columns(frame, pl.Series.rechunk if order.is_sorted() else lambda column: column.gather(order))
 
 
 def parent_rows(steps: pl.DataFrame, within: list[str]) -> pl.Series:
