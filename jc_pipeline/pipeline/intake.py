@@ -8,6 +8,7 @@ from jc_pipeline.errors import InputError
 from jc_pipeline.progress import note
 from jc_pipeline.shadow.records import record_files
 from jc_pipeline.study.folder import Study
+from jc_pipeline.study.paths import located
 from jc_pipeline.study.schemas.answers import BASELINE
 from jc_pipeline.study.settings.models import ModelSettings
 from jc_pipeline.traces.importing import ImportSummary, export_files, import_exports
@@ -15,14 +16,14 @@ from jc_pipeline.traces.importing import ImportSummary, export_files, import_exp
 
 def watched_paths(study: Study) -> list[Path]:
     """exports/, and those of the study's sources that are still there. What was imported from the others stays."""
-    sources = [study.root / Path(source).expanduser() for source in study.settings.sources]
+    sources = [located(study.root, source) for source in study.settings.sources]
     return [path for path in (study.exports, *sources) if path.exists()]
 
 
 def import_traces(study: Study, paths: Sequence[Path]) -> ImportSummary:
     """Import the watched paths and these, apart from any that hold recorded decision traffic."""
     for source in study.settings.sources:
-        if not (study.root / Path(source).expanduser()).exists():
+        if not located(study.root, source).exists():
             note(f"The source {source} in {study.settings_file.name} does not exist, so nothing new is read from it.")
     traces = []
     for path in (*watched_paths(study), *paths):

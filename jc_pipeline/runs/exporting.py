@@ -23,6 +23,7 @@ from jc_pipeline.runs.fitting import fitted_settings
 from jc_pipeline.runs.staleness import why_stale
 from jc_pipeline.study.atomic import DRAFT_SUFFIX, replacing, write_atomically
 from jc_pipeline.study.folder import Study
+from jc_pipeline.study.paths import located
 from jc_pipeline.study.schemas.choices import CASES, CHOICES
 from jc_pipeline.study.schemas.verdicts import RECOMMENDATIONS
 from jc_pipeline.study.settings.models import ModelSettings
@@ -172,7 +173,7 @@ def _notes_on(study: Study, rule: Rule) -> list[str]:
 def _places_of(study: Study, model: ModelSettings) -> dict[str, Path]:
     """The files and folders that a model's settings name."""
     named = {"path": model.path, "watch": model.watch, "model": model.model if model.api == "local" else None}
-    places = {key: (study.root / Path(name).expanduser()).resolve() for key, name in named.items() if name}
+    places = {key: located(study.root, name).resolve() for key, name in named.items() if name}
     return {key: path for key, path in places.items() if key != "model" or path.is_dir()}
 
 

@@ -12,6 +12,7 @@ from jc_pipeline.errors import InputError
 from jc_pipeline.progress import progress
 from jc_pipeline.study.digest import digest, file_stamp
 from jc_pipeline.study.folder import Study
+from jc_pipeline.study.paths import located
 from jc_pipeline.study.schemas.traces import PROBLEMS, STEPS
 from jc_pipeline.traces.batches import BATCH_BYTES, Batch, Outcome, run_batches
 from jc_pipeline.traces.joining.tables import PART, rebuild_steps
@@ -172,9 +173,7 @@ def _check_usable(study: Study, manifest: Manifest, path: Path, files: list[_Fil
     known = [manifest.files[file.key] for file in files]
     if any(file.spans for file in known):
         return
-    watched = {
-        (study.root / Path(source).expanduser()).resolve() for source in (study.exports.name, *study.settings.sources)
-    }
+    watched = {located(study.root, source).resolve() for source in (study.exports.name, *study.settings.sources)}
     if path.is_dir() and path.resolve() in watched and (manifest.reads or not files):
         return
     problem = next((problem for file in known for problem in file.problems), None)
