@@ -86,6 +86,11 @@ def next_step(verdict: Row, choice: Row, is_student: bool) -> str:
         return "Set `cases_per_task` in study.yaml, to route only the first few cases of each task."
     if verdict["reason"] == "common_inputs":
         return f"See whether the main model gives one input different answers, and steady it, or {other}."
+    if not is_student and choice.get("origin") == "traces" and verdict["cases"] < (choice.get("testable") or 0):
+        return (
+            f"Only {verdict['cases']:,} of its {choice['testable']:,} cases have been asked. "
+            "Run again with no `--limit`, or a higher `--max-cost`."
+        )
     if choice.get("answers") == 1 and choice["tasks"] >= MIN_TASKS and not verdict["cases"]:
         return "The main model always picks the same option here. If it always should, a constant can replace it."
     step = _more_data(verdict, choice, is_student, other)

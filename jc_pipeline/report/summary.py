@@ -182,7 +182,12 @@ def _choice_facts(study: Study, unproven: list[str]) -> dict[str, Row]:
         study.tables.scan(CASES)
         .filter(pl.col("choice_id").is_in(unproven))
         .group_by("choice_id")
-        .agg(pl.col("needs_rest").mean(), answers=pl.col("reference").n_unique(), tasks=pl.col("task_id").n_unique())
+        .agg(
+            pl.col("needs_rest").mean(),
+            testable=pl.col("reference").count(),
+            answers=pl.col("reference").n_unique(),
+            tasks=pl.col("task_id").n_unique(),
+        )
     )
     rows = study.tables.scan(CHOICES).join(seen, on="choice_id", how="left").collect()
     return {row["choice_id"]: row for row in rows.iter_rows(named=True)}

@@ -7,6 +7,7 @@ from jc_pipeline.stats.arrays import as_numbers, task_numbers
 from jc_pipeline.stats.evidence import Answers, Evidence, Verdict
 from jc_pipeline.stats.promise import BudgetOf, Looks, Promise
 from jc_pipeline.stats.tally import Flags, Floats
+from jc_pipeline.stats.thresholds import Cap
 
 _ROUNDING = 1e-6
 
@@ -43,7 +44,7 @@ def certify(
     tasks = task_numbers(groups, len(confidences))
     evidence = Evidence(
         Answers(confidences, disagreements, tasks),
-        cap=1 if groups is None else None,
+        cap=Cap(1) if groups is None else None,
         pilot=None if pilot is None else _checked(*pilot),
     )
     return evidence.verdict(promise)

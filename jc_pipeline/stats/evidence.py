@@ -14,7 +14,7 @@ from jc_pipeline.stats.thresholds import Cap, Requirement
 
 # Over many looks the longest task grows, so each cap that might come to be used has its own share of the doubt.
 # Past the last, caps double and shares halve, which brings the sum to 1.
-_CAP_SHARES = {1: 0.6, 2: 0.08, 3: 0.07, 5: 0.07, 10: 0.07, 20: 0.04, 40: 0.03, 80: 0.02}
+CAP_SHARES = {1: 0.6, 2: 0.08, 3: 0.07, 5: 0.07, 10: 0.07, 20: 0.04, 40: 0.03, 80: 0.02}
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,7 @@ class Answers:
 class Evidence:
     """Tallied once, and judged against any promise.
 
-    `cap` is a limit on cases per task that was set before the data was seen; cases past it must be NaN.
+    `cap` is a limit on cases per task that was set with no sight of the outcomes; cases past it must be NaN.
     `miss_budget` limits, among tasks with a guarded case, the share in which a miss is routed.
     """
 
@@ -62,7 +62,7 @@ class Evidence:
         self,
         answers: Answers,
         *,
-        cap: int | None = None,
+        cap: Cap | None = None,
         pilot: tuple[Floats, Flags] | None = None,
         part_budgets: Sequence[float] = (),
         miss_budget: float | None = None,
@@ -110,12 +110,12 @@ class Evidence:
 
     def _whole(self, promise: Promise) -> Requirement:
         if self._cap is not None:
-            return Requirement(self.readings, Cap(self._cap), promise)
+            return Requirement(self.readings, self._cap, promise)
         longest = self.readings[0].longest
         if promise.looks == "one":
             return Requirement(self.readings, Cap(longest, observed=longest > 1), promise)
-        cap = min((cap for cap in _CAP_SHARES if cap >= longest), default=max(_CAP_SHARES))
-        share = _CAP_SHARES[cap]
+        cap = min((cap for cap in CAP_SHARES if cap >= longest), default=max(CAP_SHARES))
+        share = CAP_SHARES[cap]
         while cap < longest:
             cap, share = cap * 2, share / 2
         return Requirement(self.readings, Cap(cap), promise.sharing(share))

@@ -10,6 +10,7 @@ from jc_pipeline.study.schemas.choices import CASES, CHOICES
 from jc_pipeline.study.schemas.student import SPLITS, STUDENTS
 from jc_pipeline.verdicts.entrants import CANDIDATE, VERSION, entrants_of
 from jc_pipeline.verdicts.tasks import numbered_tasks
+from jc_pipeline.verdicts.trial import LONG_TASK
 
 _CHOICE_TERMS = ("choice_id", "origin", "options", "never_route", "option_budgets", "miss_budgets", "choice_cases")
 _TASK = ["choice_id", "task_id"]
@@ -25,6 +26,7 @@ class Judged:
 
     `task`, `unit` (a task together with its copies) and `call` are numbers. `usable` is the confidence that a
     threshold is compared with: null where the answer may not be routed, and 0 where there are no probabilities.
+    `turn` is the case's place in its task, where a cap could bear on it.
     """
 
 
@@ -56,8 +58,11 @@ def _cases(study: Study) -> pl.DataFrame:
         pl.col("task_id", "step_id").fill_null(pl.col("case_id")),
         pl.col("reference", "truth", "slice").cast(pl.Categorical),
     )
+    numbered = numbered_tasks(cases)
+    turn = pl.struct("started_at", "case").rank("ordinal").over("task")
+    may_be_capped = study.settings.cases_per_task or numbered["task"].unique_counts().ge(LONG_TASK).any()
     return (
-        numbered_tasks(cases)
+        numbered.with_columns(turn=turn if may_be_capped else pl.lit(1, pl.UInt32))
         .with_columns(call=pl.col("case").min().over("step_id"))
         .with_columns(call_cases=pl.len().over("call"))
         .drop("step_id")
@@ -111,8 +116,7 @@ def _without_fitting_side(study: Study, rows: pl.DataFrame, entrants: pl.DataFra
 def _with_outcomes(rows: pl.DataFrame, entrants: pl.DataFrame, cap: int | None) -> pl.DataFrame:
     routable = ~pl.col("failed") & ~pl.col("held_back") & ~among(entrants, "never_route")
     if cap is not None:
-        turn = pl.struct("started_at", "case").rank("ordinal").over("entrant", "task")
-        routable &= turn <= cap
+        routable &= pl.col("turn") <= cap
     differs = pl.coalesce("differs", pl.col("answer") != pl.col("reference"))
     return (
         _with_rest_of_answer(rows)

@@ -18,12 +18,13 @@ def routed_rows(rows: pl.DataFrame, verdicts: pl.DataFrame, team: pl.Expr) -> pl
     `frees` is the share of a main-model call that routing the case would save. The call's other choices must be
     routed too, by an entrant of the same `team`, unless the candidate wrote the whole reply.
     """
-    policy = verdicts.select("entrant", "threshold", team=team)
+    policy = verdicts.select("entrant", "threshold", "cases_per_task", team=team)
     # Joining a single column leaves the others in place, uncopied.
     rows = rows.filter(pl.col("entrant").is_in(policy["entrant"].implode()))
     rows = rows.hstack(rows.select("entrant").join(policy, on="entrant", maintain_order="left").drop("entrant"))
     rows = rows.with_columns(
-        withheld=among(verdicts, "never_route"), choices=pl.max_horizontal("call_choices", "call_cases")
+        withheld=among(verdicts, "never_route") | (pl.col("turn") > pl.col("cases_per_task")),
+        choices=pl.max_horizontal("call_choices", "call_cases"),
     )
     rows = rows.with_columns(routed=(pl.col("usable") >= pl.col("threshold")).fill_null(False) & ~pl.col("withheld"))
     share = (~pl.col("needs_rest")).cast(pl.Float64) / pl.col("choices")

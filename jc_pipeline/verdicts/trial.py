@@ -1,16 +1,18 @@
 """One candidate on one choice: its verdicts, and what each threshold would do."""
 
 import json
+from collections.abc import Callable
 from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from jc_pipeline.stats.evidence import Answers, Evidence, Verdict
+from jc_pipeline.stats.evidence import CAP_SHARES, Answers, Evidence, Verdict
 from jc_pipeline.stats.promise import Looks, Promise
 from jc_pipeline.stats.rates import Moments, rate_interval
 from jc_pipeline.stats.tally import Flags, Floats, Ints, Tally
+from jc_pipeline.stats.thresholds import Cap
 from jc_pipeline.study.settings.study import Settings
 
 Row = dict[str, Any]
@@ -18,6 +20,9 @@ Row = dict[str, Any]
 BUDGETS = (0.01, 0.02, 0.05, 0.1)
 _CURVE_POINTS = 50
 _FIRST_VERSION = 0.7  # of the doubt, over many looks
+_SHORTER_CAPS = (2, 5, 10, 20)
+_FOR_SHORTER_CAPS = 0.2  # of the doubt, in one look at long tasks
+LONG_TASK = 10
 
 
 class Trial:
@@ -40,19 +45,43 @@ class Trial:
         self._given = rows["answer"]
         self._unit = _from_zero(rows["unit"])
         self._answers = _answers(rows, self._unit, self._options, list(misses))
-        self._evidence = Evidence(
-            _with_learnt(self._answers, learnt, self._options, entrant["never_route"] or []),
-            cap=settings.cases_per_task,
-            pilot=None if pilot is None else _pilot_arrays(pilot),
-            part_budgets=[budgets[option] for option in self._options],
-            miss_budget=min(misses.values(), default=None),
-            all_or_nothing=bool(entrant["all_or_nothing"]),
-        )
+
+        def evidence(answers: Answers, cap: Cap | None) -> Evidence:
+            return Evidence(
+                _with_learnt(answers, learnt, self._options, entrant["never_route"] or []),
+                cap=cap,
+                pilot=None if pilot is None else _pilot_arrays(pilot),
+                part_budgets=[budgets[option] for option in self._options],
+                miss_budget=min(misses.values(), default=None),
+                all_or_nothing=bool(entrant["all_or_nothing"]),
+            )
+
+        self._evidence = evidence(self._answers, Cap(settings.cases_per_task) if settings.cases_per_task else None)
+        long_tasks = not settings.cases_per_task and self._evidence.readings[0].longest >= LONG_TASK
+        self._share = 1 - _FOR_SHORTER_CAPS if long_tasks and self._stated.looks == "one" else 1.0
         self.own = self._verdict(self._promise(settings.budget))
+        if long_tasks and self.own["verdict"] == "not proven":
+            self._try_shorter_caps(rows["turn"].to_numpy(), evidence)
+
+    def _try_shorter_caps(self, turn: Ints, evidence: Callable[[Answers, Cap], Evidence]) -> None:
+        """Long tasks weaken the evidence, so the first cases of every task may be proven where all are not."""
+        answers, uncapped, one_look = self._answers, self._evidence.readings[0], self._stated.looks == "one"
+        best = self.own, self._evidence, self._share
+        for cap in (cap for cap in _SHORTER_CAPS if cap < uncapped.longest):
+            capped = replace(answers, confidence=np.where(turn <= cap, answers.confidence, np.nan))
+            self._evidence = evidence(capped, Cap(cap, observed=one_look))
+            self._share = _FOR_SHORTER_CAPS / len(_SHORTER_CAPS) if one_look else CAP_SHARES[cap]
+            verdict = self._verdict(self._promise(self._stated.budget))
+            if verdict["verdict"] == "swap" and verdict["coverage"] > (best[0]["coverage"] or 0):
+                # Where long tasks are seen to fail, all would rest on the cap. That is for the user to decide.
+                confident = answers.confidence >= verdict["threshold"]
+                if answers.disagreed[confident].mean() <= self._stated.budget:
+                    best = verdict, self._evidence, self._share
+        self.own, self._evidence, self._share = best
 
     def _promise(self, budget: float) -> Promise:
         """Over many looks there is always another version to try, so all of them share the doubt."""
-        promise, number = replace(self._stated, budget=budget), self._entrant["number"]
+        promise, number = replace(self._stated, budget=budget).sharing(self._share), self._entrant["number"]
         if promise.looks == "one":
             return promise
         return promise.sharing(_FIRST_VERSION if number == 1 else 2 * (1 - _FIRST_VERSION) / (number * (number + 1)))

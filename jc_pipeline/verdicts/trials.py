@@ -32,7 +32,7 @@ class Outcomes(NamedTuple):
 def hold_trials(study: Study, judged: Judged, looks: Looks) -> Outcomes:
     pilots = study.tables.read(PILOTS).partition_by(VERSION, as_dict=True)
     copies = study.tables.read(LEARNT_COPIES).partition_by(CANDIDATE, as_dict=True)
-    rows = judged.rows.select("entrant", "task", "unit", "reference", "answer", "usable", "disagreed")
+    rows = judged.rows.select("entrant", "task", "turn", "unit", "reference", "answer", "usable", "disagreed")
     edges = rows["entrant"].search_sorted(pl.int_range(judged.entrants.height + 1, dtype=pl.UInt32, eager=True))
     gathered: tuple[list[Row], ...] = ([], [], [], [])
     # A suite can hold thousands of choices of one case each. Short of a swap, those come out in only a few ways.

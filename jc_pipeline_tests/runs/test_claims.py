@@ -178,3 +178,11 @@ def test_a_redacted_report_has_no_name_that_came_from_a_prompt(tmp_path, jcp):
     shown = jcp("report", "--redact", "--json").stdout + study.report.read_text(encoding="utf-8")
     assert "zebra" not in shown.lower()
     assert 'href="#choice-0">choice-1<' in shown
+
+
+def test_cases_that_were_not_asked_come_before_a_call_for_more(study):
+    add_choice(study, "route", 500)
+    add_answers(study, "route", 20, model="small")
+    configure(study, candidates={"small": {"api": "systemone", "url": "http://127.0.0.1:1/v1"}})
+    compute_verdicts(study)
+    assert summarize(study).advice[0].next_step.startswith("Only 20 of its 500 cases have been asked.")

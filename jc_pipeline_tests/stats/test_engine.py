@@ -243,12 +243,18 @@ def test_one_unknown_price_makes_the_total_unknown(judged):
 
 
 @pytest.mark.parametrize("budget_of", ["routed", "all"])
-def test_a_cap_set_beforehand_lifts_the_hold_of_one_long_task(study, budget_of):
+def test_a_cap_lifts_the_hold_of_one_long_task(study, budget_of):
     configure(study, budget_of=budget_of)
     add(study, "loop", cases={"task_id": ids("t", np.minimum(INDEX, 800))})
     add(study, "bad", cases={"task_id": ids("t", np.minimum(INDEX, 800))}, answer="b")
-    compute_verdicts(study)
-    has(row(study, "verdicts", "loop"), verdict="not proven", reason="long_tasks", cases_per_task=200)
+    add(study, "failing", cases={"task_id": ids("t", np.minimum(INDEX, 800))}, answer=np.where(INDEX > 900, "b", "a"))
+    for looks in ("one", "many"):
+        compute_verdicts(study, looks)
+        loop = row(study, "verdicts", "loop")
+        assert loop["cases_per_task"] <= 20
+        routed = (800 + loop["cases_per_task"]) / N
+        has(loop, verdict="swap", coverage=routed, calls_saved=routed)
+        has(row(study, "verdicts", "failing"), verdict="not proven", cases_per_task=200 if looks == "one" else 320)
     configure(study, cases_per_task=1)
     compute_verdicts(study)
     has(row(study, "verdicts", "loop"), verdict="swap", coverage=0.801, cases_per_task=1, calls_saved=0.801)
