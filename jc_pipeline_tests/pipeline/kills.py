@@ -62,9 +62,10 @@ def disturb(folder, stub, prepare, command, names, kills, seed=0):
         jcp = Jcp(folder / f"trial-{chance.random()}")
         prepare(jcp)
         stub.bodies.clear()
-        process = jcp.start(*command, **QUIET)
+        process, started = jcp.start(*command, **QUIET), time.monotonic()
         with suppress(subprocess.TimeoutExpired):
             process.wait(chance.uniform(0.1, 1) * seconds)
+            seconds = time.monotonic() - started  # it ended before the kill, so the next one comes sooner
         if kill(process):
             jcp.sql("SELECT count(*) FROM verdicts")  # a reader is never shown half a table
             jcp(*command)
