@@ -5,11 +5,11 @@ from collections.abc import Sequence
 
 import polars as pl
 
-from jc_pipeline.report.explanations import Row
 from jc_pipeline.study.folder import Study
 from jc_pipeline.study.schemas.answers import BASELINE
 from jc_pipeline.study.schemas.choices import CHOICES
 from jc_pipeline.study.schemas.runs import RUN_STEPS
+from jc_pipeline.study.schemas.table import Row
 from jc_pipeline.study.schemas.traces import STEPS
 
 _MOST_PLACES = 16

@@ -7,7 +7,7 @@ from xml.etree import ElementTree
 import pygal
 from markupsafe import Markup
 
-from jc_pipeline.report.explanations import Row
+from jc_pipeline.study.schemas.table import Row
 
 _QUARTERS = [0, 0.25, 0.5, 0.75, 1]
 _TOPS = (0.02, 0.04, 0.08, 0.12, 0.2, 0.4, 0.6, 0.8, 1)

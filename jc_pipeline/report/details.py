@@ -9,12 +9,11 @@ import polars as pl
 
 from jc_pipeline.questions import state_from_columns
 from jc_pipeline.report.charts import reliability_chart, threshold_chart
-from jc_pipeline.report.explanations import Row
 from jc_pipeline.study.folder import Study
 from jc_pipeline.study.schemas import verdicts
 from jc_pipeline.study.schemas.answers import BASELINE
 from jc_pipeline.study.schemas.choices import CASES, CHOICES
-from jc_pipeline.study.schemas.table import Table
+from jc_pipeline.study.schemas.table import Row, Table
 
 MOST_CHOICES = 20
 _MOST_CANDIDATES = 4

@@ -1,13 +1,11 @@
 """A verdict in plain words: what was found, and what to do about it."""
 
 import math
-from typing import Any
 
 from jc_pipeline.figures import counted, percent, threshold
 from jc_pipeline.runs.splits import MIN_TASKS
 from jc_pipeline.stats.promise import Promise
-
-Row = dict[str, Any]
+from jc_pipeline.study.schemas.table import Row
 
 _IN_REACH = 30  # times the sample
 _MOSTLY = 0.8

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import polars as pl
 
 from jc_pipeline.figures import counted, percent
-from jc_pipeline.report.explanations import Row
 from jc_pipeline.study.folder import Study
 from jc_pipeline.study.schemas.choices import CHOICES
 from jc_pipeline.study.schemas.runs import ARM_CHOICES, ARMS, COMPARISONS
+from jc_pipeline.study.schemas.table import Row
 from jc_pipeline.study.settings.harness import POLICY_ARM
 
 

@@ -6,11 +6,11 @@ from itertools import zip_longest
 import polars as pl
 
 from jc_pipeline.report.details import clipped
-from jc_pipeline.report.explanations import Row
 from jc_pipeline.study.folder import Study
 from jc_pipeline.study.schemas.answers import ANSWERS, BASELINE
 from jc_pipeline.study.schemas.choices import CASES
 from jc_pipeline.study.schemas.runs import RUN_STEPS
+from jc_pipeline.study.schemas.table import Row
 from jc_pipeline.study.schemas.traces import STEPS
 from jc_pipeline.study.schemas.verdicts import ROUTES
 

@@ -6,7 +6,7 @@ import msgspec
 import polars as pl
 
 from jc_pipeline.figures import counted, duration, number, percent, usd
-from jc_pipeline.report.explanations import Row, finding, next_step
+from jc_pipeline.report.explanations import finding, next_step
 from jc_pipeline.report.harm import Harm, harm_found
 from jc_pipeline.report.traffic import changed_actions, observations, one_off_questions
 from jc_pipeline.study.folder import Study
@@ -16,6 +16,7 @@ from jc_pipeline.study.schemas.runs import ARMS, COMPARISONS
 from jc_pipeline.study.schemas.scan import SCANS
 from jc_pipeline.study.schemas.shadow import AGREEMENTS, TRAFFIC
 from jc_pipeline.study.schemas.student import STUDENTS
+from jc_pipeline.study.schemas.table import Row
 from jc_pipeline.study.schemas.traces import PROBLEMS
 from jc_pipeline.study.schemas.verdicts import PERFORMANCE, RECOMMENDATIONS, SAVINGS, VERDICTS
 from jc_pipeline.verdicts.terms import outdated_choices

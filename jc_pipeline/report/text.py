@@ -7,9 +7,9 @@ from collections.abc import Iterator
 
 from jc_pipeline.figures import counted, duration, number, percent, threshold, usd
 from jc_pipeline.progress import printable
-from jc_pipeline.report.explanations import Row
 from jc_pipeline.report.summary import Summary
 from jc_pipeline.study.schemas.answers import BASELINE
+from jc_pipeline.study.schemas.table import Row
 
 SYNTHETIC = "Synthetic data and a stand-in main model: these figures describe no real agent."
 _MOST_CHOICES = 20

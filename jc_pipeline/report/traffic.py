@@ -5,11 +5,11 @@ from collections.abc import Iterator
 import polars as pl
 
 from jc_pipeline.figures import counted, duration, percent, usd
-from jc_pipeline.report.explanations import Row
 from jc_pipeline.study.folder import Study
 from jc_pipeline.study.schemas.answers import BASELINE
 from jc_pipeline.study.schemas.choices import CHOICES
 from jc_pipeline.study.schemas.shadow import ACTIONS
+from jc_pipeline.study.schemas.table import Row
 
 _MOST_CHANGES = 60
 _CHANGES_IN_WORDS = 3

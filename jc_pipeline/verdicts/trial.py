@@ -3,7 +3,6 @@
 import json
 from collections.abc import Callable
 from dataclasses import asdict, replace
-from typing import Any
 
 import numpy as np
 import polars as pl
@@ -13,9 +12,8 @@ from jc_pipeline.stats.promise import Looks, Promise
 from jc_pipeline.stats.rates import Moments, rate_interval
 from jc_pipeline.stats.tally import Flags, Floats, Ints, Tally
 from jc_pipeline.stats.thresholds import Cap
+from jc_pipeline.study.schemas.table import Row
 from jc_pipeline.study.settings.study import Settings
-
-Row = dict[str, Any]
 
 BUDGETS = (0.01, 0.02, 0.05, 0.1)
 _CURVE_POINTS = 50

@@ -7,12 +7,12 @@ import polars as pl
 from jc_pipeline.stats.promise import Looks
 from jc_pipeline.study.folder import Study
 from jc_pipeline.study.schemas.student import LEARNT_COPIES, PILOTS
-from jc_pipeline.study.schemas.table import Table
+from jc_pipeline.study.schemas.table import Row, Table
 from jc_pipeline.study.schemas.verdicts import THRESHOLDS, VERDICTS
 from jc_pipeline.study.store import schema_of
 from jc_pipeline.verdicts.entrants import CANDIDATE, VERSION
 from jc_pipeline.verdicts.judged import Judged
-from jc_pipeline.verdicts.trial import Row, Trial
+from jc_pipeline.verdicts.trial import Trial
 
 _VERDICT_COLUMNS = (
     *("budget", "budget_of", "level", "looks", "verdict", "reason", "threshold", "cases_per_task", "never_route"),
