@@ -2,7 +2,7 @@
 
 import warnings
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
 from typing import Any
@@ -79,7 +79,7 @@ def run_tests(context: dg.OpExecutionContext, folder: StudyFolder, options: RunO
     with folder.working() as study:
         tasks, redo = selected_tasks(study, context.partition_keys, options)
         names = options.candidates or None
-        stages = []
+        stages: list[Callable[[], Mapping[str, int]]] = []
         if baseline_runs.key not in context.job_def.asset_layer.selected_asset_keys:
             stages.append(partial(run_arms, study, tasks, redo, keep_baseline=True))
         stages += [partial(run_student_arms, study, tasks), partial(test_candidates, study, tasks, names, redo)]
