@@ -17,7 +17,7 @@ from jc_pipeline.study.schemas.traces import PROBLEMS
 from jc_pipeline.traces.joining.tables import NOTED_PART
 
 _CHOICES_SHOWN = 40
-_REVIEW = {True: "approved", False: "rejected", None: "to review"}
+_REVIEW = {True: "approved", False: "rejected", None: "undecided"}
 
 
 def print_outcome(study: Study, tested: bool, as_json: bool) -> None:
