@@ -102,13 +102,14 @@ def figure(what, folder, path, floor):
 def run(folder, quick):
     path = folder / "export"
     short = [json.dumps({**next(calls_of(number)), "task_id": f"@@@@@@@@-{number}"}).encode() for number in range(1000)]
-    yield figure(
-        "short synthetic calls, 0.1 GB as lines", folder, path, parse_seconds(write_export(path, short, 10**8))
-    )
+    sizes = (1,) if quick else (1, 10)
+    for tenths in sizes:
+        floor = parse_seconds(write_export(path, short, tenths * 10**8))
+        yield figure(f"short synthetic calls, {tenths / 10:g} GB as lines", folder, path, floor)
     for name, patterns in SAMPLES.items() if os.environ.get("JCP_SAMPLES") else ():
         lines = template_of(patterns)
         array_floor = parse_seconds(write_export(path, lines, 10**8, as_array=True))
-        for tenths in (1,) if quick else (1, 10):
+        for tenths in sizes:
             what = f"{name}, {tenths / 10:g} GB"
             yield figure(f"{what} as lines", folder, path, parse_seconds(write_export(path, lines, tenths * 10**8)))
             write_export(path, lines, tenths * 10**8, as_array=True)

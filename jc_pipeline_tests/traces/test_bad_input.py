@@ -94,6 +94,11 @@ def test_the_command_lists_an_unrelated_file_in_a_folder_but_refuses_it_alone(st
     assert [row["source"] for row in jcp.sql("select source from problems")] == [str(notes)]
 
 
+def test_the_command_says_each_gap_once(study, jcp):
+    export = write(study, lines(call(1), call(2, output=None, model="small")))
+    assert jcp("import", export).stderr.count("1 model call has no reply") == 1
+
+
 def test_an_oversized_record_is_skipped(study):
     assert add(study, GOOD + lines(call(2, prompt="x" * limits.MAX_RECORD_BYTES), call(3))).calls == 2
     assert problems(study) == [(2, "skipped: the record is over the limit of 32 MB.")]
@@ -155,6 +160,24 @@ def test_records_are_found_wherever_the_reads_end(layout, texts):
         items = list(json_stream.Scanner(Trickle(LAYOUTS[layout](records).encode()), LIST_KEYS).items(blocks=True))
         found = [record for _line, record in records_of(items)]
     assert found in (records, [records], [{"spans": records}])
+
+
+def test_faults_inside_a_long_array_have_their_own_lines(study, monkeypatch):
+    monkeypatch.setattr(json_stream, "BLOCK_BYTES", 2**12)
+    elements = [json.dumps(call(number)) for number in range(2000)]
+    elements[700], elements[1500] = '{"unknown": 1}', '{"prompt": broken}'
+    assert add(study, "[\n  " + ",\n  ".join(elements) + "\n]").calls == 1998
+    assert [line for line, _message in problems(study)] == [702, 1502]
+
+
+def test_an_otlp_batch_too_large_to_hold_gives_the_same_steps(study, monkeypatch):
+    span = {"traceId": "a" * 32, "name": "work", "startTimeUnixNano": "1700000000000000000"}
+    ids = [f"{number:016x}" for number in range(1, 1001)]
+    resources = [{"resource": {}, "scopeSpans": [{"spans": [{**span, "spanId": each}]}]} for each in ids]
+    monkeypatch.setattr(json_stream, "BLOCK_BYTES", 2**12)
+    monkeypatch.setattr(limits, "MAX_RECORD_BYTES", 2**12)
+    add(study, json.dumps({"resourceSpans": resources}))
+    assert steps(study, "step_id", "name") == [(each, "work") for each in ids]
 
 
 def test_worker_processes_give_the_same_result(study, monkeypatch):

@@ -5,6 +5,7 @@ A batch that departs from them is read span by span, like any other list of span
 
 import re
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import msgspec
@@ -80,17 +81,27 @@ class Batch(_Camel, forbid_unknown_fields=True):
 
 
 _decode_batch = msgspec.json.Decoder(Batch, strict=False).decode
-_OPENS_A_BATCH = re.compile(rb'\s*\{\s*"(?:resourceSpans|batches)"')
+_decode_resource = msgspec.json.Decoder(_Resource, strict=False).decode
+_OPENING = re.compile(rb'\s*\{\s*"(?:(resourceSpans|batches)|resource|scopeSpans)"')
+
+Text = bytes | memoryview
 
 
-def decoder_for(text: bytes | memoryview) -> Callable[[bytes | memoryview], Any]:
+def decoder_for(text: Text) -> Callable[[Text], Any]:
     """One that gives a Batch where it can, if the text starts like one. Otherwise it gives plain JSON values."""
-    return _batch_or_values if _OPENS_A_BATCH.match(text) else decode
+    opening = _OPENING.match(text)
+    return partial(_batch_or_values, _decode_batch if opening[1] else _batch_of_resource) if opening else decode
 
 
-def _batch_or_values(text: bytes | memoryview) -> Any:
+def _batch_of_resource(text: Text) -> Batch | None:
+    """A batch too large to hold comes one resource at a time."""
+    resource = _decode_resource(text)
+    return Batch((resource,)) if resource.scope_spans else None
+
+
+def _batch_or_values(decode_batch: Callable[[Text], Batch | None], text: Text) -> Any:
     try:
-        return _decode_batch(text)
+        return decode_batch(text) or decode(text)
     except msgspec.ValidationError:
         return decode(text)
 

@@ -106,7 +106,8 @@ class Scanner:
         return self._block(end, [*sizes, 0])
 
     def _block(self, end: int, sizes: list[int] | None = None) -> Block:
-        return Block(self._data, self._move(end), end, self._file and (self._file, self._passed), sizes)
+        origin = (self._file, self._passed) if self._file else None
+        return Block(self._data, self._move(end), end, origin, sizes)
 
     def _member(self) -> Any:
         key = _KEY.match(self._data, self._at)
