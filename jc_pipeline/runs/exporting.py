@@ -27,6 +27,7 @@ from jc_pipeline.study.paths import located
 from jc_pipeline.study.schemas.choices import CASES, CHOICES
 from jc_pipeline.study.schemas.verdicts import RECOMMENDATIONS
 from jc_pipeline.study.settings.models import ModelSettings
+from jc_pipeline.verdicts.terms import outdated_choices
 
 DEFAULT_FOLDER = "policy"
 SNIPPET_FILE = "snippet.py"
@@ -68,7 +69,7 @@ def current_policy(study: Study) -> tuple[Policy, list[str]]:
     recommended = study.tables.read(RECOMMENDATIONS)
     if recommended.is_empty():
         raise InputError(f"{study.root} has no verdicts to export. Approve some choices and run `jcp run` first.")
-    reviewed = reviewed_choices(study)
+    reviewed, outdated = reviewed_choices(study), set(outdated_choices(study))
     described = study.tables.scan(CHOICES).select("choice_id", "origin", "site", "field", "definition").collect()
     swaps = recommended.filter(verdict="swap").join(described, on="choice_id").sort("choice_id")
     rules, notes = {}, []
@@ -82,10 +83,11 @@ def current_policy(study: Study) -> tuple[Policy, list[str]]:
         else:
             model = fitted_settings(study, name, choice_id) or model if model.api == "student" else model
             question = choice.question if choice else msgspec.json.decode(swap["definition"], type=Question)
-            if cause := why_stale(study, swap, model, question, reviewed):
+            edited = "its budget or other settings have changed" if choice_id in outdated else None
+            if cause := why_stale(study, swap, model, question, reviewed) or edited:
                 raise InputError(f"The verdict on {choice_id} is out of date: {cause}. Run `jcp run`, then export.")
             rules[choice_id] = _rule(study, swap, model, question, choice)
-            notes += _notes_on(study, rules[choice_id])
+            notes += _notes_on(rules[choice_id])
     sites = {choice.site for choice in reviewed.values() if choice.approved}
     choices = {choice_id: choice for choice_id, choice in reviewed.items() if choice.site in sites}
     return Policy(synthetic=study.settings.synthetic, rules=rules, choices=choices), list(dict.fromkeys(notes))
@@ -155,7 +157,7 @@ def _options_met(study: Study, choice_id: str, question: Question) -> tuple[bool
     return True, tuple(sorted({*question.options, *offered["options"]}))
 
 
-def _notes_on(study: Study, rule: Rule) -> list[str]:
+def _notes_on(rule: Rule) -> list[str]:
     notes = [
         f"{rule.model} is read from {place}, which was not copied. It must be there too "
         f"wherever the policy runs, or its path in {POLICY_FILE} corrected."
@@ -163,8 +165,6 @@ def _notes_on(study: Study, rule: Rule) -> list[str]:
         if Path(place := rule.settings.get(key, "")).is_absolute()
         and (key != "model" or rule.settings["api"] == "local")
     ]
-    if (rule.proof.budget, rule.proof.level) != (study.settings.budget, study.settings.level):
-        notes.append(f"The verdicts are from before the budget or level in {study.settings_file.name} was changed.")
     if rule.proof.calls_saved == 0:
         notes.append(f"{rule.choice_id} saves no call by itself, because the rest of its reply is needed too.")
     return notes

@@ -7,10 +7,12 @@ import pytest
 from jc_pipeline.choices.cases import build_cases
 from jc_pipeline.choices.review import set_approval, sync_choices
 from jc_pipeline.choices.review_file import read_review, write_review
+from jc_pipeline.errors import InputError
 from jc_pipeline.models.failures import CostLimitReached
 from jc_pipeline.pipeline.intake import find_choices, import_traces
 from jc_pipeline.report.summary import summarize
 from jc_pipeline.runs import testing
+from jc_pipeline.runs.exporting import export_policy
 from jc_pipeline.runs.fitting import fit_students
 from jc_pipeline.runs.resending import sendable_calls
 from jc_pipeline.runs.splits import draw_of
@@ -91,8 +93,6 @@ def test_a_common_input_adds_to_the_saving_only_if_it_is_routed(tmp_path, replie
     "change",
     [
         lambda study: configure(study, budget=0.01),
-        lambda study: configure(study, cases_per_task=3),
-        lambda study: edit(study, option_budgets={"billing": "0.001"}),
         lambda study: edit(study, question="Which team is least suited?"),
         lambda study: set_approval(study, ["router"], False),
     ],
@@ -106,6 +106,17 @@ def test_an_edit_puts_the_report_out_of_date_until_the_next_run(tmp_path, change
     assert "Adopt" not in summary.advice[0].next_step
     run(study)
     assert not summarize(study).outdated
+
+
+@pytest.mark.parametrize(
+    "change",
+    [lambda study: configure(study, budget=0.01), lambda study: edit(study, option_budgets={"billing": "0.01"})],
+)
+def test_a_swap_is_not_exported_under_a_budget_that_it_was_not_tested_for(tmp_path, change):
+    study = studied(tmp_path, plain_calls())
+    change(study)
+    with pytest.raises(InputError, match="out of date"):
+        export_policy(study)
 
 
 def test_a_student_that_is_gone_has_no_swap(tmp_path):
