@@ -33,7 +33,7 @@ warnings.filterwarnings("ignore", ".*backfill_policy.*", dg.BetaWarning)
 _ONE_RUN = dg.BackfillPolicy.single_run()
 
 
-@dg.asset(deps=[cases], group_name="test", kinds={"scikitlearn"}, metadata=columns_of(SPLITS))
+@dg.asset(deps=[cases], group_name="test", kinds={"numpy"}, metadata=columns_of(SPLITS))
 def students(folder: StudyFolder) -> Result:
     """A small classifier per choice, fitted on one side of its tasks and judged on the other."""
     with folder.working() as study:
