@@ -21,9 +21,8 @@ INPUTS_TAG = "jcp/inputs"
 
 
 def exports_stamp(study: Study) -> str:
-    settings = study.settings
     files = file_stamp(export_files(watched_paths(study)))
-    return digest(version("jc-pipeline"), files, records_stamp(study), settings.price_in, settings.price_out)
+    return digest(version("jc-pipeline"), files, records_stamp(study), _contents([study.settings_file]))
 
 
 def tests_stamp(study: Study) -> str:

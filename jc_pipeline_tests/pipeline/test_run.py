@@ -3,7 +3,16 @@ import shutil
 
 import duckdb
 
-from jc_pipeline_tests.call_logs import cases_asked, right_answer, stub_candidate, write_log, write_settings
+from jc_pipeline_tests.call_logs import (
+    ROUTER,
+    call,
+    cases_asked,
+    right_answer,
+    stub_candidate,
+    write_log,
+    write_settings,
+)
+from jc_pipeline_tests.rows import write_lines
 from jc_pipeline_tests.stub_server import SECRET, Stub
 
 
@@ -104,6 +113,15 @@ def test_bad_input_names_the_place_and_spoils_nothing(jcp):
     log.write_text(log.read_text() + "{broken\n")
     held = json.loads(jcp("run", "--json", "-", stdin=log.read_text()).stdout)
     assert (held["model_calls"], [problem["line"] for problem in held["first_problems"]]) == (9, [10])
+
+
+def test_a_setting_that_bears_on_the_import_takes_effect_at_the_next_run(jcp):
+    calls = [{**call(number, "router", ROUTER, "billing"), "task_id": None} for number in range(3)]
+    traced = [{**entry, "trace_id": f"run{number}", "session_id": "one"} for number, entry in enumerate(calls)]
+    write_lines(jcp.study / "exports" / "calls.jsonl", traced)
+    assert json.loads(jcp("run", "--json").stdout)["tasks"] == 1
+    write_settings(jcp.study, task_is="trace")
+    assert json.loads(jcp("run", "--json").stdout)["tasks"] == 3
 
 
 def test_two_runs_at_once_take_turns_and_a_moved_study_works(imported, stub):
