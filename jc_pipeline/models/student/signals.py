@@ -23,7 +23,8 @@ def centred(embeddings: Floats, centre: Floats) -> Floats:
 
 def closeness(cosines: Floats, sharpness: float) -> Floats:
     """The Gaussian kernel, for unit vectors."""
-    return np.exp(np.float32(sharpness) * (cosines - 1))
+    kernel: Floats = np.exp(np.float32(sharpness) * (cosines - 1))
+    return kernel
 
 
 class Exemplars:
