@@ -26,8 +26,9 @@ def jcp(tmp_path):
     return Jcp(tmp_path)
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture
 def browser():
+    """One for each test: while Playwright is open its event loop runs, and no other test could start one."""
     from jc_pipeline_tests.chromium import launched
 
     with launched() as chromium:
