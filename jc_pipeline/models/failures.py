@@ -15,6 +15,10 @@ class CostLimitReached(ModelStopped):
     pass
 
 
+class ModelUnavailable(JcpError):
+    """A model's files are not here and cannot be downloaded."""
+
+
 class CallFailed(Exception):
     """One call failed. Its cases are recorded with this message, and the run goes on."""
 

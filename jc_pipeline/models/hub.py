@@ -4,7 +4,8 @@ import os
 from pathlib import Path
 from types import ModuleType
 
-from jc_pipeline.models.student.onnx import ModelUnavailable
+from jc_pipeline.models.failures import ModelUnavailable
+from jc_pipeline.progress import note
 
 _PATIENCE_S = 5
 
@@ -14,6 +15,30 @@ def hub() -> ModuleType:
     import huggingface_hub
 
     return huggingface_hub
+
+
+def hub_file(repository: str, names: tuple[str, ...], revision: str | None) -> Path:
+    """The first of `names` that a repository has, downloaded if need be."""
+    client = hub()
+    from huggingface_hub.errors import RemoteEntryNotFoundError
+
+    try:
+        for name in names:
+            if isinstance(cached := client.try_to_load_from_cache(repository, name, revision=revision), str):
+                return Path(cached)
+        for name in names:
+            try:
+                # A download retries for minutes, so one quick request first tells whether it can work.
+                client.get_hf_file_metadata(client.hf_hub_url(repository, name, revision=revision), timeout=_PATIENCE_S)
+            except RemoteEntryNotFoundError:
+                continue
+            note(f"Downloading {name} of {repository} from Hugging Face.")
+            return Path(client.hf_hub_download(repository, name, revision=revision))
+    except Exception as error:  # the hub's client, its transport and the disk each have their own kinds
+        raise ModelUnavailable(
+            f"{repository} is not a folder and could not be downloaded from Hugging Face ({type(error).__name__})."
+        ) from None
+    raise ModelUnavailable(f"{repository} has no {' or '.join(names)} on Hugging Face.")
 
 
 def commit_of(repository: str, revision: str | None, file: str) -> str:

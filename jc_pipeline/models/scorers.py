@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from jc_pipeline.models.failures import CallFailed, TooLarge
-from jc_pipeline.models.student.onnx import ModelUnavailable, OnnxText
+from jc_pipeline.models.failures import CallFailed, ModelUnavailable, TooLarge
+from jc_pipeline.models.student.onnx import OnnxText
 from jc_pipeline.models.wire.validation import as_text, member
 from jc_pipeline.questions import Answer, Question, State
 

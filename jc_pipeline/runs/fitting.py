@@ -10,9 +10,9 @@ import polars as pl
 
 from jc_pipeline.choices.review import approved_ids
 from jc_pipeline.errors import InputError
+from jc_pipeline.models.failures import ModelUnavailable
 from jc_pipeline.models.student.encoder import Encoder, install_encoder
 from jc_pipeline.models.student.model import Card, stored_version
-from jc_pipeline.models.student.onnx import ModelUnavailable
 from jc_pipeline.progress import note, progress
 from jc_pipeline.questions import Question, state_from_columns
 from jc_pipeline.runs.lessons import FittingSide, Lesson, content_of

@@ -10,7 +10,8 @@ import pytest
 from onnx import TensorProto, helper, numpy_helper
 
 from jc_pipeline.errors import JcpError
-from jc_pipeline.models.student.onnx import MODEL_FILES, TOKENIZER_FILE, ModelUnavailable, OnnxText, model_file
+from jc_pipeline.models.failures import ModelUnavailable
+from jc_pipeline.models.student.onnx import MODEL_FILES, TOKENIZER_FILE, OnnxText, model_file
 from jc_pipeline.questions import NOUL_OPTIONS, Question, Request
 
 MINILM = "Xenova/all-MiniLM-L6-v2"

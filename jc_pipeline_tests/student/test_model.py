@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from jc_pipeline.models.failures import ModelUnavailable
 from jc_pipeline.models.student.model import UNFAMILIAR, Student, stored_version
-from jc_pipeline.models.student.onnx import ModelUnavailable
 from jc_pipeline.models.student.ridge import solve
 from jc_pipeline.models.student.training import Example, Unfittable, train
 from jc_pipeline.questions import Question

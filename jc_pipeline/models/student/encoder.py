@@ -6,7 +6,8 @@ from pathlib import Path
 import numpy as np
 import xxhash
 
-from jc_pipeline.models.student.onnx import MODEL_FILES, TOKENIZER_FILE, ModelUnavailable, OnnxText, model_file
+from jc_pipeline.models.failures import ModelUnavailable
+from jc_pipeline.models.student.onnx import MODEL_FILES, TOKENIZER_FILE, OnnxText, model_file
 from jc_pipeline.models.student.terms import Floats
 from jc_pipeline.study.atomic import write_atomically
 

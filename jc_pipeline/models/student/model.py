@@ -11,8 +11,8 @@ import numpy as np
 import xxhash
 from numpy.typing import NDArray
 
+from jc_pipeline.models.failures import ModelUnavailable
 from jc_pipeline.models.student.encoder import Encoder, encoder_in, is_intact
-from jc_pipeline.models.student.onnx import ModelUnavailable
 from jc_pipeline.models.student.signals import Contest, Exemplars, centred, closeness, stacked
 from jc_pipeline.models.student.terms import Lexicon, terms_of
 from jc_pipeline.models.student.view import view_of
