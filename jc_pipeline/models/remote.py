@@ -56,7 +56,8 @@ class RemoteModel:
         """Whether `version` can be used without asking the server."""
         if self._looked_at is None:
             return self._versions.pinned and self._watched_path is None
-        replies_tell = self._watched_path is None and self._versions.seen.weights is None
+        seen = self._versions.seen  # a server that gave no list may have been starting, and may yet name its weights
+        replies_tell = self._watched_path is None and seen.listing is not None and seen.weights is None
         return replies_tell or time.monotonic() - self._looked_at < _LOOK_AGAIN_S
 
     def replied(self, reported: str | None) -> str:

@@ -2,6 +2,7 @@ import msgspec
 import pytest
 
 from jc_pipeline.calls import ChatRequest, Message
+from jc_pipeline.models import remote
 from jc_pipeline.models.cache import forget_replies
 from jc_pipeline.questions import Request
 from jc_pipeline_tests.models.examples import ALL_TYPES, APIS, TEAM, number_in, ticket, tickets
@@ -81,6 +82,19 @@ def test_a_new_checkpoint_under_an_old_name_misses(connect, stub, tmp_path, fact
     second = serve(2).evaluate_one(ticket(1))
     assert not second.cached
     assert first.version != second.version == serve(2).current_version()
+
+
+def test_weights_are_noticed_on_a_server_that_was_not_ready_at_first(connect, stub, monkeypatch):
+    async def no_list(_endpoint, _url):
+        return None
+
+    stub.listing = {"data": [{"id": "stub-1", "meta": {"size": 1}}]}
+    early = connect(cache=None)
+    with monkeypatch.context() as loading:
+        loading.setattr(remote.Endpoint, "get", no_list)
+        assert early.evaluate_one(ticket(1)).version == "stub-1"
+    monkeypatch.setattr(remote, "_LOOK_AGAIN_S", 0)
+    assert early.evaluate_one(ticket(1)).version == connect(cache=None).current_version() != "stub-1"
 
 
 def test_the_time_of_listing_is_not_a_version(connect, stub):
