@@ -29,6 +29,8 @@ def whole_answer(choice: Choice, site: Sequence[Choice], request: ChatRequest, r
     elif choice.field.startswith("argument:") and any(other.field == TOOL for other in site):
         # Its cases leave out the calls where the main model picked another tool.
         held_back = "an argument is handed over with the choice of tool"
+    elif any(_is_never_routed(other, request, reply) for other in site if other.id != choice.id):
+        held_back = "another of its choices has an option under never_route"
     elif _needs_text(site, request, reply) and not _is_prose(TEXT, site):
         held_back = "written text cannot be compared; list text under prose to accept it"
     confidence = _confidence(site, reply, result)
@@ -54,6 +56,10 @@ def replies_differ(site: Sequence[Choice], request: ChatRequest, logged: Message
         if (bool(old) and not new) if _is_prose(field, site) else _comparable(old) != _comparable(new):
             return True
     return _needs_text(site, request, logged) and not _needs_text(site, request, reply)
+
+
+def _is_never_routed(choice: Choice, request: ChatRequest, reply: Message) -> bool:
+    return bool(choice.never_route) and extract(choice, reply, offered_options(choice, request)) in choice.never_route
 
 
 def _parts(reply: Message) -> Parts:

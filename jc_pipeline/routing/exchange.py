@@ -13,6 +13,8 @@ from jc_pipeline.models.wire.validation import as_text
 from jc_pipeline.questions import Question, State
 from jc_pipeline.traces.dialects.replies import read_reply
 from jc_pipeline.traces.dialects.requests import Prompt
+from jc_pipeline.traces.sketching import sketch_prompt
+from jc_pipeline.traces.span import Span
 
 _SCALARS = (str, bool, int, float)
 _UNREADABLE = (TypeError, ValueError, AttributeError, RecursionError)
@@ -26,13 +28,21 @@ def as_logged(value: Any) -> Any:
         return None
 
 
-def request_in(request: Any) -> ChatRequest | None:
-    """A request body, a list of messages or a prompt, in any dialect that `jcp import` reads."""
+def request_in(request: Any) -> tuple[ChatRequest, bool]:
+    """A request body, a list of messages or a prompt, in any dialect that `jcp import` reads, and whether that is all.
+
+    It is not if there is an attachment, say, or the provider keeps the earlier turns. A study routes no such case.
+    """
     if isinstance(request, ChatRequest):
-        return request
+        return request, True
     if isinstance(request, dict):  # an SDK's arguments can hold clients, time-outs and other things that are not JSON
-        return Prompt({key: as_logged(value) for key, value in request.items()}).request()
-    return Prompt(as_logged(request)).request()
+        prompt = Prompt({key: as_logged(value) for key, value in request.items()})
+    else:
+        prompt = Prompt(as_logged(request))
+    span = Span("", "")
+    if prompt.turns:
+        sketch_prompt(span, prompt)
+    return prompt.request(), not span.prompt_fault
 
 
 def message_in(reply: Any) -> Message | None:

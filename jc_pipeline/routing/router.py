@@ -9,8 +9,10 @@ from collections.abc import Awaitable, Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
+from jc_pipeline.choices.declared import offer_of
 from jc_pipeline.choices.extraction import offered_options
 from jc_pipeline.choices.labels import label_of
+from jc_pipeline.choices.replies import TOOL
 from jc_pipeline.choices.splitting import split
 from jc_pipeline.errors import InputError
 from jc_pipeline.models.wallet import Wallet
@@ -154,17 +156,19 @@ class Router:
     def _open(
         self, choice: str | Sequence[str], task_id: object, request: Any, state: State, options: Sequence[Any] | None
     ) -> dict[str, Proposal]:
-        call = None if request is None else exchange.request_in(request)
+        call, complete = (None, False) if request is None else exchange.request_in(request)
         state, audit = exchange.as_logged(state), self._drawn()
         proposals = {}
         for choice_id in [choice] if isinstance(choice, str) else choice:
             rule, reader = self.policy.rules.get(choice_id), self.policy.choices.get(choice_id)
             own_state, offered = state, None if options is None else tuple(map(label_of, options))
             if call and reader:
-                own_state, offered = split(reader.template, call), offered or offered_options(reader, call)
+                own_state = split(reader.template, call) if complete else None
+                offered = offered or offered_options(reader, call)
             known = rule or reader
             question = known.question.offering(offered) if known else None
-            proposals[choice_id] = self._admitted(Proposal(rule, question, own_state, _text(task_id), audit, call))
+            proposal = Proposal(rule, question, own_state, _text(task_id), audit, call if complete else None)
+            proposals[choice_id] = self._admitted(proposal)
         return proposals
 
     def _open_typed(self, request: Request, task_id: object) -> dict[str, Proposal]:
@@ -187,11 +191,18 @@ class Router:
             proposal.reason = "task_cap"
         elif self._audits.of(rule).broken:
             proposal.reason = "switched_off"
-        elif proposal.state is None or not rule.covers(question) or (rule.whole_call and proposal.request is None):
+        elif proposal.state is None or not rule.covers(question) or self._lacks_call(rule, proposal):
             proposal.reason = "input_changed"
         else:
             proposal.reason = "routed"
         return proposal
+
+    def _lacks_call(self, rule: Rule, proposal: Proposal) -> bool:
+        """A model that takes the whole call and is sent the messages alone would be sure that no tool is needed."""
+        if not rule.whole_call:
+            return False
+        choice, call = self.policy.choices[rule.choice_id], proposal.request
+        return call is None or (bool(choice.template.offer or choice.field == TOOL) and not offer_of(call))
 
     def _count(self, rule: Rule, task_id: str | None) -> int:
         if task_id is None:

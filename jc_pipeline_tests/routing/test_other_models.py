@@ -63,6 +63,15 @@ def test_the_policy_holds_the_exact_prompt_and_no_key_and_a_new_version_is_not_u
         export_policy(Study.open(study.root))
 
 
+def test_what_the_study_could_not_have_read_is_not_routed(served):
+    system, user = EASY["messages"]
+    photo = [{"type": "text", "text": user["content"]}, {"type": "image_url", "image_url": {"url": "data:,"}}]
+    with Router(served[2], audit_rate=0) as router:
+        assert decide(router).routed
+        for request in ({"messages": [system, user | {"content": photo}]}, EASY | {"previous_response_id": "r1"}):
+            assert (decide(router, request).reason, decide(router, request).answer) == ("input_changed", "login")
+
+
 def test_a_failing_server_never_raises_and_is_soon_left_alone(served, caplog):
     stub, _, folder = served
 
@@ -108,6 +117,7 @@ def test_a_whole_call_is_routed_and_audited_with_its_arguments(tmp_path):
         text = EASY["messages"][1]["content"]
         with Router(export.folder, audit_rate=0) as router:
             decision = router.decide(choice, request=EASY | tools, main=pytest.fail, task_id=None)
+            assert router.decide(choice, request=EASY, main=lambda: "login", task_id=None).reason == "input_changed"
         assert decision.answer == "billing"
         assert json.loads(decision.reply["tool_calls"][0]["function"]["arguments"]) == {"ref": "ef 17)"}
         with Router(export.folder, audit_rate=1) as router:

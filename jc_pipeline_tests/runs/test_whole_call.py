@@ -105,6 +105,16 @@ def test_a_written_reply_is_not_routed_unless_text_is_marked_as_prose():
         assert (answer.answer, bool(answer.held_back)) == ("reply", held_back)
 
 
+def test_never_route_on_an_argument_holds_back_the_whole_call():
+    site = [
+        choice_at("tool", "book", "reply"),
+        choice_at("argument:book.cabin", "first", "coach", never_route=("first",)),
+    ]
+    for cabin, held_back in (("coach", False), ("first", True)):
+        answer = whole_answer(site[0], site, ChatRequest(), ChatResult(calling(("book", {"cabin": cabin}))))
+        assert (answer.answer, bool(answer.held_back)) == ("book", held_back)
+
+
 def test_confidence_covers_what_is_compared_and_is_never_invented():
     choice = choice_at("json:next", "stop", "go", prose=("why",))
     pieces = {'{"why": "': 1, "it is ": 0.1, "late": 0.1, '", "next": "': 1, "stop": 0.8, '", "n": ': 1, "3}": 0.5}
