@@ -25,6 +25,7 @@ from jc_pipeline.study.atomic import DRAFT_SUFFIX, replacing, write_atomically
 from jc_pipeline.study.folder import Study
 from jc_pipeline.study.paths import located
 from jc_pipeline.study.schemas.choices import CASES, CHOICES
+from jc_pipeline.study.schemas.shadow import RECORDED_QUESTIONS
 from jc_pipeline.study.schemas.verdicts import RECOMMENDATIONS
 from jc_pipeline.study.settings.models import ModelSettings
 from jc_pipeline.verdicts.terms import outdated_choices
@@ -86,8 +87,12 @@ def current_policy(study: Study) -> tuple[Policy, list[str]]:
             edited = "its budget or other settings have changed" if choice_id in outdated else None
             if cause := why_stale(study, swap, model, question, reviewed) or edited:
                 raise InputError(f"The verdict on {choice_id} is out of date: {cause}. Run `jcp run`, then export.")
-            rules[choice_id] = _rule(study, swap, model, question, choice)
-            notes += _notes_on(rules[choice_id])
+            rule = _rule(study, swap, model, question, choice)
+            if _yields_to_traffic(study, rule):
+                notes.append(f"{choice_id} is left out, because it is a suite's, and recorded traffic asks the same.")
+            else:
+                rules[choice_id] = rule
+                notes += _notes_on(rule)
     sites = {choice.site for choice in reviewed.values() if choice.approved}
     choices = {choice_id: choice for choice_id, choice in reviewed.items() if choice.site in sites}
     return Policy(synthetic=study.settings.synthetic, rules=rules, choices=choices), list(dict.fromkeys(notes))
@@ -141,6 +146,16 @@ def _rule(study: Study, swap: dict[str, Any], model: ModelSettings, question: Qu
         never_route=tuple(swap["never_route"] or ()),
         whole_call=bool(swap["whole_call"]),
         proof=msgspec.convert(swap, Proof),
+    )
+
+
+def _yields_to_traffic(study: Study, rule: Rule) -> bool:
+    """The proxy finds a rule by its question, so a suite's swap would overrule the verdict on real requests."""
+    asked = study.tables.scan(RECORDED_QUESTIONS).select("question_key", "suite", "definition").unique().collect()
+    if not any(rule.choice_id.endswith(f"-{key}") for key in asked.filter("suite")["question_key"]):
+        return False
+    return any(
+        rule.covers(msgspec.json.decode(text, type=Question)) for text in asked.filter(suite=False)["definition"]
     )
 
 

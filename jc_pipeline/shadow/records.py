@@ -1,11 +1,12 @@
 """A record: one request and what each model answered. Also where records are kept, and how a file of them is known."""
 
+import json
 import re
 from codecs import BOM_UTF8
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import datetime
-from io import BufferedIOBase
+from io import BufferedReader
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +22,7 @@ DROPPED = "dropped"
 MAX_LINE_BYTES = 80 << 20
 
 _OURS = re.compile(rb'\s*\{\s*"jcp_record"')
+_ARRAY = re.compile(rb"\s*\[\s*\{")
 _LINES_TO_RECOGNISE = 5
 
 
@@ -88,7 +90,7 @@ def records_stamp(study: Study) -> str:
 
 
 @contextmanager
-def open_lines(path: Path) -> Iterator[BufferedIOBase]:
+def open_lines(path: Path) -> Iterator[BufferedReader]:
     """A JSON-lines file, positioned at its first line. It stays bytes, which are hashed and parsed as they are."""
     with open_bytes(path) as file:
         if file.peek(len(BOM_UTF8)).startswith(BOM_UTF8):
@@ -96,10 +98,15 @@ def open_lines(path: Path) -> Iterator[BufferedIOBase]:
         yield file
 
 
+def is_array(file: BufferedReader) -> bool:
+    """Whether the records were saved as one JSON array, in place of one to a line."""
+    return _ARRAY.match(file.peek(1)) is not None
+
+
 def is_record_file(path: Path) -> bool:
     """Whether it holds our records or stuntdouble's."""
     with suppress(OSError, InputError), open_lines(path) as file:
-        return any(map(_is_record, _first_lines(file)))
+        return _opens_with_record(file) if is_array(file) else any(map(_is_record, _first_lines(file)))
     return False
 
 
@@ -120,7 +127,16 @@ def _is_record(line: bytes) -> bool:
     return False
 
 
-def _first_lines(file: BufferedIOBase) -> Iterator[bytes]:
+def _opens_with_record(array: BufferedReader) -> bool:
+    start = array.read(MAX_LINE_BYTES // 8)
+    if b'"star"' in start or b'"jcp_record"' in start:  # a trace export is not parsed twice
+        text = start.decode(errors="replace")
+        with suppress(ValueError, RecursionError):
+            return _is_record(msgspec.json.encode(json.JSONDecoder().raw_decode(text, text.index("{"))[0]))
+    return False
+
+
+def _first_lines(file: BufferedReader) -> Iterator[bytes]:
     seen = 0
     while seen < _LINES_TO_RECOGNISE and (line := file.readline(MAX_LINE_BYTES // 8)):
         if line.strip():

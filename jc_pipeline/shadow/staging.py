@@ -3,6 +3,7 @@
 import itertools
 from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
+from io import BytesIO
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +16,7 @@ from jc_pipeline.models.wire.validation import REFUSED
 from jc_pipeline.questions import Answer, Question, state_to_columns
 from jc_pipeline.shadow.forgetting import forgotten
 from jc_pipeline.shadow.labels import soft_truth_of, truth_of
-from jc_pipeline.shadow.records import MAX_LINE_BYTES, Record, is_ours, open_lines, question_key
+from jc_pipeline.shadow.records import MAX_LINE_BYTES, Record, is_array, is_ours, open_lines, question_key
 from jc_pipeline.shadow.stuntdouble import records as stuntdouble
 from jc_pipeline.study.digest import digest
 from jc_pipeline.study.folder import Study
@@ -62,12 +63,21 @@ def _content_name(content: bytes) -> str:
 
 
 def _stretches(path: Path) -> Iterator[bytes]:
-    with open_lines(path) as file:
+    with open_lines(path) as opened:
+        file = BytesIO(_as_lines(path, opened.read())) if is_array(opened) else opened
         while start := file.read(_STRETCH_BYTES):
             rest = file.readline(MAX_LINE_BYTES)
             if len(rest) == MAX_LINE_BYTES:
                 raise InputError.at(path, None, f"a line is over {MAX_LINE_BYTES >> 20} MB. Remove it.")
             yield start + rest
+
+
+def _as_lines(path: Path, array: bytes) -> bytes:
+    try:
+        items = msgspec.json.decode(array, type=list[msgspec.Raw])
+        return b"".join(msgspec.json.format(item, indent=-1) + b"\n" for item in items)
+    except (ValueError, RecursionError):
+        raise InputError.at(path, None, "not a whole JSON array. Save the records again, one to a line.") from None
 
 
 class _Rows:

@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from jc_pipeline.errors import InputError
 from jc_pipeline.shadow import staging
 from jc_pipeline.shadow.forgetting import forget_records
 from jc_pipeline.shadow.importing import import_records
@@ -145,6 +146,19 @@ def test_a_file_as_it_is_really_saved(study, tmp_path, name):
 
 def test_a_call_log_is_no_record_file(tmp_path):
     assert not is_record_file(write_lines(tmp_path / "calls.jsonl", [{"request": {"star": 1}, "response": "star"}]))
+
+
+@pytest.mark.parametrize("indent", [None, 2])
+def test_records_saved_as_one_array_are_the_same_records(study, tmp_path, indent):
+    array, text = tmp_path / "day.json", json.dumps(agreeing(range(3)), indent=indent)
+    array.write_text(text, encoding="utf-8-sig")
+    assert import_records(study, [array]).cases == 3
+    assert import_records(study, [write_lines(tmp_path / "day.jsonl", agreeing(range(4)))]).cases == 4
+    array.write_text(text[:-20])
+    with pytest.raises(InputError, match="not a whole JSON array"):
+        import_records(study, [array])
+    array.write_text(json.dumps([{"prompt": "Which rating?", "output": "star"}], indent=indent))
+    assert not is_record_file(array)
 
 
 def test_what_is_forgotten_does_not_come_back(study, tmp_path):

@@ -6,10 +6,11 @@ import openai
 import pytest
 from typesafe_sdk import TypeSafeClient
 
+from jc_pipeline.runs.exporting import current_policy
 from jc_pipeline_tests.commands import Jcp, wait_until
 from jc_pipeline_tests.rows import write_lines
 from jc_pipeline_tests.shadow.proxying import TEAM, URGENT, decision, lines_in, shadowing
-from jc_pipeline_tests.shadow.recorded import record, team
+from jc_pipeline_tests.shadow.recorded import judge, record, team
 from jc_pipeline_tests.stub_server import Stub
 
 PLAIN = {"type": "choice", "instructions": "Which team?", "criteria": {"billing": None, "shipping": None}}
@@ -56,6 +57,19 @@ def test_a_replay_judges_the_new_checkpoint_and_resumes_with_what_failed(home):
     assert verdict == {"model_version": "kev-2", "verdict": "swap", "coverage": 0.5}
     versions = home.sql("SELECT agreement FROM performance WHERE model = 'kev' ORDER BY model_version")
     assert versions == [{"agreement": 0}, {"agreement": 0.5}]
+
+
+def test_a_suite_does_not_route_a_question_that_traffic_has_its_own_verdict_on(study, tmp_path):
+    def lines(numbers, billing, **more):
+        return [record(number, {"team": team(0.9)}, {"team": team(billing)}, **more) for number in numbers]
+
+    with study.editing_settings() as document:
+        document["candidates"] = {"kev": {"api": "systemone", "url": "http://127.0.0.1:1"}}
+    judge(study, write_lines(tmp_path / "suite.jsonl", lines(range(300), 0.9, suite={"source": "easy"})))
+    assert len(current_policy(study)[0].rules) == 1
+    judge(study, write_lines(tmp_path / "day.jsonl", lines(range(300, 400), 0.1)))
+    policy, notes = current_policy(study)
+    assert (policy.rules, "recorded traffic" in notes[0]) == ({}, True)
 
 
 def test_there_must_be_something_to_replay(jcp):
