@@ -30,7 +30,7 @@ class Showing:
     output: OutputOption = None
     output_format: Annotated[
         Literal["jsonl", "csv", "yaml", "json", "text"] | None,
-        Option("--output-format", "-O", help="The default is as --output ends, else text on a terminal, else jsonl."),
+        Option("--output-format", "-O", help="Default: csv or yaml as --output ends, text on a terminal, else jsonl."),
     ] = None
     as_json: JsonOption = False
     rows: Annotated[Literal["entries", "fields"], Option(help="What a row of the output is.")] = "entries"

@@ -47,17 +47,16 @@ class Escalation:
             asked = iter(list(self._main.results(rest)))
             yield from (next(asked) if entry.error or entry.id not in found else found[entry.id] for entry in block)
 
-    def _confidences(self, result: Result) -> list[float]:
-        """NaN for an answer that may not be used."""
+    def _confidence(self, result: Result) -> float:
+        """That of the entry's least sure field, since an entry is handed over whole. NaN if it may not be."""
         if result.held_back or result.model != self._version:
-            return [np.nan] * len(result.fields)
+            return np.nan
         unstated = 1.0 if self._all_or_nothing else np.nan
-        return [np.nan if field.error else field.confidence or unstated for field in result.fields]
+        return float(np.min([np.nan if field.error else field.confidence or unstated for field in result.fields]))
 
     def _is_sure(self, result: Result, verdict: Verdict) -> bool:
-        """One unsure field sends the whole entry on, which can only take disagreements away."""
         covered = len(result.fields) <= verdict.cases_per_task
-        return covered and bool(np.min(self._confidences(result)) >= verdict.threshold)
+        return covered and verdict.threshold is not None and self._confidence(result) >= verdict.threshold
 
     def _certify(self, pairs: list[Pair], tried: int) -> Verdict:
         """The doubt is shared among the cheap models and versions that were `tried` on this scan."""
@@ -72,7 +71,7 @@ class Escalation:
         warned, warned_too = (np.array([bool(both[side].warning) for both in fields], dtype=bool) for side in (0, 1))
         self._missed = len(np.unique(task[warned & ~warned_too]))
         answers = Answers(
-            confidence=np.array([value for result in cheap for value in self._confidences(result)], dtype=float),
+            confidence=np.array([self._confidence(result) for result in cheap], dtype=float)[task],
             disagreed=np.array([differs(*both) for both in fields], dtype=bool),
             task=task,
             original=np.array(original, dtype=bool)[task],

@@ -66,3 +66,11 @@ def test_a_sample_with_few_warnings_proves_nothing(escalate, client):
     _results, verdict, account = escalate(UNSURE_OF_SUBTLE, sample=300)
     assert (verdict["verdict"], len(client.requests)) == ("not proven", ROWS)
     assert "--sample" in account
+
+
+def test_the_bound_is_on_the_entries_that_the_cheap_model_would_answer(escalate, client):
+    """Its sure fields are nearly all right, but most are in entries that an unsure field sends on."""
+    false_alarm = '0.99 if int(request["state"]["entry"]["n"]) % 50 == 1 else 0.6'
+    _results, _verdict, account = escalate(f'0.99 if "BAD" in value else ({false_alarm}) if value == "Oslo" else 0.01')
+    assert "swap" not in account
+    assert len(client.requests) == ROWS
