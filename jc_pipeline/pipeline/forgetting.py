@@ -1,4 +1,4 @@
-"""Removing traces from every table, cache, student and page of a study."""
+"""Removing traces and scanned entries from every table, cache, student and page of a study."""
 
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -12,12 +12,15 @@ from jc_pipeline.models.cache import forget_replies
 from jc_pipeline.pipeline.freshness import EVERY_TASK, mark_undone
 from jc_pipeline.pipeline.instance import wipe_history
 from jc_pipeline.report.page import write_report
+from jc_pipeline.report.queue import write_queue
 from jc_pipeline.report.trace_page import trace_page_file
 from jc_pipeline.runs.answer_store import discard_answers
 from jc_pipeline.runs.comparisons import compare_arms
 from jc_pipeline.runs.exporting import forget_in_policy
 from jc_pipeline.runs.fitting import forget_students
 from jc_pipeline.runs.forgetting import forget_runs
+from jc_pipeline.scan.forgetting import entries_named, forget_entries
+from jc_pipeline.scan.sample_cases import task_of
 from jc_pipeline.shadow.forgetting import forget_records
 from jc_pipeline.shadow.importing import import_records
 from jc_pipeline.shadow.measures import measure_traffic
@@ -39,15 +42,17 @@ class Forgotten:
     traces: int
     cases: int
     students: int
+    entries: int
     unknown: list[str]
 
 
 def forget(study: Study, ids: Collection[str]) -> Forgotten:
-    """Ids are of traces or of whole tasks. The traces themselves go last, so a run cut short can be repeated."""
+    """Ids are of traces, tasks or entries. The traces themselves go last, so a run cut short can be repeated."""
     if study.is_locked("ui"):
         raise JcpError("`jcp ui` is serving this study, and its history holds previews. Stop it first.")
     with study.locked("run"), study.locked():
-        doomed = _doomed(study, ids)
+        entries = _entries(study, ids)
+        doomed = _doomed(study, {*ids, *(task_of(*entry) for entry in entries.values())})
         tasks, traces = set(doomed["task_id"].drop_nulls()), set(doomed["trace_id"].drop_nulls())
         students = 0
         if doomed.height:
@@ -58,11 +63,20 @@ def forget(study: Study, ids: Collection[str]) -> Forgotten:
             forget_in_policy(study, tasks)
             forget_replies(study.cache)
             _remove_rows(study, doomed)
+        if entries:
+            forget_entries(study, set(entries.values()))
+            write_queue(study)
         records = forget_records(study, {*ids, *traces})
         forget_traces(study, traces)
         _rebuild(study)
-    unknown = [] if records else sorted(set(ids) - tasks - traces)
-    return Forgotten(len(traces), doomed["case_id"].count(), students, unknown)
+    unknown = [] if records else sorted(set(ids) - tasks - traces - entries.keys())
+    return Forgotten(len(traces), doomed["case_id"].count(), students, len(set(entries.values())), unknown)
+
+
+def _entries(study: Study, ids: Collection[str]) -> dict[str, tuple[str, str]]:
+    """An id such as 7 that is a trace's or a task's is not taken for an entry's too, whose rulings would be lost."""
+    others = _doomed(study, ids).filter(pl.col("task_id").str.starts_with("scan:").fill_null(False).not_())
+    return entries_named(study, set(ids) - {*others["task_id"], *others["trace_id"]})
 
 
 def _doomed(study: Study, ids: Collection[str]) -> pl.DataFrame:

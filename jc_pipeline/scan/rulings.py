@@ -1,7 +1,7 @@
-"""A reviewer's rulings. They are only ever added to, and each holds the entry as the reviewer saw it."""
+"""A reviewer's rulings. None is ever changed, and each holds the entry as the reviewer saw it."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import closing
 from typing import Any, Literal
 
@@ -53,6 +53,13 @@ def add_ruling(study: Study, ruling: Ruling) -> Ruling:
         numbered = msgspec.structs.replace(ruling, decision_id=last + 1)
         journal.append(msgspec.json.encode(numbered))
     return numbered
+
+
+def forget_rulings(study: Study, doomed: Callable[[Ruling], bool]) -> None:
+    with study.locked("rulings"):
+        _journal(study).keep_only(
+            lambda line: bool(line.strip()) and not doomed(msgspec.json.decode(line, type=Ruling))
+        )
 
 
 class RulingIndex:

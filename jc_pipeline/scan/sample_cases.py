@@ -17,6 +17,10 @@ from jc_pipeline.study.store import frame_of
 Pair = tuple[Result, Result]  # the main model's and the cheap one's, for one entry
 
 
+def task_of(scan: str, entry_id: str) -> str:
+    return f"scan:{scan}:{entry_id}"
+
+
 def differs(reference: FieldResult, answer: FieldResult) -> bool:
     return (reference.label, reference.warning) != (answer.label, answer.warning)
 
@@ -29,7 +33,7 @@ def write_sample(study: Study, scan: str, pairs: list[Pair], cheap: Assessor, mi
     choice_id, model, part = f"scan:{scan}", cheap.evaluator.name, part_of(scan)
     cases, answers = [], []
     for main, other in pairs:
-        task_id = f"{choice_id}:{main.id}"
+        task_id = task_of(scan, main.id)
         for reference, answer in zip(main.fields, other.fields, strict=True):
             ids = {"case_id": digest(task_id, reference.path), "choice_id": choice_id}
             cases.append(ids | {"task_id": task_id, "step_id": task_id} | _case(main, reference))

@@ -6,6 +6,7 @@ from jc_pipeline.errors import InputError
 from jc_pipeline.report.queue import write_queue
 from jc_pipeline.scan.queue import find_item, queue_of, rule_on
 from jc_pipeline.scan.rulings import all_rulings, exemplars_from
+from jc_pipeline_tests.rows import rows
 from jc_pipeline_tests.scan.judges import PEOPLE, lines, write
 
 
@@ -82,3 +83,23 @@ def test_the_page_marks_doubtful_fields_and_keeps_text_as_text(browser, scan, pe
     page.fill("#search", "BAD PLACE")
     assert "Note: <b>real</b>" in page.locator(".entry:visible").inner_text()
     page.close()
+
+
+def test_a_forgotten_entry_leaves_every_table_ruling_and_page(jcp, scan, people, study):
+    cheap = write(people.with_name("cheap.py"), "def evaluate(request):\n    return {}\n")
+    scan(people, id_column="id", cheap=f"cheap={cheap}")
+    scan(write(people.with_name("towns.csv"), "id,town\n008,Bergen\n"), id_column="id")
+    for entry_id in ("008", "010"):
+        rule_on(study, find_item(study, entry_id, "city"), "confirmed-error")
+    assert "scan:people.csv:008, scan:towns.csv:008" in jcp("forget", "008", code=2).stderr
+    assert "2 scanned entries" in jcp("forget", "scan:people.csv:008", "009").stdout
+    assert statuses(study) == [("010", "/name", "unreviewed"), ("010", "/city", "confirmed-error")]
+    assert [ruling.entry_id for ruling in all_rulings(study)] == ["010"]
+    assert jcp.sql("SELECT entries, warnings FROM scans ORDER BY scan") == [
+        {"entries": 2, "warnings": 1},
+        {"entries": 1, "warnings": 0},
+    ]
+    held = str([rows(study, table) for table in ("findings", "entries", "cases")])
+    held += (study.root / "queue.html").read_text()
+    assert [value in held for value in ("BAD place", "Oslo", "BAD town", "Bergen")] == [False, False, True, True]
+    assert len(rows(study, "answers")) == 6
