@@ -29,6 +29,8 @@ def finding(verdict: Row, unfitted: str | None, by_action: bool) -> str:
             return f"Its {verdict['cases']:,} cases are mostly copies. They come to {tasks}, which is too few."
         case "long_tasks":
             return f"A few long tasks, of up to {verdict['cases_per_task']:,} cases each, outweigh the rest."
+        case "routed_together":
+            return "It passes on its own, but not in the calls where the reply's other choices would be routed too."
         case "several_candidates":
             return f"{verdict['model']} passes on its own, but not once the other candidates tried are allowed for."
         case "common_inputs":
@@ -78,7 +80,7 @@ def next_step(verdict: Row, choice: Row, is_student: bool) -> str:
     other = "try a stronger candidate with `--candidate NAME=URL`"
     if verdict["reason"] == "few_routable":
         return 'See why with `jcp sql "SELECT error, held_back, count(*) FROM answers GROUP BY ALL"`.'
-    if verdict["verdict"] == "keep":
+    if verdict["verdict"] == "keep" or verdict["reason"] == "routed_together":
         return f"Leave it with the main model, or {other}."
     if verdict["reason"] == "long_tasks":
         return "Set `cases_per_task` in study.yaml, to route only the first few cases of each task."

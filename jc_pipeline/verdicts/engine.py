@@ -15,6 +15,7 @@ from jc_pipeline.verdicts.accuracy import accuracy
 from jc_pipeline.verdicts.entrants import CANDIDATE, VERSION
 from jc_pipeline.verdicts.judged import Judged, judged_answers
 from jc_pipeline.verdicts.terms import with_terms
+from jc_pipeline.verdicts.together import over_budget_together, withdrawn
 from jc_pipeline.verdicts.trials import hold_trials
 
 _FROM_ROUTES = ("entrant", "case_id", "answer", "confidence", "disagreed", "routed")
@@ -42,6 +43,9 @@ def compute_verdicts(study: Study, looks: Looks | None = None) -> dict[str, int]
         at_all_budgets = pl.concat([verdicts, *map(each_alone, other_budgets.partition_by("budget"))])
         best = _best(verdicts if among_rivals.equals(own) else each_alone(among_rivals)).select(own.columns)
         routes = savings.routed_rows(judged.rows, best, pl.lit(0))
+        while broken := over_budget_together(best, routes):
+            best = withdrawn(best, broken)
+            routes = savings.routed_rows(judged.rows, best, pl.lit(0))
         today = savings.bills(study, judged)
         recommended = savings.per_task(study, priced(best, routes), today)
         explained = {

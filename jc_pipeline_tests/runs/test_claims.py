@@ -197,3 +197,26 @@ def test_cases_that_were_not_asked_come_before_a_call_for_more(study):
     configure(study, candidates={"small": {"api": "systemone", "url": "http://127.0.0.1:1/v1"}})
     compute_verdicts(study)
     assert summarize(study).advice[0].next_step.startswith("Only 20 of its 500 cases have been asked.")
+
+
+@pytest.mark.parametrize(("sure_about_b", "verdict"), [(range(400), "not proven"), (range(0, 2000, 5), "swap")])
+def test_a_swap_must_also_hold_in_the_calls_that_are_spared(study, sure_about_b, verdict):
+    """`a` differs on 2% of calls. Where those are the calls in which `b` is routed, that is 10% of the spared ones."""
+    calls = [f"call{number}" for number in range(2000)]
+    for choice_id in "ab":
+        add_choice(study, choice_id, 2000, step_id=calls, call_choices=2)
+    add_answers(study, "a", 2000, answer=["b" if number < 40 else "a" for number in range(2000)])
+    sure = [number in sure_about_b for number in range(2000)]
+    add_answers(
+        study,
+        "b",
+        2000,
+        answer=["a" if each else "b" for each in sure],
+        confidence=[0.9 if each else 0.4 for each in sure],
+    )
+    compute_verdicts(study)
+    assert set(study.tables.read(VERDICTS)["verdict"]) == {"swap"}
+    recommended = study.tables.read(RECOMMENDATIONS).sort("choice_id")
+    assert recommended["verdict"].to_list() == [verdict, "swap"]
+    assert (recommended["threshold"][0] is None) == (verdict != "swap")
+    assert len(summarize(study).advice) == 2

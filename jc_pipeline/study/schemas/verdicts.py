@@ -24,6 +24,7 @@ _VERDICT: _Columns = {
         "text",
         "within_budget for a swap; over_budget or few_routable for a keep; for a not proven, no_cases, few_tasks, "
         "repeated_tasks, long_tasks, near_budget, likely_over_budget, few_routable, several_candidates, "
+        "routed_together (it is over budget where its call's other choices are routed too), "
         "common_inputs (a student differs on repeated tasks that it learnt from), costly_options (their own budgets "
         "are unproven) or misses (a scan's miss budget is).",
     ),
