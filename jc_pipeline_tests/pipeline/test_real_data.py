@@ -32,7 +32,7 @@ def test_the_student_takes_clinc_domains_and_keeps_its_budget_on_unseen_rows(jcp
     jcp("export")
     with Router(jcp.study / "policy", audit_rate=0) as router:
         decisions = [
-            router.decide("router", request=call["messages"], main=lambda _: None, task_id=call["task_id"])
+            router.decide("router", request=call["messages"], main=lambda: None, task_id=call["task_id"])
             for call in clinc[5000:]
         ]
     pairs = zip(decisions, clinc[5000:], strict=True)
