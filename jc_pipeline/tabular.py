@@ -131,9 +131,9 @@ def _split(lines: Iterator[str], delimiter: str, quotechar: str) -> Iterator[Row
 
 
 def _likeliest_delimiter(sample: list[str], quotechar: str) -> str:
-    """The one that gives the most rows as many cells as a header. With none, the file has one column."""
+    """The one that gives the greatest share of rows as many cells as a header. With none, the file has one column."""
 
-    def fit(delimiter: str) -> tuple[int, int]:
+    def fit(delimiter: str) -> tuple[float, int]:
         rows = [row for row in _split(iter(sample), delimiter, quotechar) if _has_content(row[1])]
         if all(len(cells) == 1 for _line, cells in rows):
             return 0, 1
@@ -142,7 +142,7 @@ def _likeliest_delimiter(sample: list[str], quotechar: str) -> str:
         decimal_commas = at > 0 and all(map(_is_number, header))
         if len(header) == 1 or decimal_commas:
             return 0, 0
-        return sum(len(cells) == len(header) for _line, cells in rows), len(header)
+        return sum(len(cells) == len(header) for _line, cells in rows) / len(rows), len(header)
 
     return max(_DELIMITERS, key=fit)
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from unicodedata import normalize
 
 import polars as pl
 
@@ -62,13 +63,20 @@ def _declared_name(name: str) -> str | None:
 
 
 def _mapped(names: pl.Series, keep: Callable[[str], str | None]) -> pl.Series:
+    """Spellings of one name, such as Router and router, become the commonest of them."""
     names = names.cast(pl.String)
-    distinct = names.unique().drop_nulls()
+    distinct = _commonest_first(names)
     if len(distinct) > 20 * _MAX_HINTS:
         names = names.str.replace_all(r"[0-9a-f-]{12,}|\d+", "")
-        distinct = names.drop_nulls().value_counts(sort=True).to_series().head(20 * _MAX_HINTS)
-    kept = pl.Series([keep(name) for name in distinct], dtype=pl.String)
+        distinct = _commonest_first(names).head(20 * _MAX_HINTS)
+    spellings: dict[str, str] = {}
+    usual = (spellings.setdefault(normalize("NFKC", name).casefold().strip(" ."), name) for name in distinct)
+    kept = pl.Series([keep(name) for name in usual], dtype=pl.String)
     return names.replace_strict(distinct, kept, default=None, return_dtype=pl.String)
+
+
+def _commonest_first(names: pl.Series) -> pl.Series:
+    return names.drop_nulls().alias("name").value_counts().sort("count", "name", descending=True)["name"]
 
 
 def _from_ancestors(calls: pl.DataFrame, steps: pl.LazyFrame) -> pl.DataFrame:
