@@ -48,5 +48,7 @@ def command(
             raise JcpError("There is no verdict to check. `jcp run` makes them.")
         if summary.outdated:
             raise JcpError("The verdicts are out of date. `jcp run` makes them again.")
-        if failed := [advice.choice_id for advice in summary.advice if advice.verdict in failing]:
+        if failed := [
+            advice.choice_id for advice in summary.advice if advice.verdict in failing or advice.lowers_score
+        ]:
             raise JcpError(f"--fail-on {fail_on} is met by {', '.join(failed)}.")

@@ -7,8 +7,8 @@ import polars as pl
 
 from jc_pipeline.figures import counted, duration, number, percent, usd
 from jc_pipeline.report.explanations import finding, next_step
-from jc_pipeline.report.harm import Harm, harm_found
 from jc_pipeline.report.traffic import changed_actions, observations, one_off_questions
+from jc_pipeline.runs.harm import Harm, harm_found
 from jc_pipeline.study.folder import Study
 from jc_pipeline.study.schemas.answers import BASELINE
 from jc_pipeline.study.schemas.choices import CASES, CHOICES
@@ -35,6 +35,7 @@ class Advice(msgspec.Struct):
     finding: str
     agreement: str
     next_step: str
+    lowers_score: bool
 
 
 class Figure(msgspec.Struct):
@@ -130,7 +131,8 @@ def _headline(study: Study, recommendations: list[Row], harm: Harm) -> str:
 
 
 def _figures(study: Study, saving: Row, several: bool) -> Iterator[Figure]:
-    per = f"per 1,000 {_ORIGINS[saving['origin']] + ' ' if several else ''}tasks"
+    tasks = f"{_ORIGINS[saving['origin']]} tasks" if several else "tasks"
+    per = f"per 1,000 {tasks}"
     about = "about " if saving["estimated"] else ""
     calls, money, seconds = (saving[f"{unit}_per_1000_tasks"] for unit in ("calls", "usd", "seconds"))
     yield Figure(number(calls), f"main-model calls saved {per}, of {number(saving['main_calls_per_1000_tasks'])}")
@@ -144,7 +146,7 @@ def _figures(study: Study, saving: Row, several: bool) -> Iterator[Figure]:
     if seconds is not None:
         yield Figure(duration(abs(seconds) * 1000), f"of model time {'saved' if seconds >= 0 else 'ADDED'} {per}")
     if saving["usd_per_month"] is not None:
-        yield Figure(about + usd(saving["usd_per_month"]), f"a month, at {study.settings.monthly_tasks:,} tasks")
+        yield Figure(about + usd(saving["usd_per_month"]), f"a month, at {study.settings.monthly_tasks:,} {tasks}")
 
 
 def _advice(
@@ -174,7 +176,7 @@ def _advice(
             )
         by_action = actions_compared and choices.get(key[0], {}).get("origin") == "shadow"
         found = finding(row, student["reason"] if student else None, by_action)
-        yield Advice(*key, row["verdict"], found, agreement, step)
+        yield Advice(*key, row["verdict"], found, agreement, step, key[0] in harm.sites)
 
 
 def _choice_facts(study: Study, unproven: list[str]) -> dict[str, Row]:

@@ -20,6 +20,7 @@ from jc_pipeline.routing.audits import AUDIT_FOLDER, forget_audits
 from jc_pipeline.routing.handover import STATE_PLACEHOLDER, code_names, prompt_of, snippet_of
 from jc_pipeline.routing.policy import POLICY_FILE, Policy, Proof, Rule
 from jc_pipeline.runs.fitting import fitted_settings
+from jc_pipeline.runs.harm import harm_found
 from jc_pipeline.runs.staleness import why_stale
 from jc_pipeline.study.atomic import DRAFT_SUFFIX, replacing, write_atomically
 from jc_pipeline.study.folder import Study
@@ -43,11 +44,11 @@ class Export:
     notes: list[str]
 
 
-def export_policy(study: Study, folder: Path | None = None) -> Export:
+def export_policy(study: Study, folder: Path | None = None, on_trial: bool = False) -> Export:
     """Write the policy in place of any earlier one in the folder. Its audit is kept. No model is called."""
     folder = (folder or study.root / DEFAULT_FOLDER).resolve()
     with study.locked():
-        policy, notes = current_policy(study)
+        policy, notes = current_policy(study, on_trial)
         policy = msgspec.structs.replace(policy, choices=_earlier_policy(folder).choices | policy.choices)
         written = set()
         for name, rule in zip(code_names(policy.rules), policy.rules.values(), strict=True):
@@ -65,20 +66,26 @@ def export_policy(study: Study, folder: Path | None = None) -> Export:
     return Export(folder, policy, notes)
 
 
-def current_policy(study: Study) -> tuple[Policy, list[str]]:
-    """The policy that the study supports now, and what its user should know about it."""
+def current_policy(study: Study, on_trial: bool = False) -> tuple[Policy, list[str]]:
+    """The policy that the study supports now, and what its user should know about it.
+
+    A swap that lowered the task score is left out, unless the policy is `on_trial`, which can clear it.
+    """
     recommended = study.tables.read(RECOMMENDATIONS)
     if recommended.is_empty():
         raise InputError(f"{study.root} has no verdicts to export. Approve some choices and run `jcp run` first.")
     reviewed, outdated = reviewed_choices(study), set(outdated_choices(study))
     described = study.tables.scan(CHOICES).select("choice_id", "origin", "site", "field", "definition").collect()
     swaps = recommended.filter(verdict="swap").join(described, on="choice_id").sort("choice_id")
+    harmful = {} if on_trial else harm_found(study, swaps.to_dicts()).sites
     rules, notes = {}, []
     for swap in swaps.iter_rows(named=True):
         choice_id, name = swap["choice_id"], swap["model"]
         choice, model = reviewed.get(choice_id), study.settings.tested.get(name)
         if swap["origin"] == ORIGIN and not (choice and choice.approved):
             notes.append(f"{choice_id} is left out, because it is no longer approved.")
+        elif choice_id in harmful:
+            notes.append(f"{choice_id} is left out, because it lowered the task score in a harness run.")
         elif model is None:
             notes.append(f"{choice_id} is left out, because {name} is not a candidate in {study.settings_file.name}.")
         else:

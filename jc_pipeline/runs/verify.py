@@ -42,7 +42,7 @@ def prepare_verification(study: Study) -> None:
     if study.settings.harness:
         hold_tasks_back(study, study.settings.harness)
     elif _has_swap(study):
-        export_policy(study, _copy(study))
+        export_policy(study, _copy(study), on_trial=True)
         answered = study.tables.scan(CASES).join(study.tables.scan(ANSWERS), on="case_id", how="semi")
         used = pl.concat([answered.select("task_id"), study.tables.scan(SPLITS).select("task_id")]).unique().collect()
         write_atomically(_copy(study) / _USED, msgspec.json.encode(used["task_id"].to_list()))
@@ -53,7 +53,7 @@ def verify_policy(study: Study) -> Counter[str]:
     lend_keys(study)
     try:
         if (harness := study.settings.harness) and _has_swap(study):
-            return verify_in_harness(study, harness, export_policy(study, _copy(study)).folder)
+            return verify_in_harness(study, harness, export_policy(study, _copy(study), on_trial=True).folder)
         if not harness and (_copy(study) / _USED).exists():
             return _verify_on_new_traces(study)
     finally:

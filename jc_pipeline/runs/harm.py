@@ -35,6 +35,8 @@ def harm_found(study: Study, recommendations: list[Row]) -> Harm:
     swaps = [row for row in recommendations if row["verdict"] == "swap" and row["choice_id"] in site_of]
     blamed = [swap["choice_id"] for swap in swaps if any(is_blamed(swap, arm) for arm in deciding)]
     warnings = [_warning(arm, lost_at[arm["arm"]]) for arm in harmful]
+    if blamed:
+        warnings.append(f"The savings shown include {', '.join(blamed)}, which `jcp export` leaves out.")
     return Harm(warnings, {choice_id: site_of[choice_id] for choice_id in blamed})
 
 
