@@ -26,6 +26,8 @@ def test_from_traces_to_an_adopted_policy(jcp):
     }
     warning = "At show_offer it agrees with the main model 97% of the time and still hurts the task score"
     assert warning in study.report.read_text() and "hurts the task score" in printed
+    assert "harness.show_offer.noul is left out" in jcp("export").stderr
+    assert "harness.show_offer.noul" in jcp("report", "--fail-on", "keep", code=1).stderr
 
     study.settings_file.write_text(study.settings_file.read_text().replace("keep: []", "keep: [show_offer]"))
     jcp("run", "--verify")
