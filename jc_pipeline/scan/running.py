@@ -6,10 +6,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from jc_pipeline.errors import InputError, JcpError
+from jc_pipeline.models.hosted import on_this_machine
 from jc_pipeline.progress import note, progress
 from jc_pipeline.scan.assessor import Assessor
 from jc_pipeline.scan.findings import recording
 from jc_pipeline.scan.job import Job
+from jc_pipeline.scan.previewing import estimate
 from jc_pipeline.scan.results import Result
 from jc_pipeline.scan.tally import Tally
 from jc_pipeline.study.digest import file_stamp
@@ -71,6 +73,9 @@ class Run:
     def _begin(self, stack: ExitStack) -> Iterator[Result]:
         job = self.job
         self._assessors = [stack.enter_context(job.assessor())]
+        model = self._assessors[0].evaluator.settings
+        if job.path.is_file() and model.url and (model.price_in or not on_this_machine(model.url)):
+            note(estimate(job, self._assessors[0]))
         if not job.settings.cheap:
             return self._assessors[0].results(job.entries())
 

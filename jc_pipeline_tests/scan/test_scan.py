@@ -14,6 +14,7 @@ from jc_pipeline.scan.outputs import write_rows
 from jc_pipeline.scan.saved import run_scans, scans_stamp
 from jc_pipeline.scan.views import View
 from jc_pipeline.study.folder import Study
+from jc_pipeline_tests.call_logs import stub_candidate, write_settings
 from jc_pipeline_tests.scan.judges import PEOPLE, lines, write
 from jc_pipeline_tests.stub_server import SECRET
 
@@ -23,6 +24,12 @@ JEVOTRON_KEYS |= {"request_hash", "cached", "usage"}
 
 def scanned(stub):
     return [body["state"]["entry"] for body in stub.bodies if "entry" in body["state"]]
+
+
+def test_a_paid_scan_says_what_it_will_cost(jcp, stub, people):
+    write_settings(jcp.study, scan_models=stub_candidate(stub.url, price_in=1000))
+    assert "would take 4 calls" in jcp("scan", people, "--model", "small").stderr
+    assert len(scanned(stub)) == 4
 
 
 def test_only_changed_entries_are_sent_again(jcp, stub, model, people, sql):
