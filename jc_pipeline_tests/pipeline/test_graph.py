@@ -12,8 +12,11 @@ from jc_pipeline.pipeline.graph import definitions_for
 from jc_pipeline.pipeline.instance import prepared_home
 from jc_pipeline.pipeline.partitions import BUCKETS, all_partitions, keys_by_task
 from jc_pipeline.study.folder import Study
+from jc_pipeline.study.schemas.scan import FINDINGS
 from jc_pipeline.study.schemas.verdicts import PERFORMANCE, VERDICTS
-from jc_pipeline_tests.call_logs import cases_asked
+from jc_pipeline_tests.call_logs import cases_asked, message_of, stub_candidate, write_settings
+from jc_pipeline_tests.shadow.proxying import decision, shadowing
+from jc_pipeline_tests.stub_server import Stub
 
 
 class Graph:
@@ -103,3 +106,28 @@ def test_any_task_id_gets_a_partition_key_of_its_own():
     many = keys_by_task([f"t{number}" for number in range(2000)], most=1000)
     assert len(set(many.values())) == BUCKETS
     assert keys_by_task(["t5", "t6"], most=1)["t5"] == many["t5"]
+
+
+def test_sensors_take_in_recorded_traffic_and_a_changed_table_and_the_schedule_replays(jcp, stub):
+    write_settings(jcp.study, candidates=stub_candidate(stub.url), task_partitions=0)
+    table = jcp.folder / "tickets.csv"
+    table.write_text("id,text\n1,first\n2,second\n")
+    jcp("scan", table, "--id-column", "id", "--model", "small")
+    table.write_text("id,text\n1,first\n2,second\n3,third\n")
+    with Stub() as upstream, shadowing(jcp, "--upstream", upstream.root) as proxy:
+        stub.fault = lambda _number, body: 500 if "Ticket" in str(body) else None
+        for number in range(5):
+            proxy.post(decision(message_of(number)))
+        proxy.stop()
+    stub.fault, graph = lambda _number, _body: None, Graph(jcp.study)
+
+    graph.follow(sensors.changed_tables)
+    assert set(graph.study.tables.read(FINDINGS)["entry_id"]) == {"1", "2", "3"}
+    graph.follow(sensors.new_exports)
+    graph.follow(sensors.approved_choices)
+    assert graph.study.tables.read(VERDICTS).select("cases", "agreement").rows() == [(5, 0)]
+
+    context = dg.build_schedule_context(graph.instance, resources=graph.defs.resources)
+    request = sensors.nightly_retest(context)
+    graph.run("retest_candidates", run_config=request.run_config, tags=request.tags)
+    assert graph.study.tables.read(PERFORMANCE).filter("current", model="small")["failed"].to_list() == [0]
