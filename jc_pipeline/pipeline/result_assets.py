@@ -2,8 +2,9 @@
 
 import dagster as dg
 
+from jc_pipeline.errors import JcpError
 from jc_pipeline.pipeline.freshness import EVERY_TASK, SCAN, TEST, mark_done, mark_undone
-from jc_pipeline.pipeline.import_assets import Result
+from jc_pipeline.pipeline.import_assets import Result, approval, cases
 from jc_pipeline.pipeline.metadata import columns_of, contents_of
 from jc_pipeline.pipeline.resources import RunOptions, StudyFolder
 from jc_pipeline.pipeline.trial_assets import test_runs
@@ -20,12 +21,16 @@ from jc_pipeline.stats.promise import Looks
 from jc_pipeline.study.schemas.scan import FINDINGS
 from jc_pipeline.study.schemas.verdicts import VERDICTS
 from jc_pipeline.verdicts.engine import compute_verdicts
+from jc_pipeline.verdicts.terms import outdated_choices
 
 
 @dg.asset(deps=[test_runs], group_name="results", kinds={"parquet", "duckdb"}, metadata=columns_of(VERDICTS))
-def statistics(folder: StudyFolder, options: RunOptions) -> Result:
+def statistics(context: dg.AssetExecutionContext, folder: StudyFolder, options: RunOptions) -> Result:
     """One verdict per choice and candidate, and each arm against the baseline."""
     with folder.working() as study:
+        retested = {approval.key, cases.key, test_runs.key} <= context.job_def.asset_layer.selected_asset_keys
+        if not retested and (edited := outdated_choices(study)):
+            raise JcpError(f"{edited[0]} or its settings have been edited since it was tested. Launch {TEST}.")
         mark_undone(study, EVERY_TASK)
         apply_actions(study)
         measure_traffic(study)

@@ -6,6 +6,7 @@ import sys
 import dagster as dg
 import pytest
 
+from jc_pipeline.errors import JcpError
 from jc_pipeline.pipeline import sensors
 from jc_pipeline.pipeline.freshness import TEST
 from jc_pipeline.pipeline.graph import definitions_for
@@ -86,6 +87,12 @@ def test_sensors_run_what_is_approved_one_task_again_and_a_new_checkpoint(graph,
     assert not retest.asset_materializations_for_node("baseline_runs")
     assert graph.study.tables.read(VERDICTS).select("model_version", "verdict").rows() == [("stub-2", "keep")]
     assert set(graph.study.tables.read(PERFORMANCE)["model_version"]) == {"stub-1", "stub-2"}
+
+    # Old answers must not pass for answers to an edited question.
+    review = graph.study.choices_file
+    review.write_text(review.read_text().replace("Send the message to a team", "Pick the team"))
+    with pytest.raises(JcpError, match="edited since it was tested"):
+        graph.run(TEST, ["statistics"])
 
 
 def test_sensors_leave_a_copied_study_alone(imported, stub):
