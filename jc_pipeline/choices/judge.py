@@ -6,7 +6,6 @@ from jc_pipeline.choices.detection import DetectionSummary, settle
 from jc_pipeline.choices.inventory import Found, Ruling, load_inventory
 from jc_pipeline.errors import InputError, JcpError
 from jc_pipeline.models.evaluator import Evaluator
-from jc_pipeline.models.wallet import Wallet
 from jc_pipeline.progress import note
 from jc_pipeline.questions import Question, Request
 from jc_pipeline.study.folder import Study
@@ -38,7 +37,7 @@ def judge_unclear(study: Study, name: str, settings: ModelSettings) -> Detection
         rulings, errors = {}, []
         if unclear:
             requests = [_request(found) for found in unclear.values()]
-            with Evaluator(name, settings, root=study.root, cache=study.cache, wallet=Wallet.of(study)) as judge:
+            with Evaluator.of(study, name, settings) as judge:
                 note(f"Asking {name} about unclear fields: {judge.estimate(requests)}")
                 for key, response in zip(unclear, judge.evaluate_all(requests), strict=True):
                     answer = response.answers["kind"]

@@ -26,6 +26,7 @@ from jc_pipeline.models.wire import chat
 from jc_pipeline.models.wire.chat import ChatResult
 from jc_pipeline.questions import Request, Response
 from jc_pipeline.study.digest import digest
+from jc_pipeline.study.folder import Study
 from jc_pipeline.study.settings.models import ModelSettings
 
 Item = TypeVar("Item")
@@ -80,6 +81,11 @@ class Evaluator:
         self._answering = Answering(self._model, self._meter, folder, refresh)
         self._in_flight = Shared()
         self._loop = LoopThread()
+
+    @classmethod
+    def of(cls, study: Study, name: str, settings: ModelSettings, refresh: bool = False) -> Self:
+        """With the study's cache, and within its max_cost."""
+        return cls(name, settings, root=study.root, cache=study.cache, wallet=Wallet.of(study), refresh=refresh)
 
     def key(self, request: Request | ChatRequest) -> str:
         """Changes with the request and with any setting that can change its answer, but not with the version."""

@@ -8,15 +8,14 @@ import msgspec
 import polars as pl
 import xxhash
 
-from jc_pipeline.choices.review import approved_ids
 from jc_pipeline.errors import InputError, JcpError
 from jc_pipeline.models.evaluator import Evaluator
-from jc_pipeline.models.wallet import Wallet
 from jc_pipeline.questions import Question
 from jc_pipeline.runs.fitting import fitted_settings
+from jc_pipeline.runs.gate import cleared_choices
 from jc_pipeline.study.folder import Study
 from jc_pipeline.study.schemas.answers import ANSWERS, CHECKPOINTS
-from jc_pipeline.study.schemas.choices import CASES, CHOICES
+from jc_pipeline.study.schemas.choices import CASES
 from jc_pipeline.study.schemas.student import SPLITS
 from jc_pipeline.study.settings.models import ModelSettings
 
@@ -31,9 +30,7 @@ class Assignment:
     cases: pl.LazyFrame
 
     def evaluator(self, study: Study, refresh: bool = False) -> Evaluator:
-        return Evaluator(
-            self.name, self.settings, root=study.root, cache=study.cache, wallet=Wallet.of(study), refresh=refresh
-        )
+        return Evaluator.of(study, self.name, self.settings, refresh=refresh)
 
 
 def in_random_order(task_ids: Iterable[str]) -> list[str]:
@@ -53,11 +50,7 @@ def assignments(study: Study, names: Collection[str] | None = None) -> Iterator[
 
     A candidate's live shadow answers, failures included, are the finding. They are asked again only of `names`.
     """
-    choices = study.tables.read(CHOICES).filter(
-        pl.when(origin="traces")
-        .then(pl.col("choice_id").is_in(list(approved_ids(study))))
-        .otherwise(pl.col("origin") != "scan")
-    )
+    choices = cleared_choices(study).filter(pl.col("origin") != "scan")
     for name, settings in named_candidates(study, names).items():
         own = choices.filter(pl.col("origin") != "traces") if settings.whole_call else choices
         questions = {
@@ -89,7 +82,7 @@ def moved_checkpoints(study: Study) -> dict[str, str]:
         versions = set(tested.filter(model=name)["model_version"])
         if settings.api == "student" or not versions:
             continue
-        with suppress(JcpError), Assignment(name, settings, {}, pl.LazyFrame()).evaluator(study) as evaluator:
+        with suppress(JcpError), Evaluator.of(study, name, settings) as evaluator:
             if (version := evaluator.current_version()) not in versions:
                 moved[name] = version
     return moved

@@ -8,13 +8,13 @@ from typing import Any
 import msgspec
 import polars as pl
 
-from jc_pipeline.choices.review import approved_ids
 from jc_pipeline.errors import InputError
 from jc_pipeline.models.failures import ModelUnavailable
 from jc_pipeline.models.student.encoder import Encoder, install_encoder
 from jc_pipeline.models.student.model import Card, stored_version
 from jc_pipeline.progress import note, progress
 from jc_pipeline.questions import Question, state_from_columns
+from jc_pipeline.runs.gate import cleared_choices
 from jc_pipeline.runs.lessons import FittingSide, Lesson, content_of
 from jc_pipeline.runs.splits import MIN_TASKS, assign_sides, learnable
 from jc_pipeline.study.digest import digest
@@ -42,7 +42,7 @@ def fit_students(study: Study) -> FitSummary:
     for name, model in candidates.items():
         if model.path:
             raise InputError(f"{study.settings_file}: {name} is fitted by the study itself. Remove its `path`.")
-    choices = _approved_choices(study) if candidates else frame_of(CHOICES)
+    choices = cleared_choices(study).sort("choice_id") if candidates else frame_of(CHOICES)
     tasks = _tasks_of(study, choices.filter(pl.col("may_fit").fill_null(True)))
     counts = dict(tasks.group_by("choice_id").agg(pl.col("merged_id").n_unique()).rows())
     enough = [choice_id for choice_id, count in counts.items() if count >= MIN_TASKS]
@@ -80,11 +80,6 @@ def forget_students(study: Study, task_ids: Collection[str]) -> int:
     tainted = [path for path, lesson in lessons.items() if not lesson or not forgotten.isdisjoint(lesson.task_ids)]
     _keep_only(study, students.filter(pl.col("path").is_in(tainted).fill_null(False).not_()), [])
     return len(tainted)
-
-
-def _approved_choices(study: Study) -> pl.DataFrame:
-    choices = study.tables.read(CHOICES).sort("choice_id")
-    return choices.filter((pl.col("origin") != "traces") | pl.col("choice_id").is_in(approved_ids(study)))
 
 
 def _tasks_of(study: Study, choices: pl.DataFrame) -> pl.DataFrame:

@@ -11,7 +11,6 @@ from jc_pipeline.choices.extraction import offered_options, read_field
 from jc_pipeline.choices.replies import parts_of
 from jc_pipeline.choices.review import approved_ids, reviewed_choices
 from jc_pipeline.models.evaluator import Evaluator
-from jc_pipeline.models.wallet import Wallet
 from jc_pipeline.questions import Answer
 from jc_pipeline.runs.answer_store import record_checkpoints
 from jc_pipeline.runs.resending import Resent, resend
@@ -45,9 +44,7 @@ def replay(study: Study, task_ids: Collection[str] | None, redo: bool) -> Counte
     calls = _calls(study, cases_of, {choice.site for choice in choices.values() if choice.id not in approved})
     # One call at a time unless the user says otherwise, so that its time is like the agent's own.
     settings = settings.model_copy(update={"concurrency": settings.concurrency or 1})
-    with Evaluator(
-        BASELINE, settings, root=study.root, cache=study.cache, wallet=Wallet.of(study), refresh=redo
-    ) as main:
+    with Evaluator.of(study, BASELINE, settings, refresh=redo) as main:
         version = main.current_version()
         asked = digest(settings.model_dump(exclude_defaults=True), version, [choices[key] for key in sorted(approved)])
         due = calls.filter(pl.col("outcome").is_null())

@@ -9,7 +9,6 @@ from jc_pipeline.choices.choice import ORIGIN, Choice
 from jc_pipeline.choices.review import approved_ids, reviewed_choices
 from jc_pipeline.choices.whole_reply import replies_differ, whole_answer
 from jc_pipeline.models.evaluator import Evaluator
-from jc_pipeline.models.wallet import Wallet
 from jc_pipeline.progress import note
 from jc_pipeline.questions import Answer, Usage
 from jc_pipeline.runs.answer_store import (
@@ -60,7 +59,7 @@ def run_whole_call(
         choice_id: asked_digest(sites[choices[choice_id].site], settings) for choice_id in cases["choice_id"].unique()
     }
 
-    with Evaluator(name, settings, root=study.root, cache=study.cache, wallet=Wallet.of(study), refresh=redo) as model:
+    with Evaluator.of(study, name, settings, refresh=redo) as model:
         version = model.current_version()
         cases = cases.with_columns(
             asked=pl.col("choice_id").replace_strict(asked), model=pl.lit(name), model_version=pl.lit(version)

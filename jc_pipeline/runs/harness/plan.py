@@ -9,7 +9,6 @@ import polars as pl
 
 from jc_pipeline.errors import InputError
 from jc_pipeline.models.evaluator import Evaluator
-from jc_pipeline.models.wallet import Wallet
 from jc_pipeline.questions import Question
 from jc_pipeline.runs.fitting import fitted_settings
 from jc_pipeline.runs.harness.attempts import Arm
@@ -110,9 +109,7 @@ class Plan:
             name, model = str(arm.decider), ModelSettings.model_validate(arm.model)
         else:
             return None
-        with Evaluator(
-            name, model, root=self.study.root, cache=self.study.cache, wallet=Wallet.of(self.study)
-        ) as asked:
+        with Evaluator.of(self.study, name, model) as asked:
             return asked.current_version()
 
     def _arms(self, students: bool) -> list[Arm]:

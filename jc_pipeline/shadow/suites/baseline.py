@@ -10,7 +10,6 @@ import polars as pl
 
 from jc_pipeline.models.evaluator import Evaluator
 from jc_pipeline.models.probe import candidate_from_flag
-from jc_pipeline.models.wallet import Wallet
 from jc_pipeline.progress import note, progress
 from jc_pipeline.questions import Question, Request, state_from_columns
 from jc_pipeline.shadow.recorded import recorded_questions, upstream_answers
@@ -42,7 +41,7 @@ def ask_baseline(study: Study, name: str, settings: ModelSettings) -> None:
     if not requests:
         return
     with (
-        Evaluator(name, settings, root=study.root, cache=study.cache, wallet=Wallet.of(study)) as evaluator,
+        Evaluator.of(study, name, settings) as evaluator,
         closing(Journal(study.records)) as journal,
         progress(f"Asking {name}", len(requests)) as advance,
     ):
