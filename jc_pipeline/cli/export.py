@@ -20,7 +20,7 @@ def command(
 
     It calls no model. An earlier policy in the folder is replaced, and its audit is kept.
     """
-    from jc_pipeline.figures import percent
+    from jc_pipeline.figures import percent, threshold
     from jc_pipeline.progress import note, printable
     from jc_pipeline.runs.exporting import SNIPPET_FILE, export_policy
     from jc_pipeline.study.folder import Study
@@ -37,7 +37,7 @@ def command(
             (
                 rule.choice_id,
                 rule.model,
-                "any" if rule.all_or_nothing else f"{rule.threshold:.4g}",
+                "any" if rule.all_or_nothing else threshold(rule.threshold),
                 percent(rule.proof.coverage),
                 f"{rule.proof.budget * 100:g}% of {rule.proof.budget_of}",
                 str(rule.cases_per_task),
