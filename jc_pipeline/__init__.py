@@ -6,7 +6,7 @@ from typing import Any
 # Resolved on first use, so that importing the package costs nothing.
 _EXPORTS = {
     "certify": "jc_pipeline.stats.certify",
-    "Router": "jc_pipeline.routing.router",
+    "Router": "jc_pipeline.router.router",
     "preview": "jc_pipeline.scan.api",
     "Chunk": "jc_pipeline.scan.entries",
     "Config": "jc_pipeline.scan.config",

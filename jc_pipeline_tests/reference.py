@@ -7,7 +7,7 @@ from pathlib import Path
 import typer
 from pydantic import BaseModel
 
-from jc_pipeline.choices.review_file import Entry
+from jc_pipeline.choices.review.file import Entry
 from jc_pipeline.cli.main import build_app
 from jc_pipeline.study.database import SQL_TYPES
 from jc_pipeline.study.schemas import TABLES

@@ -24,10 +24,10 @@ from string import ascii_uppercase
 import msgspec
 from aiohttp import web
 
-from jc_pipeline.calls import Message
+from jc_pipeline.core.calls import Message
+from jc_pipeline.core.questions import Answer, Question, Response, Usage
 from jc_pipeline.models.wire import decisions, systemone
 from jc_pipeline.models.wire.validation import as_text
-from jc_pipeline.questions import Answer, Question, Response, Usage
 
 SECRET = "body-that-must-not-leak"
 ROUTES = {"chat": "/v1/chat/completions", "systemone": "/v1/systemone", "decisions": "/v1/decisions"}

@@ -5,19 +5,19 @@ from typing import Any
 
 import polars as pl
 
-from jc_pipeline.choices.choice import ORIGIN, Choice
-from jc_pipeline.choices.detection import detect_choices, is_behind
-from jc_pipeline.choices.estimates import costs_of, estimated_usage
-from jc_pipeline.choices.extraction import options_of_call, read_call
-from jc_pipeline.choices.labels import label_of, matcher
-from jc_pipeline.choices.recovery import recovered_reply, with_recovered_tools
-from jc_pipeline.choices.replies import TEXT_FIELDS, name_of
-from jc_pipeline.choices.review import choices_by_site
-from jc_pipeline.choices.sample import before_decision
-from jc_pipeline.choices.splitting import split
-from jc_pipeline.progress import progress
-from jc_pipeline.questions import state_to_columns
-from jc_pipeline.study.digest import digest
+from jc_pipeline.choices.detect.detection import detect_choices, is_behind
+from jc_pipeline.choices.review.reviewed import choices_by_site
+from jc_pipeline.choices.sites.recovered_tools import recovered_reply, with_recovered_tools
+from jc_pipeline.choices.sites.sample import before_decision
+from jc_pipeline.choices.token_estimates import costs_of, estimated_usage
+from jc_pipeline.core.choice import ORIGIN, Choice
+from jc_pipeline.core.digest import digest
+from jc_pipeline.core.options import label_of, matcher
+from jc_pipeline.core.progress import progress
+from jc_pipeline.core.questions import state_to_columns
+from jc_pipeline.core.replies.fields import TEXT_FIELDS, name_of
+from jc_pipeline.core.replies.reading import options_of_call, read_call
+from jc_pipeline.core.templates import split
 from jc_pipeline.study.folder import Study
 from jc_pipeline.study.schemas.choices import BARREN_CALLS, CASE_DRAFTS, CASES
 from jc_pipeline.study.schemas.runs import ATTACHED_TRUTHS

@@ -4,10 +4,10 @@ from pathlib import Path
 
 import msgspec
 
-from jc_pipeline.choices.choice import Choice
-from jc_pipeline.choices.replies import TEXT, TEXT_FIELDS
-from jc_pipeline.choices.splitting import Template
-from jc_pipeline.study.atomic import write_atomically
+from jc_pipeline.core.atomic import write_atomically
+from jc_pipeline.core.choice import Choice
+from jc_pipeline.core.replies.fields import TEXT, TEXT_FIELDS
+from jc_pipeline.core.templates import Template
 from jc_pipeline.study.folder import Study
 
 

@@ -7,13 +7,13 @@ from tempfile import TemporaryDirectory
 import msgspec
 import polars as pl
 
-from jc_pipeline.choices.choice import Choice
-from jc_pipeline.choices.detection import detect_choices
-from jc_pipeline.choices.estimates import costs_of, estimated_usage
-from jc_pipeline.choices.extraction import options_of_call, read_call
-from jc_pipeline.choices.review import choices_by_site
-from jc_pipeline.errors import InputError
-from jc_pipeline.progress import progress
+from jc_pipeline.choices.detect.detection import detect_choices
+from jc_pipeline.choices.review.reviewed import choices_by_site
+from jc_pipeline.choices.token_estimates import costs_of, estimated_usage
+from jc_pipeline.core.choice import Choice
+from jc_pipeline.core.errors import InputError
+from jc_pipeline.core.progress import progress
+from jc_pipeline.core.replies.reading import options_of_call, read_call
 from jc_pipeline.study.folder import Study
 from jc_pipeline.study.schemas.traces import STEPS
 from jc_pipeline.traces.importing import import_exports

@@ -24,10 +24,10 @@ def command(
     as_json: JsonOption = False,
 ) -> None:
     """Say which choices may be tested. With no ids, asks about each undecided one."""
-    from jc_pipeline.choices.cards import cards
-    from jc_pipeline.choices.review import ALL, reviewed_choices, set_approval
-    from jc_pipeline.errors import InputError
-    from jc_pipeline.progress import note
+    from jc_pipeline.choices.review.reviewed import ALL, reviewed_choices, set_approval
+    from jc_pipeline.choices.review.terminal_cards import cards
+    from jc_pipeline.core.errors import InputError
+    from jc_pipeline.core.progress import note
     from jc_pipeline.study.folder import Study
 
     opened = Study.open(study)
@@ -63,9 +63,9 @@ def command(
 
 def _ask(study: "Study") -> None:
     """Each answer is saved as it is given, so stopping half way loses none."""
-    from jc_pipeline.choices.cards import cards
-    from jc_pipeline.choices.review import reviewed_choices, set_approval
-    from jc_pipeline.progress import note
+    from jc_pipeline.choices.review.reviewed import reviewed_choices, set_approval
+    from jc_pipeline.choices.review.terminal_cards import cards
+    from jc_pipeline.core.progress import note
 
     shown = cards(study)
     waiting = [name for name, choice in reviewed_choices(study).items() if choice.approved is None]

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from jc_pipeline.cli.options import DEFAULT_STUDY, JsonOption, StudyOption, print_json
-from jc_pipeline.errors import InputError, JcpError
+from jc_pipeline.core.errors import InputError, JcpError
 
 if TYPE_CHECKING:
-    from jc_pipeline.questions import Question, Response
+    from jc_pipeline.core.questions import Question, Response
 
 _IMAGE_TYPES = {b"\x89PNG\r\n\x1a\n": "png", b"\xff\xd8\xff": "jpeg"}
 _MAX_INPUT_BYTES = 24 << 20
@@ -46,10 +46,10 @@ def command(
     """Ask a model one question about text, JSON or an image, and show its probabilities."""
     import msgspec
 
+    from jc_pipeline.core.questions import Request
+    from jc_pipeline.models.cost.wallet import Wallet
     from jc_pipeline.models.evaluator import Evaluator
     from jc_pipeline.models.naming import model_named, models_in
-    from jc_pipeline.models.wallet import Wallet
-    from jc_pipeline.questions import Request
     from jc_pipeline.study.folder import Study
 
     asked = _question(question, option, level)
@@ -73,7 +73,7 @@ def command(
 
 
 def _question(instructions: str, options: list[str] | None, levels: list[str] | None) -> "Question":
-    from jc_pipeline.questions import MAX_OPTIONS, NOUL_OPTIONS, Question
+    from jc_pipeline.core.questions import MAX_OPTIONS, NOUL_OPTIONS, Question
 
     if options and levels:
         raise InputError("Give --option for a choice or --level for a score, not both.")
@@ -127,8 +127,8 @@ def _data_url(file: Path) -> str:
 
 
 def _show(response: "Response", question: "Question") -> None:
-    from jc_pipeline.figures import usd
-    from jc_pipeline.progress import note, printable
+    from jc_pipeline.core.figures import usd
+    from jc_pipeline.core.progress import note, printable
 
     answer, usage = response.answers["answer"], response.usage
     shares = list((answer.probabilities or {}).items())

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from jc_pipeline.cli.options import DEFAULT_STUDY, JsonOption, StudyOption, print_json, print_table
-from jc_pipeline.figures import counted
+from jc_pipeline.core.figures import counted
 
 
 def command(
@@ -26,8 +26,8 @@ def command(
     as_json: JsonOption = False,
 ) -> None:
     """Attach task scores or right answers to a study. They outlast later imports."""
-    from jc_pipeline.runs.attaching import attach
-    from jc_pipeline.runs.comparisons import compare_arms
+    from jc_pipeline.harness.comparing.attaching import attach
+    from jc_pipeline.harness.comparing.comparisons import compare_arms
     from jc_pipeline.study.folder import Study
     from jc_pipeline.study.schemas.runs import COMPARISONS
 

@@ -8,7 +8,7 @@ from typer import Argument, Option
 
 from jc_pipeline.cli.options import DEFAULT_STUDY, JsonOption, StudyOption
 from jc_pipeline.cli.scan_options import Asking, Caching, OutputOption, ThresholdOption, with_option_groups
-from jc_pipeline.progress import note
+from jc_pipeline.core.progress import note
 
 POLICY_BROKEN = 3
 
@@ -37,9 +37,9 @@ def command(
     """Class the warnings of two versions of a file as new, resolved or persistent. Exits 1 if any are unknown."""
     import sys
 
-    from jc_pipeline.scan.comparison import compare
     from jc_pipeline.scan.job import Job
-    from jc_pipeline.scan.outputs import destination, write_rows
+    from jc_pipeline.scan.output.comparison import compare
+    from jc_pipeline.scan.output.formats import destination, write_rows
     from jc_pipeline.study.folder import Study
 
     opened = Study.open(study)

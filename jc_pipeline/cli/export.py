@@ -20,9 +20,9 @@ def command(
 
     It calls no model. An earlier policy in the folder is replaced, and its audit is kept.
     """
-    from jc_pipeline.figures import percent, threshold
-    from jc_pipeline.progress import note, printable
-    from jc_pipeline.runs.exporting import SNIPPET_FILE, export_policy
+    from jc_pipeline.core.figures import percent, threshold
+    from jc_pipeline.core.progress import note, printable
+    from jc_pipeline.policy.exporting import SNIPPET_FILE, export_policy
     from jc_pipeline.study.folder import Study
 
     export = export_policy(Study.open(study), folder)

@@ -13,10 +13,10 @@ def command(
     as_json: JsonOption = False,
 ) -> None:
     """Remove traces or scanned entries from every table, cache and fitted student, for good."""
-    from jc_pipeline.errors import InputError
-    from jc_pipeline.figures import counted
+    from jc_pipeline.core.errors import InputError
+    from jc_pipeline.core.figures import counted
+    from jc_pipeline.core.progress import note
     from jc_pipeline.pipeline.forgetting import forget
-    from jc_pipeline.progress import note
     from jc_pipeline.study.folder import Study
 
     gone = forget(Study.open(study), ids)

@@ -22,12 +22,12 @@ def command(
     as_json: JsonOption = False,
 ) -> None:
     """Draw a random sample of cases for a person to label, then read the rulings to estimate accuracy."""
-    from jc_pipeline.progress import note
+    from jc_pipeline.core.progress import note
     from jc_pipeline.study.folder import Study
     from jc_pipeline.study.schemas.verdicts import ACCURACY, RULINGS
     from jc_pipeline.verdicts.engine import refresh_verdicts
-    from jc_pipeline.verdicts.label_sample import draw_sheet
-    from jc_pipeline.verdicts.rulings import NO_OPTION, read_rulings
+    from jc_pipeline.verdicts.labels.drawing import draw_sheet
+    from jc_pipeline.verdicts.labels.rulings import NO_OPTION, read_rulings
 
     opened = Study.open(study)
     if sheet is None:
@@ -58,7 +58,7 @@ def command(
 
 
 def _print_estimates(estimates: list[dict[str, Any]]) -> None:
-    from jc_pipeline.figures import percent
+    from jc_pipeline.core.figures import percent
 
     def cells(row: dict[str, Any]) -> tuple[str, ...]:
         accuracy = f"{percent(row['accuracy'])} ({percent(row['low'])} to {percent(row['high'])})"

@@ -5,8 +5,8 @@ from importlib import import_module
 
 import typer
 
-from jc_pipeline.errors import JcpError
-from jc_pipeline.progress import note
+from jc_pipeline.core.errors import JcpError
+from jc_pipeline.core.progress import note
 
 COMMANDS = (
     *("demo", "import", "show", "trace", "approve", "run", "report", "sql", "ui", "attach", "label", "export"),

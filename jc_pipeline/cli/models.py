@@ -25,9 +25,9 @@ def pull(
     as_json: JsonOption = False,
 ) -> None:
     """Download a model from Hugging Face, in the format that suits this machine."""
+    from jc_pipeline.core.progress import printable
     from jc_pipeline.models.naming import as_yaml
     from jc_pipeline.models.serving import engines, weights
-    from jc_pipeline.progress import printable
 
     servable = tuple(engines.FORMAT_OF[choice] for choice in ([engine] if engine else engines.preferred_engines()))
     pulled = weights.pull(model, servable if engine else (*servable, "onnx", "safetensors"), revision, file)
@@ -65,9 +65,9 @@ def serve(
     """Serve a model on 127.0.0.1, in the background. It is pulled if need be, and ready when this returns."""
     import msgspec
 
+    from jc_pipeline.core.progress import printable
     from jc_pipeline.models.naming import as_yaml, short_name
     from jc_pipeline.models.serving import servers
-    from jc_pipeline.progress import printable
 
     found = servers.weights_to_serve(model, engine, revision, file)
     server = servers.serve(found, short_name(name or found.name), port, context, extra or [], wait)
@@ -84,9 +84,9 @@ def serve(
 @command.command("list")
 def list_(as_json: JsonOption = False) -> None:
     """Show what is being served, what was pulled, and a short catalogue."""
+    from jc_pipeline.core.progress import note
     from jc_pipeline.models.serving import servers, weights
     from jc_pipeline.models.serving.catalogue import CATALOGUE, entry_for
-    from jc_pipeline.progress import note
 
     found = [
         *((s.name, "serving" if s.ready() else "loading", s.url, s.source, s.engine) for s in servers.running()),
@@ -109,10 +109,10 @@ def stop(
     everything: Annotated[bool, typer.Option("--all", help="Stop every server that jcp started.")] = False,
 ) -> None:
     """Stop servers that `jcp models serve` started, and nothing else."""
-    from jc_pipeline.errors import InputError
+    from jc_pipeline.core.errors import InputError
+    from jc_pipeline.core.progress import printable
     from jc_pipeline.models.naming import short_name
     from jc_pipeline.models.serving import servers
-    from jc_pipeline.progress import printable
 
     running = {server.name: server for server in servers.running()}
     wanted = [short_name(name) for name in names] if names else list(running)
@@ -126,8 +126,8 @@ def stop(
 
 
 def _advise(model: str) -> None:
+    from jc_pipeline.core.progress import note
     from jc_pipeline.models.serving.catalogue import entry_for
-    from jc_pipeline.progress import note
 
     if advice := entry_for(model).advice:
         note(f"\n{advice}")

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from jc_pipeline.progress import printable
+from jc_pipeline.core.progress import printable
 
 StudyOption = Annotated[
     Path,

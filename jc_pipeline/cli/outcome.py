@@ -6,9 +6,9 @@ from typing import Any
 import typer
 
 from jc_pipeline.cli.options import print_json, print_table
-from jc_pipeline.errors import InputError
-from jc_pipeline.figures import counted
-from jc_pipeline.progress import note
+from jc_pipeline.core.errors import InputError
+from jc_pipeline.core.figures import counted
+from jc_pipeline.core.progress import note
 from jc_pipeline.report.inventory import inventory
 from jc_pipeline.report.summary import summarize
 from jc_pipeline.report.text import as_text

@@ -7,7 +7,7 @@ from typer import Option
 
 from jc_pipeline.cli.options import DEFAULT_STUDY, JsonOption, StudyOption
 from jc_pipeline.cli.scan_options import Asking, FileArgument, OutputOption, with_option_groups
-from jc_pipeline.progress import note
+from jc_pipeline.core.progress import note
 
 
 @with_option_groups
@@ -20,9 +20,9 @@ def command(
     study: StudyOption = DEFAULT_STUDY,
 ) -> None:
     """Print the exact requests of a scan, and estimate its tokens and cost. Needs no key and makes no call."""
+    from jc_pipeline.scan.asking.previewing import estimate, previews
     from jc_pipeline.scan.job import Job
-    from jc_pipeline.scan.outputs import destination, write_rows
-    from jc_pipeline.scan.previewing import estimate, previews
+    from jc_pipeline.scan.output.formats import destination, write_rows
     from jc_pipeline.study.folder import Study
 
     job = Job(Study.open(study), asking.settings(file), offline=True)

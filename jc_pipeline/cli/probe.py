@@ -29,9 +29,9 @@ def command(
     as_json: JsonOption = False,
 ) -> None:
     """Check an endpoint with a few fixed questions, and print the lines that add it to study.yaml."""
+    from jc_pipeline.core.progress import printable
     from jc_pipeline.models.naming import UNNAMED, as_yaml, short_name
     from jc_pipeline.models.probe import discover, probe
-    from jc_pipeline.progress import printable
 
     settings = discover(name or UNNAMED, url, model, api=api, key_env=key_env)
     found = probe(name or UNNAMED, settings)
@@ -44,7 +44,7 @@ def command(
 
 
 def _findings(found: "Probe") -> list[tuple[str, str]]:
-    from jc_pipeline.models.readout import MIN_LABEL_MASS
+    from jc_pipeline.models.adapters.chat_answers import MIN_LABEL_MASS
 
     rows = [("API", _APIS[found.api]), ("Version", found.version or "not reported")]
     if not found.logprobs:

@@ -25,8 +25,8 @@ def command(
     ] = None,
 ) -> None:
     """Print the verdicts and write report.html. It calls no model and runs none of the study's code."""
-    from jc_pipeline.errors import JcpError
-    from jc_pipeline.progress import note
+    from jc_pipeline.core.errors import JcpError
+    from jc_pipeline.core.progress import note
     from jc_pipeline.report.page import write_report
     from jc_pipeline.report.redaction import without_prompt_names
     from jc_pipeline.report.summary import summarize

@@ -9,11 +9,11 @@ import typer
 from typer import Argument, Option
 
 from jc_pipeline.cli.options import DEFAULT_STUDY, JsonOption, StudyOption, print_json
-from jc_pipeline.errors import InputError
-from jc_pipeline.progress import note
+from jc_pipeline.core.errors import InputError
+from jc_pipeline.core.progress import note
 
 if TYPE_CHECKING:
-    from jc_pipeline.scan.queue import Item
+    from jc_pipeline.scan.review.queue import Item
     from jc_pipeline.study.folder import Study
 
 ScanOption = Annotated[str | None, Option(metavar="NAME", help="Only this scan. Its name is by default its file's.")]
@@ -35,7 +35,7 @@ def _open(context: typer.Context, study: Path) -> "Study":
 def _queue(
     study: "Study", scan: str | None, warnings_only: bool, unreviewed: bool, most_entries: int | None = None
 ) -> Iterator["Item"]:
-    from jc_pipeline.scan.queue import queue_of, scans_in
+    from jc_pipeline.scan.review.queue import queue_of, scans_in
 
     for row in scans_in(study, scan):
         items = queue_of(study, row["scan"], warnings_only=warnings_only, most_entries=most_entries)
@@ -67,7 +67,7 @@ def start(
     study: StudyOption = DEFAULT_STUDY,
 ) -> None:
     """Go through the queue by keyboard. Each ruling is saved at once."""
-    from jc_pipeline.scan.reviewing import review
+    from jc_pipeline.scan.review.terminal import review
 
     opened = _open(context, study)
     queued = _queue(opened, scan, warnings_only, unreviewed, MOST_IN_A_SITTING)
@@ -92,7 +92,7 @@ def list_(
     study: StudyOption = DEFAULT_STUDY,
 ) -> None:
     """Print the queue as JSON lines, highest score first."""
-    from jc_pipeline.scan.outputs import destination, write_rows
+    from jc_pipeline.scan.output.formats import destination, write_rows
 
     with destination(None) as write:
         write_rows(
@@ -112,7 +112,7 @@ def decide(
     study: StudyOption = DEFAULT_STUDY,
 ) -> None:
     """Rule on one field, and print the ruling."""
-    from jc_pipeline.scan.queue import find_item, rule_on
+    from jc_pipeline.scan.review.queue import find_item, rule_on
 
     opened = _open(context, study)
     item = find_item(opened, entry_id, field, scan)
@@ -125,8 +125,8 @@ def decide(
 @command.command()
 def export(context: typer.Context, as_json: JsonOption = False, study: StudyOption = DEFAULT_STUDY) -> None:
     """Print every ruling as JSON lines, oldest first."""
-    from jc_pipeline.scan.outputs import destination, write_rows
-    from jc_pipeline.scan.rulings import all_rulings
+    from jc_pipeline.scan.output.formats import destination, write_rows
+    from jc_pipeline.scan.review.rulings import all_rulings
 
     with destination(None) as write:
         write_rows(all_rulings(_open(context, study)), write, "json" if as_json else "jsonl")
@@ -146,9 +146,9 @@ def exemplars(
     study: StudyOption = DEFAULT_STUDY,
 ) -> None:
     """Print rulings as a file for --exemplars."""
-    from jc_pipeline.scan.outputs import destination, write_rows
-    from jc_pipeline.scan.queue import scans_in
-    from jc_pipeline.scan.rulings import all_rulings, exemplars_from
+    from jc_pipeline.scan.output.formats import destination, write_rows
+    from jc_pipeline.scan.review.queue import scans_in
+    from jc_pipeline.scan.review.rulings import all_rulings, exemplars_from
 
     opened = _open(context, study)
     labels = {
@@ -168,7 +168,7 @@ def import_(
     study: StudyOption = DEFAULT_STUDY,
 ) -> None:
     """Queue the results of a scan that ran elsewhere. Calls no model."""
-    from jc_pipeline.scan.printed import import_results
+    from jc_pipeline.scan.output.printed import import_results
 
     opened = _open(context, study)
     tally = import_results(opened, report, anomaly_label)

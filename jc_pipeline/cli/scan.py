@@ -18,10 +18,10 @@ from jc_pipeline.cli.scan_options import (
     ThresholdOption,
     with_option_groups,
 )
-from jc_pipeline.progress import note
+from jc_pipeline.core.progress import note
 
 if TYPE_CHECKING:
-    from jc_pipeline.scan.views import View
+    from jc_pipeline.scan.output.views import View
     from jc_pipeline.study.folder import Study
 
 
@@ -56,7 +56,7 @@ class Showing:
         return {".csv": "csv", ".yaml": "yaml", ".yml": "yaml"}.get(self.output.suffix.lower(), "jsonl")
 
     def view(self) -> "View":
-        from jc_pipeline.scan.views import View
+        from jc_pipeline.scan.output.views import View
 
         unfiltered_text = self.form == "text" and not (self.anomalies_only or self.where)
         filters = self.warnings_only or unfiltered_text, self.anomalies_only, self.where
@@ -113,7 +113,7 @@ def command(
     """Check every field of a table, and queue the doubtful ones for review. Exits 1 if any entry was not checked."""
     gc.set_threshold(50_000)  # at the usual 700, looking for cycles among the entries in flight takes a fifth of a scan
     from jc_pipeline.scan.job import Job
-    from jc_pipeline.scan.outputs import destination, write_rows
+    from jc_pipeline.scan.output.formats import destination, write_rows
     from jc_pipeline.scan.running import Run
     from jc_pipeline.scan.saved import save_scan
     from jc_pipeline.study.folder import Study
@@ -122,7 +122,7 @@ def command(
     settings = asking.settings(file, limit=limit, threshold=showing.threshold, **vars(escalating))
     job = Job(Study.open(study), settings, **vars(caching))
     if check_batching:
-        from jc_pipeline.scan.batch_check import check_batches
+        from jc_pipeline.scan.asking.batch_check import check_batches
 
         checked = check_batches(job, check_batching)
         return print_json(checked) if showing.as_json else print(checked)

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
-from jc_pipeline.errors import InputError
+from jc_pipeline.core.errors import InputError
 
 if TYPE_CHECKING:
     from jc_pipeline.study.settings.scan import ScanSettings

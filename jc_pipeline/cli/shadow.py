@@ -45,9 +45,9 @@ def command(
     as_json: JsonOption = False,
 ) -> None:
     """Relay an app's model calls unchanged, record them, and ask candidates in the background."""
-    from jc_pipeline.progress import printable
-    from jc_pipeline.shadow.proxy.server import serve
-    from jc_pipeline.shadow.proxy.setup import proxy_options
+    from jc_pipeline.core.progress import printable
+    from jc_pipeline.proxy.server import serve
+    from jc_pipeline.proxy.setup import proxy_options
     from jc_pipeline.study.folder import Study
 
     options = proxy_options(
@@ -62,7 +62,7 @@ def command(
         queue=queue,
     )
     if route:
-        from jc_pipeline.shadow.proxy.routed import LocalAnswers
+        from jc_pipeline.proxy.routed import LocalAnswers
 
         options.local = LocalAnswers(route, audit_rate, route_timeout)
     status = serve(options)

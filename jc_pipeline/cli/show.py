@@ -30,7 +30,7 @@ def command(
     as_json: JsonOption = False,
 ) -> None:
     """Show a trace step by step, with its loops, time, tokens, cost and choices."""
-    from jc_pipeline.progress import note, printable
+    from jc_pipeline.core.progress import note, printable
     from jc_pipeline.report import trace_text
     from jc_pipeline.report.trace_view import find_trace, trace_list, view_trace
     from jc_pipeline.study.folder import Study

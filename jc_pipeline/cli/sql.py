@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from jc_pipeline.cli.options import DEFAULT_STUDY, JsonOption, StudyOption, print_json, print_table
-from jc_pipeline.progress import note
+from jc_pipeline.core.progress import note
 
 _ROWS_SHOWN = 200
 

@@ -32,8 +32,8 @@ def import_(
     as_json: JsonOption = False,
 ) -> None:
     """Add a suite's items to the study as cases. Calls no model."""
-    from jc_pipeline.figures import counted
-    from jc_pipeline.progress import note
+    from jc_pipeline.core.figures import counted
+    from jc_pipeline.core.progress import note
     from jc_pipeline.shadow.suites.loading import import_suites
     from jc_pipeline.study.folder import Study
 

@@ -2,7 +2,7 @@
 
 from jc_pipeline.cli.options import JsonOption, print_json
 from jc_pipeline.cli.scan_options import FileArgument, FormatOption
-from jc_pipeline.errors import InputError
+from jc_pipeline.core.errors import InputError
 
 
 def command(file: FileArgument, format: FormatOption = None, as_json: JsonOption = False) -> None:

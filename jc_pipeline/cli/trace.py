@@ -28,9 +28,9 @@ def command(
 ) -> None:
     """Project what handing over every choice could save at best. Needs no model and makes no study."""
     from jc_pipeline.choices.projection import project
-    from jc_pipeline.errors import InputError
-    from jc_pipeline.figures import counted
-    from jc_pipeline.progress import note
+    from jc_pipeline.core.errors import InputError
+    from jc_pipeline.core.figures import counted
+    from jc_pipeline.core.progress import note
     from jc_pipeline.report.trace_projection import remarks, site_rows, total_rows
 
     prices = [price for price in (price_in, price_out) if price is not None]

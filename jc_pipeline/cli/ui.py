@@ -14,9 +14,9 @@ def command(
     """Open Dagster's UI on the study, with its sensors running."""
     import socket
 
-    from jc_pipeline.errors import InputError, JcpError
+    from jc_pipeline.core.errors import InputError, JcpError
+    from jc_pipeline.core.progress import note
     from jc_pipeline.pipeline.server import serve
-    from jc_pipeline.progress import note
     from jc_pipeline.study.folder import Study
 
     opened = Study.open(study)

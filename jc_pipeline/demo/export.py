@@ -6,9 +6,9 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any
 
+from jc_pipeline.core.atomic import write_atomically
 from jc_pipeline.demo.agent import MAIN_MODEL, PRICE_IN, PRICE_OUT, PROMPTS, Step, run_agent
 from jc_pipeline.demo.travellers import Traveller, travellers
-from jc_pipeline.study.atomic import write_atomically
 
 TASKS = 400
 _FIRST_DAY = datetime(2026, 3, 2, 9, tzinfo=UTC)

@@ -1,7 +1,7 @@
 """Making a study into the demo."""
 
+from jc_pipeline.core.errors import InputError
 from jc_pipeline.demo.export import write_export
-from jc_pipeline.errors import InputError
 from jc_pipeline.study.folder import Study
 from jc_pipeline.study.schemas.choices import CASES
 from jc_pipeline.study.schemas.traces import STEPS

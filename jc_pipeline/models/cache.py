@@ -8,8 +8,8 @@ from pathlib import Path
 import msgspec
 import xxhash
 
-from jc_pipeline.questions import Answer, Request, Response, Usage
-from jc_pipeline.study.journal import Journal
+from jc_pipeline.core.journal import Journal
+from jc_pipeline.core.questions import Answer, Request, Response, Usage
 
 ANSWERS, REPLIES = "answers", "replies"
 

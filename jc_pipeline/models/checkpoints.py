@@ -7,8 +7,8 @@ from pathlib import Path
 
 import xxhash
 
-from jc_pipeline.errors import InputError
-from jc_pipeline.study.digest import digest
+from jc_pipeline.core.digest import digest
+from jc_pipeline.core.errors import InputError
 
 
 def content_version(path: Path) -> str:

@@ -9,25 +9,25 @@ from typing import Any, Self, TypeVar
 
 from msgspec.structs import replace
 
-from jc_pipeline.calls import ChatRequest
-from jc_pipeline.models.answering import Answering, key_of
-from jc_pipeline.models.asking import only
+from jc_pipeline.core.calls import ChatRequest
+from jc_pipeline.core.digest import digest
+from jc_pipeline.core.questions import Request, Response
+from jc_pipeline.models.batching import only
 from jc_pipeline.models.blocking import LoopThread, Shared, without_waiting
-from jc_pipeline.models.endpoint import Endpoint
-from jc_pipeline.models.estimate import MENU_REPLY, WRITTEN_REPLY, Estimate, estimate_of
+from jc_pipeline.models.caching import Answering, key_of
+from jc_pipeline.models.cost.estimate import MENU_REPLY, WRITTEN_REPLY, Estimate, estimate_of
+from jc_pipeline.models.cost.meter import Meter
+from jc_pipeline.models.cost.wallet import Wallet
 from jc_pipeline.models.failures import ModelStopped
-from jc_pipeline.models.fitted import FittedModel
-from jc_pipeline.models.hosted import completed
+from jc_pipeline.models.http.endpoint import Endpoint
+from jc_pipeline.models.http.hosted import completed
 from jc_pipeline.models.in_process import InProcessModel
-from jc_pipeline.models.meter import Meter
 from jc_pipeline.models.remote import RemoteModel
-from jc_pipeline.models.wallet import Wallet
+from jc_pipeline.models.settings import ModelSettings
 from jc_pipeline.models.wire import chat
 from jc_pipeline.models.wire.chat import ChatResult
-from jc_pipeline.questions import Request, Response
-from jc_pipeline.study.digest import digest
+from jc_pipeline.student.fitted import FittedModel
 from jc_pipeline.study.folder import Study
-from jc_pipeline.study.settings.models import ModelSettings
 
 Item = TypeVar("Item")
 Result = TypeVar("Result", Response, ChatResult)

@@ -1,6 +1,6 @@
 """What can go wrong with a call. No message here holds a key or any of a response body."""
 
-from jc_pipeline.errors import JcpError
+from jc_pipeline.core.errors import JcpError
 
 
 class ModelStopped(JcpError):

@@ -7,18 +7,18 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from jc_pipeline.calls import ChatRequest
-from jc_pipeline.errors import InputError
+from jc_pipeline.core.calls import ChatRequest
+from jc_pipeline.core.errors import InputError
+from jc_pipeline.core.paths import located
+from jc_pipeline.core.questions import Request, Response
 from jc_pipeline.models.adapters.python import PythonAdapter
-from jc_pipeline.models.asking import Adapter, Asker
+from jc_pipeline.models.batching import Adapter, Asker
 from jc_pipeline.models.blocking import without_waiting
 from jc_pipeline.models.checkpoints import code_version, content_version
-from jc_pipeline.models.meter import Meter
+from jc_pipeline.models.cost.meter import Meter
+from jc_pipeline.models.settings import ModelSettings
 from jc_pipeline.models.versions import Versions
 from jc_pipeline.models.wire.chat import ChatResult
-from jc_pipeline.questions import Request, Response
-from jc_pipeline.study.paths import located
-from jc_pipeline.study.settings.models import ModelSettings
 
 if TYPE_CHECKING:
     from jc_pipeline.models.adapters.local import LocalAdapter

@@ -5,12 +5,12 @@ import re
 from pathlib import Path
 from typing import Any
 
-from jc_pipeline.errors import InputError
-from jc_pipeline.models.hosted import hosted_settings
+from jc_pipeline.core.errors import InputError
+from jc_pipeline.models.http.hosted import hosted_settings
 from jc_pipeline.models.probe import candidate_from_flag
+from jc_pipeline.models.settings import ModelSettings
 from jc_pipeline.study.folder import Study
 from jc_pipeline.study.schemas.answers import BASELINE
-from jc_pipeline.study.settings.models import ModelSettings
 
 UNNAMED = "model"
 

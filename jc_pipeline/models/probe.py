@@ -9,21 +9,21 @@ from typing import Any
 import msgspec
 from pydantic import ValidationError
 
-from jc_pipeline.errors import InputError
+from jc_pipeline.core.errors import InputError
+from jc_pipeline.core.paths import stored_path
+from jc_pipeline.core.questions import NOUL_OPTIONS, Question, Request, Response
 from jc_pipeline.models.adapters.chat import ChatAdapter
 from jc_pipeline.models.blocking import run_alone
-from jc_pipeline.models.endpoint import Endpoint, key_variable
+from jc_pipeline.models.cost.meter import Meter
 from jc_pipeline.models.failures import CallFailed, ModelStopped
-from jc_pipeline.models.hosted import beside, call_url, completed, hosted_settings, named_route, on_this_machine
-from jc_pipeline.models.meter import Meter
+from jc_pipeline.models.http.endpoint import Endpoint, key_variable
+from jc_pipeline.models.http.hosted import beside, call_url, completed, hosted_settings, named_route, on_this_machine
+from jc_pipeline.models.http.transport import Lost
 from jc_pipeline.models.remote import CANARY, RemoteModel
-from jc_pipeline.models.transport import Lost
+from jc_pipeline.models.settings import ModelSettings
+from jc_pipeline.models.settings_section import cause_of
 from jc_pipeline.models.versions import listed_models
 from jc_pipeline.models.wire.validation import NO_ANSWER, NO_REPLY
-from jc_pipeline.questions import NOUL_OPTIONS, Question, Request, Response
-from jc_pipeline.study.paths import stored_path
-from jc_pipeline.study.settings.models import ModelSettings
-from jc_pipeline.study.settings.section import cause_of
 
 _API_OF_ROUTE = {"chat/completions": "chat", "decisions": "decisions"}
 _OWN_SERVERS = ("llamacpp", "vllm", "library")  # `owned_by` in llama.cpp, vLLM and Ollama

@@ -7,22 +7,22 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
-from jc_pipeline.calls import ChatRequest
-from jc_pipeline.errors import InputError, JcpError
+from jc_pipeline.core.calls import ChatRequest
+from jc_pipeline.core.errors import InputError, JcpError
+from jc_pipeline.core.paths import located
+from jc_pipeline.core.questions import Question, Request, Response
 from jc_pipeline.models.adapters.chat import ChatAdapter
 from jc_pipeline.models.adapters.typed import TypedAdapter
-from jc_pipeline.models.asking import Asker
+from jc_pipeline.models.batching import Asker
 from jc_pipeline.models.blocking import Shared
 from jc_pipeline.models.checkpoints import content_version
-from jc_pipeline.models.endpoint import Endpoint
 from jc_pipeline.models.failures import CallFailed, ModelStopped, Rejected, TooLarge, TooManyOptions
-from jc_pipeline.models.hosted import beside, on_this_machine
-from jc_pipeline.models.transport import Lost
+from jc_pipeline.models.http.endpoint import Endpoint
+from jc_pipeline.models.http.hosted import beside, on_this_machine
+from jc_pipeline.models.http.transport import Lost
+from jc_pipeline.models.settings import ModelSettings
 from jc_pipeline.models.versions import Versions
 from jc_pipeline.models.wire.chat import ChatResult
-from jc_pipeline.questions import Question, Request, Response
-from jc_pipeline.study.paths import located
-from jc_pipeline.study.settings.models import ModelSettings
 
 Result = TypeVar("Result")
 

@@ -2,8 +2,8 @@
 
 from typing import Any
 
+from jc_pipeline.core.questions import State
 from jc_pipeline.models.wire.validation import as_text, member
-from jc_pipeline.questions import State
 
 GAP = "[left out]"
 

@@ -8,9 +8,9 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
+from jc_pipeline.core.atomic import write_atomically
+from jc_pipeline.core.digest import digest
 from jc_pipeline.models.wire.validation import as_text, member
-from jc_pipeline.study.atomic import write_atomically
-from jc_pipeline.study.digest import digest
 
 _PINNED = re.compile(r"(\d+\.\d+\.\d+|\d{4}-?\d\d-?\d\d)$")
 

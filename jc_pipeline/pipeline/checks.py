@@ -5,7 +5,7 @@ from typing import Any
 import dagster as dg
 import polars as pl
 
-from jc_pipeline.choices.review import approved_ids
+from jc_pipeline.choices.review.reviewed import approved_ids
 from jc_pipeline.pipeline.import_assets import cases, steps
 from jc_pipeline.pipeline.metadata import preview
 from jc_pipeline.pipeline.resources import StudyFolder

@@ -7,7 +7,7 @@ from typing import Any
 
 import dagster as dg
 
-from jc_pipeline.errors import InputError
+from jc_pipeline.core.errors import InputError
 
 BROKER, POSTGRES = "JCP_REDIS_URL", "JCP_POSTGRES_URL"
 

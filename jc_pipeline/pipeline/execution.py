@@ -7,7 +7,8 @@ from typing import Any
 import dagster as dg
 from sqlalchemy.exc import DBAPIError
 
-from jc_pipeline.errors import JcpError
+from jc_pipeline.core.errors import JcpError
+from jc_pipeline.core.progress import note
 from jc_pipeline.pipeline.cluster import is_clustered
 from jc_pipeline.pipeline.freshness import TEST
 from jc_pipeline.pipeline.graph import definitions_for
@@ -15,7 +16,6 @@ from jc_pipeline.pipeline.instance import home_of, prepared_home
 from jc_pipeline.pipeline.jobs import run_config
 from jc_pipeline.pipeline.partitions import all_partitions, keys_by_task, range_tags
 from jc_pipeline.pipeline.tasks import all_tasks
-from jc_pipeline.progress import note
 from jc_pipeline.study.folder import Study
 
 # The command line reports progress and failures in its own words. The events still reach the UI.

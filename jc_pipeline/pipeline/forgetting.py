@@ -6,25 +6,23 @@ from dataclasses import dataclass
 import polars as pl
 
 from jc_pipeline.choices.cases import build_cases
-from jc_pipeline.choices.detection import detect_choices
-from jc_pipeline.errors import JcpError
+from jc_pipeline.choices.detect.detection import detect_choices
+from jc_pipeline.core.atomic import DRAFT_SUFFIX
+from jc_pipeline.core.errors import JcpError
+from jc_pipeline.harness.comparing.comparisons import compare_arms
 from jc_pipeline.models.cache import forget_replies
+from jc_pipeline.pipeline.forgetting_runs import forget_runs
 from jc_pipeline.pipeline.freshness import EVERY_TASK, mark_undone
 from jc_pipeline.pipeline.instance import wipe_history
+from jc_pipeline.policy.exporting import forget_in_policy
 from jc_pipeline.report.page import write_report
 from jc_pipeline.report.queue import write_queue
 from jc_pipeline.report.trace_page import trace_page_file
-from jc_pipeline.runs.answer_store import discard_answers
-from jc_pipeline.runs.comparisons import compare_arms
-from jc_pipeline.runs.exporting import forget_in_policy
-from jc_pipeline.runs.fitting import forget_students
-from jc_pipeline.runs.forgetting import forget_runs
+from jc_pipeline.scan.asking.sample_cases import task_of
 from jc_pipeline.scan.forgetting import entries_named, forget_entries
-from jc_pipeline.scan.sample_cases import task_of
 from jc_pipeline.shadow.forgetting import forget_records
 from jc_pipeline.shadow.importing import import_records
 from jc_pipeline.shadow.measures import measure_traffic
-from jc_pipeline.study.atomic import DRAFT_SUFFIX
 from jc_pipeline.study.folder import Study
 from jc_pipeline.study.schemas import TABLES
 from jc_pipeline.study.schemas.choices import CASES
@@ -34,6 +32,8 @@ from jc_pipeline.study.schemas.student import PILOTS, SPLITS, STUDENTS
 from jc_pipeline.study.schemas.traces import STEPS
 from jc_pipeline.study.schemas.verdicts import VERDICTS
 from jc_pipeline.traces.forgetting import forget_traces
+from jc_pipeline.trials.answer_store import discard_answers
+from jc_pipeline.trials.students.fitting import forget_students
 from jc_pipeline.verdicts.engine import refresh_verdicts
 
 

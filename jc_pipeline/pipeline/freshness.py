@@ -4,11 +4,11 @@ from collections.abc import Mapping, Sequence
 from importlib.metadata import version
 from pathlib import Path
 
+from jc_pipeline.core.atomic import write_atomically
+from jc_pipeline.core.digest import digest, file_stamp
+from jc_pipeline.harness.stamps import harness_stamp
 from jc_pipeline.pipeline.intake import watched_paths
-from jc_pipeline.runs.harness.stamps import harness_stamp
 from jc_pipeline.shadow.records import records_stamp
-from jc_pipeline.study.atomic import write_atomically
-from jc_pipeline.study.digest import digest, file_stamp
 from jc_pipeline.study.folder import Study
 from jc_pipeline.study.schemas.choices import CASES
 from jc_pipeline.study.schemas.runs import ATTACHED_SCORES, ATTACHED_TRUTHS

@@ -8,7 +8,7 @@ import polars as pl
 from pydantic import Field
 
 from jc_pipeline.choices.cases import build_cases
-from jc_pipeline.choices.review import approved_ids, set_approval, sync_choices
+from jc_pipeline.choices.review.reviewed import approved_ids, set_approval, sync_choices
 from jc_pipeline.pipeline.freshness import EVERY_TASK, IMPORT, mark_done, mark_undone
 from jc_pipeline.pipeline.intake import find_choices, import_traces, watched_paths
 from jc_pipeline.pipeline.metadata import columns_of, contents_of, preview

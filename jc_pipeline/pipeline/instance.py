@@ -7,9 +7,9 @@ from typing import Any
 
 import dagster as dg
 
+from jc_pipeline.core.atomic import private_folder, write_atomically
 from jc_pipeline.pipeline.cluster import POSTGRES, is_clustered
 from jc_pipeline.pipeline.partitions import register
-from jc_pipeline.study.atomic import private_folder, write_atomically
 from jc_pipeline.study.folder import Study
 
 

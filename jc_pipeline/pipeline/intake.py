@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from jc_pipeline.choices.detection import detect_choices
-from jc_pipeline.errors import InputError
-from jc_pipeline.progress import note
+from jc_pipeline.choices.detect.detection import detect_choices
+from jc_pipeline.core.errors import InputError
+from jc_pipeline.core.paths import located
+from jc_pipeline.core.progress import note
+from jc_pipeline.models.settings import ModelSettings
 from jc_pipeline.shadow.records import record_files
 from jc_pipeline.study.folder import Study
-from jc_pipeline.study.paths import located
 from jc_pipeline.study.schemas.answers import BASELINE
-from jc_pipeline.study.settings.models import ModelSettings
 from jc_pipeline.traces.importing import ImportSummary, export_files, import_exports
 
 
@@ -40,7 +40,7 @@ def find_choices(study: Study, judge: str | None = None) -> None:
     summary = detect_choices(study)
     remarks = list(summary.notes)
     if judge:
-        from jc_pipeline.choices.judge import judge_unclear
+        from jc_pipeline.choices.detect.judge import judge_unclear
 
         remarks += judge_unclear(study, *_judge_named(study, judge)).notes
     elif summary.unclear:

@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from jc_pipeline.choices.review import set_approval
-from jc_pipeline.errors import InputError
+from jc_pipeline.choices.review.reviewed import set_approval
+from jc_pipeline.core.errors import InputError
+from jc_pipeline.core.progress import note
 from jc_pipeline.pipeline.freshness import (
     EVERY_TASK,
     IMPORT,
@@ -18,8 +19,7 @@ from jc_pipeline.pipeline.freshness import (
     tests_stamp,
 )
 from jc_pipeline.pipeline.tasks import all_tasks, has_work
-from jc_pipeline.progress import note
-from jc_pipeline.runs.verify import prepare_verification
+from jc_pipeline.policy.verify import prepare_verification
 from jc_pipeline.scan.saved import scans_stamp
 from jc_pipeline.study.folder import Study
 

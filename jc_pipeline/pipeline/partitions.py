@@ -5,8 +5,8 @@ from collections.abc import Collection, Iterable
 
 import dagster as dg
 
+from jc_pipeline.core.digest import digest
 from jc_pipeline.pipeline.tasks import all_tasks
-from jc_pipeline.study.digest import digest
 from jc_pipeline.study.folder import Study
 
 BUCKETS = 32

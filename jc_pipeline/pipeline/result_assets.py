@@ -2,18 +2,18 @@
 
 import dagster as dg
 
-from jc_pipeline.errors import JcpError
+from jc_pipeline.core.errors import JcpError
+from jc_pipeline.harness.comparing.comparisons import compare_arms
 from jc_pipeline.pipeline.freshness import EVERY_TASK, SCAN, TEST, mark_done, mark_undone
 from jc_pipeline.pipeline.import_assets import Result, approval, cases
 from jc_pipeline.pipeline.metadata import columns_of, contents_of
 from jc_pipeline.pipeline.resources import RunOptions, StudyFolder
 from jc_pipeline.pipeline.trial_assets import test_runs
+from jc_pipeline.policy.verify import verify_policy
 from jc_pipeline.report.page import write_report
 from jc_pipeline.report.queue import write_queue
 from jc_pipeline.report.summary import summarize
 from jc_pipeline.report.text import as_markdown
-from jc_pipeline.runs.comparisons import compare_arms
-from jc_pipeline.runs.verify import verify_policy
 from jc_pipeline.scan.saved import run_scans
 from jc_pipeline.shadow.actions import apply_actions
 from jc_pipeline.shadow.measures import measure_traffic

@@ -6,16 +6,16 @@ from typing import Any
 
 import dagster as dg
 
-from jc_pipeline.errors import JcpError
+from jc_pipeline.core.errors import JcpError
+from jc_pipeline.harness.experiment import lend_keys
 from jc_pipeline.pipeline.freshness import IMPORT, INPUTS_TAG, SCAN, TEST, exports_stamp, is_done, tests_stamp
 from jc_pipeline.pipeline.jobs import import_job, retest_job, run_config, scan_job, test_job
 from jc_pipeline.pipeline.partitions import all_partitions
 from jc_pipeline.pipeline.resources import StudyFolder
 from jc_pipeline.pipeline.tasks import has_work
-from jc_pipeline.runs.candidates import moved_checkpoints
-from jc_pipeline.runs.harness.experiment import lend_keys
 from jc_pipeline.scan.saved import scans_stamp
 from jc_pipeline.study.folder import Study
+from jc_pipeline.trials.assignments import moved_checkpoints
 
 Tick = dg.RunRequest | dg.SkipReason
 Watcher = Callable[[dg.SensorEvaluationContext, Study], Tick]

@@ -11,11 +11,11 @@ from contextlib import suppress
 
 import dagster as dg
 
+from jc_pipeline.core.atomic import write_atomically
+from jc_pipeline.core.progress import note
 from jc_pipeline.pipeline.instance import prepared_home
 from jc_pipeline.pipeline.partitions import all_partitions
 from jc_pipeline.pipeline.sensors import UNFINISHED
-from jc_pipeline.progress import note
-from jc_pipeline.study.atomic import write_atomically
 from jc_pipeline.study.folder import Study
 
 _WORKSPACE = {

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from jc_pipeline.errors import InputError
-from jc_pipeline.runs.harness.experiment import apply_experiment, is_experiment
+from jc_pipeline.core.errors import InputError
+from jc_pipeline.harness.experiment import apply_experiment, is_experiment
 from jc_pipeline.shadow.actions import use_actions
 from jc_pipeline.study.folder import Study
 

@@ -2,12 +2,12 @@
 
 import dagster as dg
 
+from jc_pipeline.core.digest import digest
 from jc_pipeline.pipeline.cluster import whole_number
 from jc_pipeline.pipeline.resources import RunOptions, StudyFolder
 from jc_pipeline.pipeline.tasks import all_tasks
 from jc_pipeline.pipeline.trial_assets import run_tests, selected_tasks, spending, test_runs
-from jc_pipeline.runs.testing import fill_cache
-from jc_pipeline.study.digest import digest
+from jc_pipeline.trials.testing import fill_cache
 
 _AFTER = {"after": dg.In(dg.Nothing)}
 

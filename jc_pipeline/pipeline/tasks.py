@@ -2,12 +2,12 @@
 
 import polars as pl
 
-from jc_pipeline.choices.review import approved_ids
-from jc_pipeline.runs.candidates import in_random_order
-from jc_pipeline.runs.harness.tasks import harness_task_ids
+from jc_pipeline.choices.review.reviewed import approved_ids
+from jc_pipeline.harness.tasks import harness_task_ids
 from jc_pipeline.study.folder import Study
 from jc_pipeline.study.schemas.choices import CASES
 from jc_pipeline.study.schemas.traces import STEPS
+from jc_pipeline.trials.assignments import in_random_order
 
 
 def all_tasks(study: Study) -> set[str]:

@@ -9,25 +9,25 @@ from typing import Any
 
 import dagster as dg
 
+from jc_pipeline.core.progress import note
+from jc_pipeline.harness.experiment import lend_keys
+from jc_pipeline.harness.running import run_arms, run_student_arms
 from jc_pipeline.models.failures import CostLimitReached
 from jc_pipeline.pipeline.import_assets import Result, cases
 from jc_pipeline.pipeline.metadata import columns_of, contents_of
 from jc_pipeline.pipeline.partitions import TASKS, keys_by_task
 from jc_pipeline.pipeline.resources import RunOptions, StudyFolder
 from jc_pipeline.pipeline.tasks import all_tasks, sampled_tasks
-from jc_pipeline.progress import note
-from jc_pipeline.runs.baseline import run_baseline
-from jc_pipeline.runs.candidates import named_candidates
-from jc_pipeline.runs.fitting import fit_students
-from jc_pipeline.runs.harness.experiment import lend_keys
-from jc_pipeline.runs.harness.running import run_arms, run_student_arms
-from jc_pipeline.runs.order_check import check_option_order
-from jc_pipeline.runs.testing import test_candidates
-from jc_pipeline.runs.whole_call import run_whole_call
 from jc_pipeline.study.folder import Study
 from jc_pipeline.study.schemas.answers import ANSWERS
 from jc_pipeline.study.schemas.runs import RUNS
 from jc_pipeline.study.schemas.student import SPLITS
+from jc_pipeline.trials.assignments import named_candidates
+from jc_pipeline.trials.baseline import run_baseline
+from jc_pipeline.trials.order_check import check_option_order
+from jc_pipeline.trials.students.fitting import fit_students
+from jc_pipeline.trials.testing import test_candidates
+from jc_pipeline.trials.whole_call import run_whole_call
 
 warnings.filterwarnings("ignore", ".*backfill_policy.*", dg.BetaWarning)
 _ONE_RUN = dg.BackfillPolicy.single_run()

@@ -7,7 +7,7 @@ from typing import Any
 
 import polars as pl
 
-from jc_pipeline.questions import state_from_columns
+from jc_pipeline.core.questions import state_from_columns
 from jc_pipeline.report.charts import reliability_chart, threshold_chart
 from jc_pipeline.study.folder import Study
 from jc_pipeline.study.schemas import verdicts

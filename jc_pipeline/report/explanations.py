@@ -2,10 +2,10 @@
 
 import math
 
-from jc_pipeline.figures import counted, percent, threshold
-from jc_pipeline.runs.splits import MIN_TASKS
+from jc_pipeline.core.figures import counted, percent, threshold
 from jc_pipeline.stats.promise import Promise
 from jc_pipeline.study.schemas.table import Row
+from jc_pipeline.trials.students.splits import MIN_TASKS
 
 _IN_REACH = 30  # times the sample
 _MOSTLY = 0.8

@@ -5,7 +5,7 @@ from functools import cache
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from jc_pipeline import figures
+from jc_pipeline.core import figures
 
 
 @cache

@@ -6,7 +6,10 @@ from typing import Any
 
 import polars as pl
 
-from jc_pipeline.errors import InputError
+from jc_pipeline.core.atomic import write_atomically
+from jc_pipeline.core.errors import InputError
+from jc_pipeline.policy.exporting import current_policy
+from jc_pipeline.policy.snippet import prompt_of, snippet_of
 from jc_pipeline.report.call_map import call_map
 from jc_pipeline.report.details import MOST_CHOICES, choice_details
 from jc_pipeline.report.html import render
@@ -15,9 +18,6 @@ from jc_pipeline.report.side_by_side import walks
 from jc_pipeline.report.summary import summarize
 from jc_pipeline.report.text import SYNTHETIC
 from jc_pipeline.report.traffic import one_off_questions
-from jc_pipeline.routing.handover import prompt_of, snippet_of
-from jc_pipeline.runs.exporting import current_policy
-from jc_pipeline.study.atomic import write_atomically
 from jc_pipeline.study.folder import Study
 from jc_pipeline.study.schemas.answers import BASELINE
 from jc_pipeline.study.schemas.runs import ARMS

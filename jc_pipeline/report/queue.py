@@ -5,12 +5,12 @@ from itertools import groupby
 from pathlib import Path
 from typing import Any
 
+from jc_pipeline.core.atomic import write_atomically
 from jc_pipeline.report.html import render
 from jc_pipeline.scan.entries import as_text
 from jc_pipeline.scan.findings import QUEUE_PAGE, part_of
 from jc_pipeline.scan.pointers import keys_of
-from jc_pipeline.scan.queue import Item, queue_of, scans_in
-from jc_pipeline.study.atomic import write_atomically
+from jc_pipeline.scan.review.queue import Item, queue_of, scans_in
 from jc_pipeline.study.folder import Study
 from jc_pipeline.study.schemas.scan import ENTRIES
 from jc_pipeline.study.schemas.traces import PROBLEMS

@@ -5,10 +5,9 @@ from collections.abc import Iterator
 import msgspec
 import polars as pl
 
-from jc_pipeline.figures import counted, duration, number, percent, usd
+from jc_pipeline.core.figures import counted, duration, number, percent, usd
 from jc_pipeline.report.explanations import finding, next_step
 from jc_pipeline.report.traffic import changed_actions, observations, one_off_questions
-from jc_pipeline.runs.harm import Harm, harm_found
 from jc_pipeline.study.folder import Study
 from jc_pipeline.study.schemas.answers import BASELINE
 from jc_pipeline.study.schemas.choices import CASES, CHOICES
@@ -19,6 +18,7 @@ from jc_pipeline.study.schemas.student import STUDENTS
 from jc_pipeline.study.schemas.table import Row
 from jc_pipeline.study.schemas.traces import PROBLEMS
 from jc_pipeline.study.schemas.verdicts import PERFORMANCE, RECOMMENDATIONS, SAVINGS, VERDICTS
+from jc_pipeline.verdicts.harm import Harm, harm_found
 from jc_pipeline.verdicts.terms import outdated_choices
 
 _OUTDATED = "These results are out of date."

@@ -5,8 +5,8 @@ import shutil
 import textwrap
 from collections.abc import Iterator
 
-from jc_pipeline.figures import counted, duration, number, percent, threshold, usd
-from jc_pipeline.progress import printable
+from jc_pipeline.core.figures import counted, duration, number, percent, threshold, usd
+from jc_pipeline.core.progress import printable
 from jc_pipeline.report.summary import Summary
 from jc_pipeline.study.schemas.answers import BASELINE
 from jc_pipeline.study.schemas.table import Row

@@ -4,14 +4,14 @@ import shlex
 from pathlib import Path
 from typing import Any
 
-from jc_pipeline.calls import Message
-from jc_pipeline.choices.review import reviewed_choices
-from jc_pipeline.choices.review_file import read_entries
-from jc_pipeline.choices.splitting import turn_text
+from jc_pipeline.choices.review.file import read_entries
+from jc_pipeline.choices.review.reviewed import reviewed_choices
+from jc_pipeline.core.atomic import write_atomically
+from jc_pipeline.core.calls import Message
+from jc_pipeline.core.templates import turn_text
 from jc_pipeline.report import trace_text
 from jc_pipeline.report.html import render
 from jc_pipeline.report.trace_view import Step, TraceView
-from jc_pipeline.study.atomic import write_atomically
 from jc_pipeline.study.folder import Study
 
 _LONGEST_TEXT = 20_000

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 
 from jc_pipeline.choices.projection import Projection
-from jc_pipeline.figures import UNKNOWN, duration, number, percent, usd
+from jc_pipeline.core.figures import UNKNOWN, duration, number, percent, usd
 
 _MEASURES: dict[str, tuple[str, Callable[[float | None], str]]] = {
     "calls": ("Main-model calls", number),

@@ -5,8 +5,8 @@ from typing import Any
 
 import msgspec
 
-from jc_pipeline.choices.splitting import turn_text
-from jc_pipeline.figures import counted, duration, usd
+from jc_pipeline.core.figures import counted, duration, usd
+from jc_pipeline.core.templates import turn_text
 from jc_pipeline.report.trace_view import Step, TraceView
 
 HEADINGS = ("#", "Step", "Time", "Tokens", "Cost", "Result")

@@ -8,12 +8,12 @@ from typing import Any
 import msgspec
 import polars as pl
 
-from jc_pipeline.choices.choice import Choice
-from jc_pipeline.choices.extraction import options_of_call, read_call
-from jc_pipeline.choices.recovery import recovered_reply, with_recovered_tools
-from jc_pipeline.choices.review import choices_by_site
-from jc_pipeline.errors import InputError
-from jc_pipeline.study.digest import digest
+from jc_pipeline.choices.review.reviewed import choices_by_site
+from jc_pipeline.choices.sites.recovered_tools import recovered_reply, with_recovered_tools
+from jc_pipeline.core.choice import Choice
+from jc_pipeline.core.digest import digest
+from jc_pipeline.core.errors import InputError
+from jc_pipeline.core.replies.reading import options_of_call, read_call
 from jc_pipeline.study.folder import Study
 from jc_pipeline.study.schemas.traces import STEPS
 from jc_pipeline.traces.payloads import StepPayload, trace_payloads

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import polars as pl
 
-from jc_pipeline.figures import counted, duration, percent, usd
+from jc_pipeline.core.figures import counted, duration, percent, usd
 from jc_pipeline.study.folder import Study
 from jc_pipeline.study.schemas.answers import BASELINE
 from jc_pipeline.study.schemas.choices import CHOICES

@@ -8,11 +8,11 @@ from typing import Any, Protocol
 
 from pydantic import ValidationError
 
-from jc_pipeline.errors import InputError
+from jc_pipeline.core.errors import InputError
+from jc_pipeline.scan.asking.previewing import previews
 from jc_pipeline.scan.config import Config
 from jc_pipeline.scan.findings import lags_behind
 from jc_pipeline.scan.job import Job
-from jc_pipeline.scan.previewing import previews
 from jc_pipeline.scan.results import Result
 from jc_pipeline.scan.running import Run
 from jc_pipeline.study.folder import Study

@@ -8,12 +8,12 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from jc_pipeline.errors import InputError, JcpError
-from jc_pipeline.questions import MAX_OPTIONS
+from jc_pipeline.core.errors import InputError, JcpError
+from jc_pipeline.core.questions import MAX_OPTIONS
+from jc_pipeline.core.user_code import line_of, load_module
 from jc_pipeline.scan import pointers
 from jc_pipeline.scan.entries import Chunk, Parser, plain
 from jc_pipeline.scan.readers import formats
-from jc_pipeline.user_code import line_of, load_module
 
 NORMAL, ANOMALY = "NORMAL", "ANOMALY"
 

@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 import xxhash
 
+from jc_pipeline.core.atomic import write_atomically
+from jc_pipeline.core.digest import digest, file_stamp
 from jc_pipeline.scan.entries import as_text
-from jc_pipeline.scan.outputs import json_text
+from jc_pipeline.scan.output.formats import json_text
 from jc_pipeline.scan.results import Result
 from jc_pipeline.scan.tally import Tally
-from jc_pipeline.study.atomic import write_atomically
-from jc_pipeline.study.digest import digest, file_stamp
 from jc_pipeline.study.folder import Study
 from jc_pipeline.study.schemas.scan import ENTRIES, FINDINGS, SCANS
 from jc_pipeline.study.schemas.table import Table

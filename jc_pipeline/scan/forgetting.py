@@ -5,10 +5,10 @@ from collections.abc import Collection
 import msgspec
 import polars as pl
 
-from jc_pipeline.errors import InputError
+from jc_pipeline.core.errors import InputError
+from jc_pipeline.scan.asking.sample_cases import task_of
 from jc_pipeline.scan.findings import part_of
-from jc_pipeline.scan.rulings import Ruling, RulingIndex, all_rulings, forget_rulings
-from jc_pipeline.scan.sample_cases import task_of
+from jc_pipeline.scan.review.rulings import Ruling, RulingIndex, all_rulings, forget_rulings
 from jc_pipeline.study.folder import Study
 from jc_pipeline.study.schemas.choices import CASES
 from jc_pipeline.study.schemas.scan import ENTRIES, FINDINGS, SCANS

@@ -7,20 +7,20 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from jc_pipeline.errors import InputError
-from jc_pipeline.input_files import read_text
+from jc_pipeline.core.errors import InputError
+from jc_pipeline.inputs.files import read_text
+from jc_pipeline.models.cost.wallet import Wallet
 from jc_pipeline.models.evaluator import Evaluator
-from jc_pipeline.models.wallet import Wallet
-from jc_pipeline.scan.assessor import Assessor
+from jc_pipeline.models.settings import ModelSettings
+from jc_pipeline.scan.asking.assessor import Assessor
+from jc_pipeline.scan.asking.named_models import named_model
 from jc_pipeline.scan.config import Config, load_config, users_code
 from jc_pipeline.scan.entries import Chunk, identify, numbered
-from jc_pipeline.scan.named_models import named_model
 from jc_pipeline.scan.readers.base import Reader
 from jc_pipeline.scan.readers.documents import parse_json
 from jc_pipeline.scan.readers.formats import existing, reader_for
 from jc_pipeline.scan.selection import Entry, Selection
 from jc_pipeline.study.folder import Study
-from jc_pipeline.study.settings.models import ModelSettings
 from jc_pipeline.study.settings.scan import ScanSettings
 
 FILE_SETTINGS = ("path", "config", "guidance_file", "exemplars")

@@ -5,7 +5,7 @@ from collections.abc import Collection
 from functools import lru_cache
 from typing import Any
 
-from jc_pipeline.errors import InputError
+from jc_pipeline.core.errors import InputError
 
 MISSING: Any = object()
 

@@ -8,9 +8,9 @@ from typing import Any
 
 import msgspec
 
-from jc_pipeline.questions import Answer, Response, Usage
+from jc_pipeline.core.questions import Answer, Response, Usage
+from jc_pipeline.scan.asking.requests import question_names
 from jc_pipeline.scan.config import Config
-from jc_pipeline.scan.requests import question_names
 from jc_pipeline.scan.selection import Entry
 
 _RANK = attrgetter("rank")

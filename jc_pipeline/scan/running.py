@@ -5,19 +5,19 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from jc_pipeline.errors import InputError, JcpError
-from jc_pipeline.models.hosted import on_this_machine
-from jc_pipeline.progress import note, progress
-from jc_pipeline.scan.assessor import Assessor
+from jc_pipeline.core.digest import file_stamp
+from jc_pipeline.core.errors import InputError, JcpError
+from jc_pipeline.core.progress import note, progress
+from jc_pipeline.models.http.hosted import on_this_machine
+from jc_pipeline.scan.asking.assessor import Assessor
+from jc_pipeline.scan.asking.previewing import estimate
 from jc_pipeline.scan.findings import recording
 from jc_pipeline.scan.job import Job
-from jc_pipeline.scan.previewing import estimate
 from jc_pipeline.scan.results import Result
 from jc_pipeline.scan.tally import Tally
-from jc_pipeline.study.digest import file_stamp
 
 if TYPE_CHECKING:
-    from jc_pipeline.scan.escalation import Escalation
+    from jc_pipeline.scan.asking.escalation import Escalation
 
 
 def inputs_stamp(files: list[Path]) -> str:
@@ -79,7 +79,7 @@ class Run:
         if not job.settings.cheap:
             return self._assessors[0].results(job.entries())
 
-        from jc_pipeline.scan.escalation import Escalation
+        from jc_pipeline.scan.asking.escalation import Escalation
 
         self._assessors.append(stack.enter_context(job.assessor(job.settings.cheap)))
         return self._escalating(Escalation(job, self.name, *self._assessors))

@@ -3,15 +3,15 @@
 from collections import deque
 from pathlib import Path
 
-from jc_pipeline.progress import note
+from jc_pipeline.core.atomic import write_atomically
+from jc_pipeline.core.digest import digest
+from jc_pipeline.core.paths import located, stored_path
+from jc_pipeline.core.progress import note
+from jc_pipeline.scan.asking.named_models import models_of, name_in
 from jc_pipeline.scan.findings import part_of
 from jc_pipeline.scan.job import FILE_SETTINGS, Job
-from jc_pipeline.scan.named_models import models_of, name_in
 from jc_pipeline.scan.running import Run, inputs_stamp
-from jc_pipeline.study.atomic import write_atomically
-from jc_pipeline.study.digest import digest
 from jc_pipeline.study.folder import Study
-from jc_pipeline.study.paths import located, stored_path
 from jc_pipeline.study.settings.scan import ScanSettings
 
 

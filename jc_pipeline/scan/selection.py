@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 
-from jc_pipeline.errors import InputError
+from jc_pipeline.core.errors import InputError
 from jc_pipeline.scan.entries import Chunk, plain
 from jc_pipeline.scan.pointers import MISSING, as_pointer, keys_of, matching_column, pointer_to, value_at
 

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from jc_pipeline.figures import usd
-from jc_pipeline.progress import note
+from jc_pipeline.core.figures import usd
+from jc_pipeline.core.progress import note
 from jc_pipeline.scan.results import Result
 from jc_pipeline.scan.selection import place_of
 

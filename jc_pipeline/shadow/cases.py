@@ -5,8 +5,8 @@ import re
 import msgspec
 import polars as pl
 
+from jc_pipeline.core.questions import Question
 from jc_pipeline.models.wire.validation import REFUSED, as_text
-from jc_pipeline.questions import Question
 from jc_pipeline.shadow.recorded import (
     PART,
     UNKNOWN_VERSION,

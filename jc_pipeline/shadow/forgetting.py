@@ -6,11 +6,11 @@ from contextlib import suppress
 import msgspec
 import polars as pl
 
+from jc_pipeline.core.atomic import write_atomically
+from jc_pipeline.core.digest import digest
+from jc_pipeline.core.journal import Journal
 from jc_pipeline.shadow.records import chat_log_folder, forgotten_file
-from jc_pipeline.study.atomic import write_atomically
-from jc_pipeline.study.digest import digest
 from jc_pipeline.study.folder import Study
-from jc_pipeline.study.journal import Journal
 from jc_pipeline.study.schemas.shadow import ACTIONS, RECORDED_ANSWERS, RECORDED_QUESTIONS
 
 

@@ -7,14 +7,14 @@ from pathlib import Path
 import msgspec
 import polars as pl
 
-from jc_pipeline.errors import InputError
-from jc_pipeline.progress import note
+from jc_pipeline.core.atomic import write_atomically
+from jc_pipeline.core.digest import digest, file_stamp
+from jc_pipeline.core.errors import InputError
+from jc_pipeline.core.progress import note
 from jc_pipeline.shadow.cases import write_cases
 from jc_pipeline.shadow.recorded import PART
 from jc_pipeline.shadow.records import record_files
 from jc_pipeline.shadow.staging import stage_files
-from jc_pipeline.study.atomic import write_atomically
-from jc_pipeline.study.digest import digest, file_stamp
 from jc_pipeline.study.folder import Study
 from jc_pipeline.study.schemas.choices import CASES, CHOICES
 from jc_pipeline.study.schemas.runs import ATTACHED_TRUTHS

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from jc_pipeline.questions import Question
+from jc_pipeline.core.questions import Question
 
 _NOUL_WORDS = {"true": "true", "yes": "true", "1": "true", "false": "false", "no": "false", "0": "false"}
 

@@ -13,7 +13,7 @@ from jc_pipeline.study.folder import Study
 from jc_pipeline.study.schemas.answers import ANSWERS, BASELINE, CHECKPOINTS
 from jc_pipeline.study.schemas.choices import CASES, CHOICES
 from jc_pipeline.study.schemas.shadow import AGREEMENTS, GATES, TRAFFIC
-from jc_pipeline.verdicts.tasks import merged_tasks
+from jc_pipeline.study.task_copies import merged_tasks
 
 THRESHOLDS = (0.5, 0.6, 0.7, 0.8, 0.85, 0.9, 0.95)
 

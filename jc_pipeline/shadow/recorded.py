@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from jc_pipeline.models.prices import Price, listed_price, stated_price
+from jc_pipeline.models.cost.prices import Price, listed_price, stated_price
 from jc_pipeline.shadow.records import DROPPED
 from jc_pipeline.study.folder import Study
 from jc_pipeline.study.schemas.answers import BASELINE

@@ -12,10 +12,10 @@ from typing import Any
 
 import msgspec
 
-from jc_pipeline.errors import InputError
-from jc_pipeline.input_files import open_bytes
-from jc_pipeline.questions import Answer, Question, Response, State, Usage
-from jc_pipeline.study.digest import digest, file_stamp
+from jc_pipeline.core.digest import digest, file_stamp
+from jc_pipeline.core.errors import InputError
+from jc_pipeline.core.questions import Answer, Question, Response, State, Usage
+from jc_pipeline.inputs.files import open_bytes
 from jc_pipeline.study.folder import Study
 
 DROPPED = "dropped"

@@ -11,14 +11,14 @@ import msgspec
 import polars as pl
 import xxhash
 
-from jc_pipeline.errors import InputError
+from jc_pipeline.core.digest import digest
+from jc_pipeline.core.errors import InputError
+from jc_pipeline.core.questions import Answer, Question, state_to_columns
 from jc_pipeline.models.wire.validation import REFUSED
-from jc_pipeline.questions import Answer, Question, state_to_columns
 from jc_pipeline.shadow.forgetting import forgotten
 from jc_pipeline.shadow.labels import soft_truth_of, truth_of
 from jc_pipeline.shadow.records import MAX_LINE_BYTES, Record, is_array, is_ours, open_lines, question_key
 from jc_pipeline.shadow.stuntdouble import records as stuntdouble
-from jc_pipeline.study.digest import digest
 from jc_pipeline.study.folder import Study
 from jc_pipeline.study.schemas.answers import BASELINE
 from jc_pipeline.study.schemas.shadow import RECORDED_ANSWERS, RECORDED_QUESTIONS

@@ -4,7 +4,7 @@ from typing import Any
 
 import msgspec
 
-from jc_pipeline.questions import Answer, Usage
+from jc_pipeline.core.questions import Answer, Usage
 
 
 def answer_columns(answer: Answer, usage: Usage, share: int = 1) -> dict[str, Any]:

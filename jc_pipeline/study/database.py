@@ -6,8 +6,8 @@ from pathlib import Path
 
 import duckdb
 
-from jc_pipeline.errors import InputError
-from jc_pipeline.study.atomic import replacing
+from jc_pipeline.core.atomic import replacing
+from jc_pipeline.core.errors import InputError
 from jc_pipeline.study.schemas import TABLES
 from jc_pipeline.study.schemas.table import ColumnType
 

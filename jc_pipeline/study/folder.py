@@ -7,14 +7,14 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from jc_pipeline.errors import InputError
-from jc_pipeline.progress import note
-from jc_pipeline.study.atomic import private_folder, write_atomically
+from jc_pipeline.core.atomic import private_folder, write_atomically
+from jc_pipeline.core.errors import InputError
+from jc_pipeline.core.progress import note
 
 if TYPE_CHECKING:
     from filelock import BaseFileLock
 
-    from jc_pipeline.study.settings.models import ModelSettings
+    from jc_pipeline.models.settings import ModelSettings
     from jc_pipeline.study.settings.study import Settings
     from jc_pipeline.study.store import Store
 
@@ -153,8 +153,8 @@ class Study:
 
     def publish(self) -> None:
         """Rebuild results.duckdb, unless neither it nor any table has changed since it was last built."""
+        from jc_pipeline.core.digest import file_stamp
         from jc_pipeline.study.database import publish
-        from jc_pipeline.study.digest import file_stamp
 
         tables, mark = self.root / "tables", self.state / "published"
         with self.locked():

@@ -6,8 +6,8 @@ from typing import Any, TypeVar
 
 import polars as pl
 
-from jc_pipeline.study.atomic import replacing
-from jc_pipeline.study.digest import file_stamp
+from jc_pipeline.core.atomic import replacing
+from jc_pipeline.core.digest import file_stamp
 from jc_pipeline.study.schemas.table import ColumnType, Table
 
 Frame = TypeVar("Frame", pl.DataFrame, pl.LazyFrame)

@@ -11,9 +11,9 @@ from ruamel.yaml.comments import CommentedMap
 from ruamel.yaml.error import YAMLError
 from ruamel.yaml.resolver import VersionedResolver
 
-from jc_pipeline.errors import InputError
-from jc_pipeline.study.atomic import write_atomically
-from jc_pipeline.study.settings.section import cause_of
+from jc_pipeline.core.atomic import write_atomically
+from jc_pipeline.core.errors import InputError
+from jc_pipeline.models.settings_section import cause_of
 
 Model = TypeVar("Model", bound=BaseModel)
 

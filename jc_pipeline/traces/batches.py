@@ -10,7 +10,7 @@ from concurrent.futures import BrokenExecutor, Future, ProcessPoolExecutor
 from dataclasses import dataclass, field
 from itertools import islice
 
-from jc_pipeline.errors import JcpError
+from jc_pipeline.core.errors import JcpError
 from jc_pipeline.study.store import Store
 from jc_pipeline.traces.containers.recognition import read_record
 from jc_pipeline.traces.reading import limits

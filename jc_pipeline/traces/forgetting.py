@@ -4,7 +4,7 @@ from collections.abc import Collection
 
 import polars as pl
 
-from jc_pipeline.study.digest import digest
+from jc_pipeline.core.digest import digest
 from jc_pipeline.study.folder import Study
 from jc_pipeline.traces.joining.loading import identified_spans
 from jc_pipeline.traces.joining.tables import rebuild_steps

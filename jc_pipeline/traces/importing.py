@@ -8,11 +8,11 @@ from pathlib import Path
 
 import polars as pl
 
-from jc_pipeline.errors import InputError
-from jc_pipeline.progress import progress
-from jc_pipeline.study.digest import digest, file_stamp
+from jc_pipeline.core.digest import digest, file_stamp
+from jc_pipeline.core.errors import InputError
+from jc_pipeline.core.paths import located
+from jc_pipeline.core.progress import progress
 from jc_pipeline.study.folder import Study
-from jc_pipeline.study.paths import located
 from jc_pipeline.study.schemas.traces import PROBLEMS, STEPS
 from jc_pipeline.traces.batches import BATCH_BYTES, Batch, Outcome, run_batches
 from jc_pipeline.traces.joining.tables import PART, rebuild_steps

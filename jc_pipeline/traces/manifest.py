@@ -4,8 +4,8 @@ from pathlib import Path
 
 import msgspec
 
-from jc_pipeline.errors import InputError
-from jc_pipeline.study.atomic import write_atomically
+from jc_pipeline.core.atomic import write_atomically
+from jc_pipeline.core.errors import InputError
 from jc_pipeline.study.folder import Study
 from jc_pipeline.study.schemas.traces import SPANS
 

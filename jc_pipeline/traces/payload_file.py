@@ -13,7 +13,7 @@ from pathlib import Path
 
 from backports import zstd
 
-from jc_pipeline.study.atomic import write_atomically
+from jc_pipeline.core.atomic import write_atomically
 
 _FRAME_BYTES = 2**17
 _SKIPPABLE = 0x184D2A50

@@ -7,15 +7,15 @@ from typing import Any
 import msgspec
 import polars as pl
 
-from jc_pipeline.calls import ChatRequest, Message
+from jc_pipeline.core.calls import ChatRequest, Message
+from jc_pipeline.core.dialects.replies import read_reply
+from jc_pipeline.core.dialects.requests import Prompt
+from jc_pipeline.core.dialects.values import decode, unpacked
 from jc_pipeline.study.folder import Study
 from jc_pipeline.study.schemas.traces import LINKS
 from jc_pipeline.study.store import Store
-from jc_pipeline.traces.dialects.replies import read_reply
-from jc_pipeline.traces.dialects.requests import Prompt
 from jc_pipeline.traces.span import NO_PAYLOAD
 from jc_pipeline.traces.span_store import columns_at, payloads_at
-from jc_pipeline.traces.values import decode, unpacked
 
 _ADDRESSES = ("input_at", "output_at", "wrapper_at")
 _LINK = ("step_id", "kind", "turns", "truth", "at", *_ADDRESSES)

@@ -8,13 +8,13 @@ from typing import Any
 
 from xxhash import xxh3_64_hexdigest
 
-from jc_pipeline.calls import Message
-from jc_pipeline.traces.dialects.messages import ATTACHMENT, gist
-from jc_pipeline.traces.dialects.replies import is_cut_off, read_reply, reply_facts, settings_echoed
-from jc_pipeline.traces.dialects.requests import Prompt
-from jc_pipeline.traces.dialects.usage import Usage, read_usage
+from jc_pipeline.core.calls import Message
+from jc_pipeline.core.dialects.messages import ATTACHMENT, gist
+from jc_pipeline.core.dialects.replies import is_cut_off, read_reply, reply_facts, settings_echoed
+from jc_pipeline.core.dialects.requests import Prompt
+from jc_pipeline.core.dialects.usage import Usage, read_usage
+from jc_pipeline.core.dialects.values import Record, encode, label, unpacked
 from jc_pipeline.traces.span import Span
-from jc_pipeline.traces.values import Record, encode, label, unpacked
 
 HEAD_CHARS = 200
 _PYTHON_REPR = re.compile(r"\[?(?:\{'(?:role|messages|content)': |role=['<]|content=['\"]|\w*Message\()")

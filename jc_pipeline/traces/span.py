@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 from xxhash import xxh3_64_hexdigest
 
-from jc_pipeline.traces.values import Record, encode, label, microseconds
+from jc_pipeline.core.dialects.values import Record, encode, label, microseconds
 
 NO_PAYLOAD = b"[null,null,null]"
 

@@ -11,8 +11,8 @@ from typing import Any
 import polars as pl
 from msgspec.structs import astuple
 
-from jc_pipeline.study.atomic import replacing
-from jc_pipeline.study.digest import digest
+from jc_pipeline.core.atomic import replacing
+from jc_pipeline.core.digest import digest
 from jc_pipeline.study.schemas.traces import SPANS
 from jc_pipeline.study.store import Store, schema_of
 from jc_pipeline.traces.payload_file import read_lines, write_lines

@@ -6,13 +6,13 @@ Covers GenAI (current, and older events), OpenInference, OpenLLMetry, the Vercel
 from functools import lru_cache
 from typing import Any
 
-from jc_pipeline.traces.dialects.messages import is_message, is_part
-from jc_pipeline.traces.dialects.replies import is_cut_off
-from jc_pipeline.traces.dialects.requests import settings_in
-from jc_pipeline.traces.dialects.usage import checked, read_usage
+from jc_pipeline.core.dialects.messages import is_message, is_part
+from jc_pipeline.core.dialects.replies import is_cut_off
+from jc_pipeline.core.dialects.requests import settings_in
+from jc_pipeline.core.dialects.usage import checked, read_usage
+from jc_pipeline.core.dialects.values import Record, as_text, first, label, listed, mapping, number, unpacked
 from jc_pipeline.traces.sketching import set_usage, sketch_call
 from jc_pipeline.traces.span import LABELS, Span
-from jc_pipeline.traces.values import Record, as_text, first, label, listed, mapping, number, unpacked
 
 Event = tuple[str, Record]
 

@@ -8,8 +8,8 @@ from jc_pipeline.study.folder import Study
 from jc_pipeline.study.schemas.answers import ANSWERS
 from jc_pipeline.study.schemas.choices import CASES, CHOICES
 from jc_pipeline.study.schemas.student import SPLITS, STUDENTS
+from jc_pipeline.study.task_copies import numbered_tasks
 from jc_pipeline.verdicts.entrants import CANDIDATE, VERSION, entrants_of
-from jc_pipeline.verdicts.tasks import numbered_tasks
 from jc_pipeline.verdicts.trial import LONG_TASK
 
 _CHOICE_TERMS = ("choice_id", "origin", "options", "never_route", "option_budgets", "miss_budgets", "choice_cases")

@@ -2,8 +2,8 @@
 
 import polars as pl
 
-from jc_pipeline.choices.review import reviewed_choices
-from jc_pipeline.study.digest import digest
+from jc_pipeline.choices.review.reviewed import reviewed_choices
+from jc_pipeline.core.digest import digest
 from jc_pipeline.study.folder import Study
 from jc_pipeline.study.schemas.verdicts import TERMS
 

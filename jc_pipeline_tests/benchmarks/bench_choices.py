@@ -15,8 +15,8 @@ STAGE = """
 import json, resource, sys, time
 from pathlib import Path
 from jc_pipeline.choices.cases import build_cases
-from jc_pipeline.choices.detection import detect_choices
-from jc_pipeline.choices.review import set_approval
+from jc_pipeline.choices.detect.detection import detect_choices
+from jc_pipeline.choices.review.reviewed import set_approval
 from jc_pipeline.study.folder import Study
 from jc_pipeline.traces.importing import import_exports
 study, stage = Study.open(sys.argv[1]), sys.argv[2]

@@ -17,14 +17,14 @@ QUIET = {"stderr": subprocess.DEVNULL}
 PLAIN_FUNCTIONS = """
 import sys
 from jc_pipeline.choices.cases import build_cases
-from jc_pipeline.choices.review import set_approval
+from jc_pipeline.choices.review.reviewed import set_approval
 from jc_pipeline.demo.setup import set_up_demo
 from jc_pipeline.pipeline.intake import find_choices, import_traces
 from jc_pipeline.report.page import write_report
-from jc_pipeline.runs import testing
-from jc_pipeline.runs.baseline import run_baseline
-from jc_pipeline.runs.comparisons import compare_arms
-from jc_pipeline.runs.fitting import fit_students
+from jc_pipeline.trials import testing
+from jc_pipeline.trials.baseline import run_baseline
+from jc_pipeline.harness.comparing.comparisons import compare_arms
+from jc_pipeline.trials.students.fitting import fit_students
 from jc_pipeline.study.folder import Study
 from jc_pipeline.verdicts.engine import compute_verdicts
 study = Study.open(sys.argv[1])

@@ -7,20 +7,20 @@ import httpx
 import numpy as np
 import polars as pl
 
+from jc_pipeline.core.questions import Question, Request
+from jc_pipeline.harness.comparing.comparisons import compare_arms
+from jc_pipeline.harness.running import run_arms
 from jc_pipeline.models.evaluator import Evaluator
-from jc_pipeline.questions import Question, Request
-from jc_pipeline.runs.baseline import run_baseline
-from jc_pipeline.runs.comparisons import compare_arms
-from jc_pipeline.runs.harness.running import run_arms
+from jc_pipeline.models.settings import ModelSettings
 from jc_pipeline.study.folder import Study
 from jc_pipeline.study.schemas.answers import ANSWERS, CHECKPOINTS
 from jc_pipeline.study.schemas.choices import CASES
 from jc_pipeline.study.schemas.runs import RUNS
 from jc_pipeline.study.schemas.traces import STEPS
-from jc_pipeline.study.settings.models import ModelSettings
+from jc_pipeline.trials.baseline import run_baseline
 from jc_pipeline_tests.benchmarks.measure import Figure
+from jc_pipeline_tests.harness.harnesses import configure
 from jc_pipeline_tests.rows import write_lines
-from jc_pipeline_tests.runs.harnesses import configure
 from jc_pipeline_tests.stub_server import stub_process
 
 DECISIONS = 10

@@ -30,7 +30,7 @@ ID = re.compile(rf'("(?:{ID_KEYS})": ")[\w+/]{{8}}(?=[^"]{{4}})', re.IGNORECASE)
 IMPORT = """
 import sys, time
 from pathlib import Path
-from jc_pipeline.choices.detection import detect_choices
+from jc_pipeline.choices.detect.detection import detect_choices
 from jc_pipeline.study.folder import Study
 from jc_pipeline.traces.importing import import_exports
 import genai_prices, os

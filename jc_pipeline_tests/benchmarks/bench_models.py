@@ -12,10 +12,10 @@ from urllib.parse import urlsplit
 
 import psutil
 
+from jc_pipeline.core.questions import Answer, Question, Request, Response, Usage
 from jc_pipeline.models.evaluator import Evaluator
-from jc_pipeline.questions import Answer, Question, Request, Response, Usage
+from jc_pipeline.models.settings import ModelSettings
 from jc_pipeline.study.folder import Study
-from jc_pipeline.study.settings.models import ModelSettings
 from jc_pipeline_tests.benchmarks.measure import Figure, cost_of
 from jc_pipeline_tests.commands import Jcp
 from jc_pipeline_tests.stub_server import ROUTES, stub_process

@@ -16,7 +16,7 @@ from jc_pipeline_tests.benchmarks import shadow_load
 from jc_pipeline_tests.benchmarks.measure import Figure
 from jc_pipeline_tests.benchmarks.shadow_load import load
 from jc_pipeline_tests.commands import Jcp, free_port, wait_until
-from jc_pipeline_tests.shadow.proxying import shadowing
+from jc_pipeline_tests.proxy.proxying import shadowing
 from jc_pipeline_tests.stub_server import stub_process
 
 CONNECTIONS = 32

@@ -6,7 +6,7 @@ import numpy as np
 
 from jc_pipeline.study.folder import Study
 from jc_pipeline_tests.benchmarks.measure import Figure, cost_of
-from jc_pipeline_tests.stats.studies import add_answers, add_choice
+from jc_pipeline_tests.verdicts.studies import add_answers, add_choice
 
 _COMPUTE = """
 import sys

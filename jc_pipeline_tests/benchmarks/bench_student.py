@@ -10,8 +10,8 @@ import numpy as np
 import polars as pl
 
 from jc_pipeline import Router
-from jc_pipeline.questions import Question
-from jc_pipeline.runs.exporting import export_policy
+from jc_pipeline.core.questions import Question
+from jc_pipeline.policy.exporting import export_policy
 from jc_pipeline.study.schemas.choices import CASES, CHOICES
 from jc_pipeline.study.store import frame_of
 from jc_pipeline_tests.benchmarks.labelled_streams import labelled_rows
@@ -19,8 +19,8 @@ from jc_pipeline_tests.benchmarks.measure import Figure, cost_of
 from jc_pipeline_tests.student.tickets import NO_ENCODER, TOPICS, add_calls, judge, new_study, request_for, ticket
 
 FIT = (
-    "import sys; from jc_pipeline.runs.fitting import fit_students; from jc_pipeline.study.folder import Study; "
-    "fit_students(Study.open(sys.argv[1]))"
+    "import sys; from jc_pipeline.trials.students.fitting import fit_students; "
+    "from jc_pipeline.study.folder import Study; fit_students(Study.open(sys.argv[1]))"
 )
 CHOICES_PER_TASK = 10
 

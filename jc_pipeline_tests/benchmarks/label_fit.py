@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from jc_pipeline.models.student.onnx import MODEL_FILES, TOKENIZER_FILE, OnnxText, model_file
+from jc_pipeline.models.local.onnx import MODEL_FILES, TOKENIZER_FILE, OnnxText, model_file
 
 NAME = "Xenova/all-MiniLM-L6-v2"
 COSINE_SCALE = 20

@@ -15,11 +15,11 @@ import numpy as np
 import polars as pl
 
 from jc_pipeline import certify
-from jc_pipeline.models.student.encoder import install_encoder
-from jc_pipeline.models.student.training import Example, train
-from jc_pipeline.questions import Question
-from jc_pipeline.runs.splits import draw_of, share_to_test
-from jc_pipeline.study.settings.models import ModelSettings
+from jc_pipeline.core.questions import Question
+from jc_pipeline.models.settings import ModelSettings
+from jc_pipeline.student.encoder import install_encoder
+from jc_pipeline.student.training import Example, train
+from jc_pipeline.trials.students.splits import draw_of, share_to_test
 from jc_pipeline_tests.benchmarks.labelled_streams import (
     BUDGET,
     DATASETS,

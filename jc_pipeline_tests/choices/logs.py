@@ -4,7 +4,7 @@ import itertools
 import json
 import random
 
-from jc_pipeline.choices.detection import detect_choices
+from jc_pipeline.choices.detect.detection import detect_choices
 from jc_pipeline.traces.importing import import_exports
 
 _FILES = itertools.count()

@@ -3,12 +3,12 @@ import json
 import msgspec
 import pytest
 
-from jc_pipeline.calls import ChatRequest, Message, Tool
 from jc_pipeline.choices import cases as building
 from jc_pipeline.choices.cases import build_cases
-from jc_pipeline.choices.choice import Choice
-from jc_pipeline.choices.review import reviewed_choices, set_approval
-from jc_pipeline.choices.splitting import split
+from jc_pipeline.choices.review.reviewed import reviewed_choices, set_approval
+from jc_pipeline.core.calls import ChatRequest, Message, Tool
+from jc_pipeline.core.choice import Choice
+from jc_pipeline.core.templates import split
 from jc_pipeline.study.schemas.choices import CASES
 from jc_pipeline_tests.choices.logs import call, imported, message, routed, schema, tool
 from jc_pipeline_tests.choices.test_review import edit

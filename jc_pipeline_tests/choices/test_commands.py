@@ -5,7 +5,7 @@ import shlex
 
 import pytest
 
-from jc_pipeline.choices.review import approved_ids, reviewed_choices
+from jc_pipeline.choices.review.reviewed import approved_ids, reviewed_choices
 from jc_pipeline.report.trace_view import loops_in
 from jc_pipeline.study.folder import Study
 from jc_pipeline_tests.choices.logs import call, imported, message, routed, tool, write_log

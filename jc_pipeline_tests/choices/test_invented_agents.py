@@ -1,7 +1,7 @@
 import pytest
 
 from jc_pipeline.choices.cases import build_cases
-from jc_pipeline.choices.review import reviewed_choices, set_approval
+from jc_pipeline.choices.review.reviewed import reviewed_choices, set_approval
 from jc_pipeline.study.folder import Study
 from jc_pipeline.study.schemas.choices import CASES
 from jc_pipeline.study.schemas.traces import STEPS

@@ -2,15 +2,15 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from jc_pipeline.calls import ChatRequest, Message
-from jc_pipeline.choices.declared import declared_fields
-from jc_pipeline.choices.extraction import read_field
-from jc_pipeline.choices.menus.finding import menus_in
-from jc_pipeline.choices.replies import parts_of
-from jc_pipeline.choices.site_hints import telling_name
-from jc_pipeline.choices.splitting import split
-from jc_pipeline.choices.templates import learn_template
-from jc_pipeline.choices.writes import writing_options
+from jc_pipeline.choices.sites.hints import telling_name
+from jc_pipeline.choices.sites.learning_templates import learn_template
+from jc_pipeline.choices.writing_options import writing_options
+from jc_pipeline.core.calls import ChatRequest, Message
+from jc_pipeline.core.menus.finding import menus_in
+from jc_pipeline.core.replies.declared import declared_fields
+from jc_pipeline.core.replies.fields import parts_of
+from jc_pipeline.core.replies.reading import read_field
+from jc_pipeline.core.templates import split
 
 quickly = settings(max_examples=150, deadline=None, derandomize=True)
 PIECES = [*"{}[]()<>\"'`:,|/\n .-*#=1aB", " or ", "one of", "</a>", "<a>", "```", "yes", "[[ ## a ## ]]", "İ", "ß"]

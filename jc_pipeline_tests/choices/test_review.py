@@ -6,9 +6,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from jc_pipeline.choices.cases import build_cases
-from jc_pipeline.choices.detection import detect_choices
-from jc_pipeline.choices.review import approved_ids, reviewed_choices, set_approval, sync_choices
-from jc_pipeline.errors import InputError
+from jc_pipeline.choices.detect.detection import detect_choices
+from jc_pipeline.choices.review.reviewed import approved_ids, reviewed_choices, set_approval, sync_choices
+from jc_pipeline.core.errors import InputError
 from jc_pipeline.study.folder import Study
 from jc_pipeline.study.schemas.choices import CASES, CHOICES
 from jc_pipeline.traces.forgetting import forget_traces

@@ -1,4 +1,4 @@
-from jc_pipeline.choices.review import reviewed_choices
+from jc_pipeline.choices.review.reviewed import reviewed_choices
 from jc_pipeline.study.schemas.traces import STEPS
 from jc_pipeline_tests.choices.logs import call, imported, message
 

@@ -1,7 +1,7 @@
 import pytest
 
 from jc_pipeline.models.evaluator import Evaluator
-from jc_pipeline.study.settings.models import ModelSettings
+from jc_pipeline.models.settings import ModelSettings
 from jc_pipeline_tests.stub_server import Stub
 
 

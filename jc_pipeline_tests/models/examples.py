@@ -1,4 +1,4 @@
-from jc_pipeline.questions import NOUL_OPTIONS, Question, Request
+from jc_pipeline.core.questions import NOUL_OPTIONS, Question, Request
 from jc_pipeline_tests.stub_server import by_hash
 
 APIS = ("chat", "systemone", "decisions")

@@ -1,10 +1,10 @@
 import msgspec
 import pytest
 
-from jc_pipeline.calls import ChatRequest, Message
+from jc_pipeline.core.calls import ChatRequest, Message
+from jc_pipeline.core.questions import Request
 from jc_pipeline.models import remote
 from jc_pipeline.models.cache import forget_replies
-from jc_pipeline.questions import Request
 from jc_pipeline_tests.models.examples import ALL_TYPES, APIS, TEAM, number_in, ticket, tickets
 from jc_pipeline_tests.stub_server import Stub
 

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from jc_pipeline.errors import InputError
+from jc_pipeline.core.errors import InputError
 from jc_pipeline.models.probe import candidate_from_flag
 from jc_pipeline_tests.commands import free_port
 from jc_pipeline_tests.models.examples import APIS

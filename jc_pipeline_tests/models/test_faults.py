@@ -10,12 +10,12 @@ from itertools import count, islice
 
 import pytest
 
-from jc_pipeline.errors import InputError
-from jc_pipeline.models import endpoint
+from jc_pipeline.core.errors import InputError
+from jc_pipeline.core.questions import Request
 from jc_pipeline.models.failures import KeyRefused, ModelStopped
-from jc_pipeline.models.pacing import Gate, RateLimit
-from jc_pipeline.models.transport import Lost, Transport
-from jc_pipeline.questions import Request
+from jc_pipeline.models.http import endpoint
+from jc_pipeline.models.http.pacing import Gate, RateLimit
+from jc_pipeline.models.http.transport import Lost, Transport
 from jc_pipeline_tests.commands import free_port
 from jc_pipeline_tests.models.examples import APIS, TEAM, number_in, right_answers, teams, ticket, tickets
 from jc_pipeline_tests.stub_server import SECRET, Stub

@@ -3,11 +3,11 @@
 import pytest
 from jevcompat import mock
 
+from jc_pipeline.core.questions import NOUL_OPTIONS, Question, Request
 from jc_pipeline.models.evaluator import Evaluator
 from jc_pipeline.models.failures import ModelStopped
 from jc_pipeline.models.probe import candidate_from_flag
-from jc_pipeline.questions import NOUL_OPTIONS, Question, Request
-from jc_pipeline.study.settings.models import ModelSettings
+from jc_pipeline.models.settings import ModelSettings
 from jc_pipeline_tests.models.examples import ALL_TYPES, tickets
 
 AWKWARD = Request(

@@ -9,10 +9,10 @@ import onnx
 import pytest
 from onnx import TensorProto, helper, numpy_helper
 
-from jc_pipeline.errors import JcpError
+from jc_pipeline.core.errors import JcpError
+from jc_pipeline.core.questions import NOUL_OPTIONS, Question, Request
 from jc_pipeline.models.failures import ModelUnavailable
-from jc_pipeline.models.student.onnx import MODEL_FILES, TOKENIZER_FILE, OnnxText, model_file
-from jc_pipeline.questions import NOUL_OPTIONS, Question, Request
+from jc_pipeline.models.local.onnx import MODEL_FILES, TOKENIZER_FILE, OnnxText, model_file
 
 MINILM = "Xenova/all-MiniLM-L6-v2"
 DOMAIN = Question("choice", "Which domain?", ("banking", "travel", "kitchen_and_dining"))

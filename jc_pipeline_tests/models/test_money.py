@@ -4,13 +4,13 @@ import sys
 
 import pytest
 
-from jc_pipeline.calls import ChatRequest, Message
-from jc_pipeline.errors import InputError
+from jc_pipeline.core.calls import ChatRequest, Message
+from jc_pipeline.core.errors import InputError
+from jc_pipeline.core.journal import Journal
+from jc_pipeline.models.cost.prices import Price, listed_price
+from jc_pipeline.models.cost.wallet import Wallet
 from jc_pipeline.models.failures import CostLimitReached, ModelStopped
-from jc_pipeline.models.hosted import call_url, hosted_settings
-from jc_pipeline.models.prices import Price, listed_price
-from jc_pipeline.models.wallet import Wallet
-from jc_pipeline.study.journal import Journal
+from jc_pipeline.models.http.hosted import call_url, hosted_settings
 from jc_pipeline_tests.commands import wait_until
 from jc_pipeline_tests.models.examples import ALL_TYPES, number_in, right_answers, teams, ticket, tickets
 from jc_pipeline_tests.stub_server import completion
@@ -19,11 +19,11 @@ A_CENT_A_CALL = {"price_in": 10, "price_out": 0}
 WORKER = """
 import sys
 from pathlib import Path
-from jc_pipeline.errors import JcpError
+from jc_pipeline.core.errors import JcpError
 from jc_pipeline.models.evaluator import Evaluator
-from jc_pipeline.models.wallet import Wallet
-from jc_pipeline.questions import Question, Request
-from jc_pipeline.study.settings.models import ModelSettings
+from jc_pipeline.models.cost.wallet import Wallet
+from jc_pipeline.core.questions import Question, Request
+from jc_pipeline.models.settings import ModelSettings
 
 root, url, first = Path(sys.argv[1]), sys.argv[2], int(sys.argv[3])
 settings = ModelSettings(api="chat", url=url, model="stub-1", price_in=10, price_out=0)

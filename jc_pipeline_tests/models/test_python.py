@@ -4,9 +4,9 @@ import threading
 import numpy as np
 import pytest
 
-from jc_pipeline.calls import ChatRequest, Message
-from jc_pipeline.errors import InputError
-from jc_pipeline.questions import Question, Request
+from jc_pipeline.core.calls import ChatRequest, Message
+from jc_pipeline.core.errors import InputError
+from jc_pipeline.core.questions import Question, Request
 from jc_pipeline_tests.models.examples import ALL_TYPES, teams, ticket, tickets
 
 MODEL = """

@@ -4,12 +4,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from jc_pipeline.calls import ChatRequest, Message
-from jc_pipeline.errors import InputError
-from jc_pipeline.models.readout import read
+from jc_pipeline.core.calls import ChatRequest, Message
+from jc_pipeline.core.errors import InputError
+from jc_pipeline.core.questions import Question, Request
+from jc_pipeline.models.adapters.chat_answers import read
 from jc_pipeline.models.shortening import GAP, shortened
 from jc_pipeline.models.wire.validation import as_text
-from jc_pipeline.questions import Question, Request
 from jc_pipeline_tests.models.examples import ALL_TYPES, APIS, TEAM, right_answers, teams, ticket, tickets
 from jc_pipeline_tests.stub_server import completion, token_entry
 

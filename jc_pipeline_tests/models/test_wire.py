@@ -13,11 +13,11 @@ from openai.types.chat.completion_create_params import CompletionCreateParamsNon
 from typesafe_sdk import TypeSafeClient
 from typesafe_sdk._schemas.models import SystemOneRequest, SystemOneResponse
 
-from jc_pipeline.calls import ChatRequest, Message, Tool, ToolCall
-from jc_pipeline.models import readout
+from jc_pipeline.core.calls import ChatRequest, Message, Tool, ToolCall
+from jc_pipeline.core.questions import Answer, Question, Request, Response, Usage
+from jc_pipeline.models.adapters import chat_answers as readout
 from jc_pipeline.models.wire import chat, decide, decisions, systemone
 from jc_pipeline.models.wire.validation import WireError, option_answer, parsed
-from jc_pipeline.questions import Answer, Question, Request, Response, Usage
 from jc_pipeline_tests.models.examples import ALL_TYPES, APIS, TEAM, ticket
 from jc_pipeline_tests.stub_server import completion, token_entry
 

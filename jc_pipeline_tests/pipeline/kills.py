@@ -20,7 +20,7 @@ from jc_pipeline_tests.call_logs import (
     write_settings,
 )
 from jc_pipeline_tests.commands import Jcp
-from jc_pipeline_tests.shadow.proxying import decision, shadowing
+from jc_pipeline_tests.proxy.proxying import decision, shadowing
 from jc_pipeline_tests.stub_server import Stub, by_hash
 
 IN_FLIGHT = 4

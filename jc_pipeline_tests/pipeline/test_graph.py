@@ -6,7 +6,7 @@ import sys
 import dagster as dg
 import pytest
 
-from jc_pipeline.errors import JcpError
+from jc_pipeline.core.errors import JcpError
 from jc_pipeline.pipeline import sensors
 from jc_pipeline.pipeline.freshness import TEST
 from jc_pipeline.pipeline.graph import definitions_for
@@ -16,7 +16,7 @@ from jc_pipeline.study.folder import Study
 from jc_pipeline.study.schemas.scan import FINDINGS
 from jc_pipeline.study.schemas.verdicts import PERFORMANCE, VERDICTS
 from jc_pipeline_tests.call_logs import cases_asked, message_of, stub_candidate, write_settings
-from jc_pipeline_tests.shadow.proxying import decision, shadowing
+from jc_pipeline_tests.proxy.proxying import decision, shadowing
 from jc_pipeline_tests.stub_server import Stub
 
 

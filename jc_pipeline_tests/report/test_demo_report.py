@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from jc_pipeline.figures import duration, percent, threshold, usd
+from jc_pipeline.core.figures import duration, percent, threshold, usd
 from jc_pipeline_tests.call_logs import ROUTER, call, message_of, right_answer, stub_candidate, team_of, write_settings
 from jc_pipeline_tests.commands import Jcp
 from jc_pipeline_tests.rows import write_lines

@@ -13,12 +13,12 @@ import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from jc_pipeline.errors import InputError
+from jc_pipeline.core.errors import InputError
+from jc_pipeline.inputs.sheets import open_sheet
 from jc_pipeline.scan.job import Job
 from jc_pipeline.scan.readers.formats import reader_for
 from jc_pipeline.scan.readers.yaml_values import documents
 from jc_pipeline.study.settings.scan import ScanSettings
-from jc_pipeline.tabular import open_sheet
 from jc_pipeline_tests.scan.judges import lines, write
 
 STOCK = [{"sku": "007", "price": "1,50", "note": "NA"}, {"sku": "010", "price": "12,00", "note": " é "}]

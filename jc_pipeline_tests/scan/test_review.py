@@ -2,10 +2,10 @@ import json
 
 import pytest
 
-from jc_pipeline.errors import InputError
+from jc_pipeline.core.errors import InputError
 from jc_pipeline.report.queue import write_queue
-from jc_pipeline.scan.queue import find_item, queue_of, rule_on
-from jc_pipeline.scan.rulings import all_rulings, exemplars_from
+from jc_pipeline.scan.review.queue import find_item, queue_of, rule_on
+from jc_pipeline.scan.review.rulings import all_rulings, exemplars_from
 from jc_pipeline_tests.rows import rows
 from jc_pipeline_tests.scan.judges import PEOPLE, lines, write
 

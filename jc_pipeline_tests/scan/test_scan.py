@@ -8,11 +8,11 @@ import pytest
 from ruamel.yaml import YAML
 
 import jc_pipeline
-from jc_pipeline.errors import InputError
-from jc_pipeline.scan.named_models import named_model
-from jc_pipeline.scan.outputs import write_rows
+from jc_pipeline.core.errors import InputError
+from jc_pipeline.scan.asking.named_models import named_model
+from jc_pipeline.scan.output.formats import write_rows
+from jc_pipeline.scan.output.views import View
 from jc_pipeline.scan.saved import run_scans, scans_stamp
-from jc_pipeline.scan.views import View
 from jc_pipeline.study.folder import Study
 from jc_pipeline_tests.call_logs import stub_candidate, write_settings
 from jc_pipeline_tests.scan.judges import PEOPLE, lines, write

@@ -4,7 +4,7 @@ from jc_pipeline.shadow.actions import apply_actions
 from jc_pipeline.shadow.importing import import_records
 from jc_pipeline.shadow.measures import measure_traffic
 from jc_pipeline.verdicts.engine import compute_verdicts
-from jc_pipeline_tests.shadow.proxying import TEAM, URGENT
+from jc_pipeline_tests.proxy.proxying import TEAM, URGENT
 
 
 def team(billing):

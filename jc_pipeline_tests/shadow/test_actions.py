@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from jc_pipeline.errors import InputError
+from jc_pipeline.core.errors import InputError
 from jc_pipeline.shadow.actions import use_actions
 from jc_pipeline_tests.rows import rows, write_lines
 from jc_pipeline_tests.shadow.recorded import judge, record, team, urgent

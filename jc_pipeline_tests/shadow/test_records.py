@@ -7,15 +7,15 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from jc_pipeline.errors import InputError
+from jc_pipeline.core.errors import InputError
+from jc_pipeline.proxy.chat_log import logged_call
+from jc_pipeline.proxy.messages import Body, Exchange
 from jc_pipeline.shadow import staging
 from jc_pipeline.shadow.forgetting import forget_records
 from jc_pipeline.shadow.importing import import_records
-from jc_pipeline.shadow.proxy.chat_log import logged_call
-from jc_pipeline.shadow.proxy.messages import Body, Exchange
 from jc_pipeline.shadow.records import is_record_file
+from jc_pipeline_tests.proxy.proxying import RISK, TEAM, everything_in
 from jc_pipeline_tests.rows import rows, write_lines
-from jc_pipeline_tests.shadow.proxying import RISK, TEAM, everything_in
 from jc_pipeline_tests.shadow.recorded import judge, record, team, urgent
 
 

@@ -6,10 +6,10 @@ import openai
 import pytest
 from typesafe_sdk import TypeSafeClient
 
-from jc_pipeline.runs.exporting import current_policy
+from jc_pipeline.policy.exporting import current_policy
 from jc_pipeline_tests.commands import Jcp, wait_until
+from jc_pipeline_tests.proxy.proxying import TEAM, URGENT, decision, lines_in, shadowing
 from jc_pipeline_tests.rows import write_lines
-from jc_pipeline_tests.shadow.proxying import TEAM, URGENT, decision, lines_in, shadowing
 from jc_pipeline_tests.shadow.recorded import judge, record, team
 from jc_pipeline_tests.stub_server import Stub
 

@@ -4,10 +4,10 @@ import json
 
 import pytest
 
-from jc_pipeline.errors import InputError
+from jc_pipeline.core.errors import InputError
 from jc_pipeline.shadow.suites.loading import import_suites
+from jc_pipeline_tests.proxy.proxying import RISK, TEAM, URGENT
 from jc_pipeline_tests.rows import rows, write_lines
-from jc_pipeline_tests.shadow.proxying import RISK, TEAM, URGENT
 from jc_pipeline_tests.shadow.recorded import record, team
 from jc_pipeline_tests.shadow.test_actions import needs_node
 from jc_pipeline_tests.stub_server import Stub

@@ -8,9 +8,9 @@ import sys
 import pytest
 
 from jc_pipeline import Router
-from jc_pipeline.runs import fitting
-from jc_pipeline.runs.exporting import export_policy
+from jc_pipeline.policy.exporting import export_policy
 from jc_pipeline.study.schemas.verdicts import VERDICTS
+from jc_pipeline.trials.students import fitting
 from jc_pipeline_tests.student.tickets import add_calls, judge, new_study
 
 

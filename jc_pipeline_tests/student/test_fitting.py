@@ -4,15 +4,15 @@ import shutil
 import polars as pl
 import pytest
 
-from jc_pipeline.choices.review_file import read_review, write_review
-from jc_pipeline.errors import InputError
-from jc_pipeline.runs.fitting import FitSummary, fit_students, fitted_settings, forget_students
-from jc_pipeline.runs.splits import share_to_test
+from jc_pipeline.choices.review.file import read_review, write_review
+from jc_pipeline.core.errors import InputError
 from jc_pipeline.study.folder import Study
 from jc_pipeline.study.schemas.answers import ANSWERS
 from jc_pipeline.study.schemas.choices import CASES, CHOICES
 from jc_pipeline.study.schemas.student import PILOTS, SPLITS, STUDENTS
 from jc_pipeline.study.schemas.verdicts import VERDICTS
+from jc_pipeline.trials.students.fitting import FitSummary, fit_students, fitted_settings, forget_students
+from jc_pipeline.trials.students.splits import share_to_test
 from jc_pipeline_tests.commands import free_port
 from jc_pipeline_tests.student.tickets import add_calls, call, judge, new_study, ticket
 

@@ -7,11 +7,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from jc_pipeline.core.questions import Question
 from jc_pipeline.models.failures import ModelUnavailable
-from jc_pipeline.models.student.model import UNFAMILIAR, Student, stored_version
-from jc_pipeline.models.student.ridge import solve
-from jc_pipeline.models.student.training import Example, Unfittable, train
-from jc_pipeline.questions import Question
+from jc_pipeline.student.model import UNFAMILIAR, Student, stored_version
+from jc_pipeline.student.ridge import solve
+from jc_pipeline.student.training import Example, Unfittable, train
 from jc_pipeline_tests.student.tickets import TOPICS, ticket
 
 TEAMS = Question("choice", "Which team?", tuple(TOPICS))
@@ -147,7 +147,7 @@ def test_it_is_saved_without_pickle_and_answers_without_scipy(student, tmp_path)
     loaded = Student.load(tmp_path)
     assert loaded.version == student.version == stored_version(tmp_path)
     assert all(loaded.answer(text, TEAMS) == student.answer(text, TEAMS) for text, _ in map(ticket, range(900, 950)))
-    code = "import sys, jc_pipeline.models.student.adapter; print(sorted({'scipy', 'sklearn'} & sys.modules.keys()))"
+    code = "import sys, jc_pipeline.student.adapter; print(sorted({'scipy', 'sklearn'} & sys.modules.keys()))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "[]"
 
     arrays = dict(np.load(tmp_path / "weights.npz"))

@@ -4,12 +4,12 @@ import json
 import random
 
 from jc_pipeline.choices.cases import build_cases
-from jc_pipeline.choices.detection import detect_choices
-from jc_pipeline.choices.review import set_approval
-from jc_pipeline.runs import testing
-from jc_pipeline.runs.fitting import fit_students
+from jc_pipeline.choices.detect.detection import detect_choices
+from jc_pipeline.choices.review.reviewed import set_approval
 from jc_pipeline.study.folder import Study
 from jc_pipeline.traces.importing import import_exports
+from jc_pipeline.trials import testing
+from jc_pipeline.trials.students.fitting import fit_students
 from jc_pipeline.verdicts.engine import compute_verdicts
 
 TOPICS = {

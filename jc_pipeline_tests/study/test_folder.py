@@ -3,8 +3,8 @@ import sys
 
 import pytest
 
-from jc_pipeline.study.atomic import replacing, write_atomically
-from jc_pipeline.study.journal import Journal
+from jc_pipeline.core.atomic import replacing, write_atomically
+from jc_pipeline.core.journal import Journal
 from jc_pipeline.study.schemas import TABLES
 
 

@@ -9,13 +9,13 @@ from backports import zstd
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from jc_pipeline.errors import InputError
+from jc_pipeline.core.dialects.values import microseconds
+from jc_pipeline.core.errors import InputError
 from jc_pipeline.traces import batches, importing
 from jc_pipeline.traces.containers.recognition import LIST_KEYS
 from jc_pipeline.traces.importing import import_exports
 from jc_pipeline.traces.reading import json_stream, limits
 from jc_pipeline.traces.reading.decoding import records_of
-from jc_pipeline.traces.values import microseconds
 from jc_pipeline_tests.traces.exports import add, call, exchanges, lines, problems, steps, write
 
 GOOD = lines(call(1))

@@ -6,10 +6,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from jc_pipeline.core.dialects.replies import read_reply
+from jc_pipeline.core.dialects.requests import Prompt
+from jc_pipeline.core.dialects.usage import read_buckets, read_usage
 from jc_pipeline.traces.containers.recognition import read_record
-from jc_pipeline.traces.dialects.replies import read_reply
-from jc_pipeline.traces.dialects.requests import Prompt
-from jc_pipeline.traces.dialects.usage import read_buckets, read_usage
 from jc_pipeline.traces.payloads import logged_calls
 from jc_pipeline.traces.span import Harvest
 from jc_pipeline_tests.traces.exports import add, lines

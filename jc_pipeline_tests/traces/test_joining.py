@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from jc_pipeline.models.prices import listed_price
+from jc_pipeline.models.cost.prices import listed_price
 from jc_pipeline.study.folder import Study
 from jc_pipeline.study.schemas.traces import SPANS, STEPS
 from jc_pipeline.traces.forgetting import forget_traces

@@ -5,11 +5,11 @@ import json
 
 import polars as pl
 
+from jc_pipeline.core.dialects.values import unpacked
 from jc_pipeline.study.folder import Study
 from jc_pipeline.study.schemas.traces import PROBLEMS, SCORES, STEPS
 from jc_pipeline.traces.importing import import_exports
 from jc_pipeline.traces.payloads import logged_calls, trace_payloads
-from jc_pipeline.traces.values import unpacked
 from jc_pipeline_tests.traces.exports import steps
 
 

@@ -4,10 +4,10 @@ import json
 from importlib.resources import files
 from typing import Any
 
+from jc_pipeline.core.atomic import write_atomically
+from jc_pipeline.core.errors import InputError
 from jc_pipeline.demo.agent import MAIN_MODEL, PRICE_IN, PRICE_OUT, run_agent
 from jc_pipeline.demo.travellers import Traveller, travellers
-from jc_pipeline.errors import InputError
-from jc_pipeline.study.atomic import write_atomically
 from jc_pipeline.study.folder import Study
 
 TASKS = 1300

@@ -6,16 +6,16 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from jc_pipeline.calls import ChatRequest
-from jc_pipeline.models import readout
-from jc_pipeline.models.endpoint import Endpoint, Reply
+from jc_pipeline.core.calls import ChatRequest
+from jc_pipeline.core.questions import Answer, Request, Response
+from jc_pipeline.models.adapters import chat_answers as readout
+from jc_pipeline.models.adapters.context_window import Window
+from jc_pipeline.models.adapters.lettered_menu import Menu
 from jc_pipeline.models.failures import Rejected
-from jc_pipeline.models.menu import Menu
-from jc_pipeline.models.window import Window
+from jc_pipeline.models.http.endpoint import Endpoint, Reply
+from jc_pipeline.models.settings import ModelSettings
 from jc_pipeline.models.wire import chat
 from jc_pipeline.models.wire.validation import as_text, member
-from jc_pipeline.questions import Answer, Request, Response
-from jc_pipeline.study.settings.models import ModelSettings
 
 LABEL_TOKENS = 4  # enough to tell the label "I" from "I think"
 _TEXT_TOKENS = 1024

@@ -6,17 +6,17 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from jc_pipeline.errors import InputError
+from jc_pipeline.core.errors import InputError
+from jc_pipeline.core.paths import located
+from jc_pipeline.core.questions import MAX_OPTIONS, Request, Response, Usage
 from jc_pipeline.models.checkpoints import content_version
 from jc_pipeline.models.failures import CallFailed, ModelUnavailable
-from jc_pipeline.models.hub import commit_of
-from jc_pipeline.models.scorers import HEAD_FILE, Scorer, scorer_for
-from jc_pipeline.models.student.onnx import MODEL_FILES, TOKENIZER_FILE, OnnxText, model_file
+from jc_pipeline.models.local.hub import commit_of
+from jc_pipeline.models.local.onnx import MODEL_FILES, TOKENIZER_FILE, OnnxText, model_file
+from jc_pipeline.models.local.scorers import HEAD_FILE, Scorer, scorer_for
+from jc_pipeline.models.settings import ModelSettings
 from jc_pipeline.models.wire import systemone
 from jc_pipeline.models.wire.validation import member, parsed
-from jc_pipeline.questions import MAX_OPTIONS, Request, Response, Usage
-from jc_pipeline.study.paths import located
-from jc_pipeline.study.settings.models import ModelSettings
 
 _MAX_TOKENS = 512
 

@@ -13,18 +13,18 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from jc_pipeline.calls import ChatRequest, Message
-from jc_pipeline.errors import InputError
+from jc_pipeline.core.calls import ChatRequest, Message
+from jc_pipeline.core.digest import digest
+from jc_pipeline.core.errors import InputError
+from jc_pipeline.core.questions import MAX_OPTIONS, Request, Response, Usage
+from jc_pipeline.core.user_code import line_of, load_module
 from jc_pipeline.models.blocking import LoopThread
-from jc_pipeline.models.endpoint import TOO_LARGE
+from jc_pipeline.models.cost.meter import WAIT_S, Meter
 from jc_pipeline.models.failures import CallFailed, TooLarge
-from jc_pipeline.models.meter import WAIT_S, Meter
+from jc_pipeline.models.http.endpoint import TOO_LARGE
+from jc_pipeline.models.settings import ModelSettings
 from jc_pipeline.models.wire import chat, systemone
 from jc_pipeline.models.wire.validation import parsed, usage_of
-from jc_pipeline.questions import MAX_OPTIONS, Request, Response, Usage
-from jc_pipeline.study.digest import digest
-from jc_pipeline.study.settings.models import ModelSettings
-from jc_pipeline.user_code import line_of, load_module
 
 _REPLY_TOKENS = 4096
 

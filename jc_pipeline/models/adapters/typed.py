@@ -5,13 +5,13 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from jc_pipeline.models.endpoint import Endpoint
+from jc_pipeline.core.questions import MAX_OPTIONS, Question, Request, Response
 from jc_pipeline.models.failures import CallFailed, Rejected, TooLarge, TooManyOptions
-from jc_pipeline.models.hosted import named_route
+from jc_pipeline.models.http.endpoint import Endpoint
+from jc_pipeline.models.http.hosted import named_route
+from jc_pipeline.models.settings import ModelSettings
 from jc_pipeline.models.wire import decide, decisions, systemone
 from jc_pipeline.models.wire.validation import as_text
-from jc_pipeline.questions import MAX_OPTIONS, Question, Request, Response
-from jc_pipeline.study.settings.models import ModelSettings
 
 # The limits of vLLM's, Ollama's and Laya's own System One routes.
 _LOCAL_QUESTIONS = 64

@@ -4,7 +4,7 @@ import shutil
 import subprocess
 from typing import Literal
 
-from jc_pipeline.errors import JcpError
+from jc_pipeline.core.errors import JcpError
 from jc_pipeline.models.serving.weights import Format, Weights
 
 Engine = Literal["vllm", "llama.cpp"]

@@ -12,13 +12,13 @@ import msgspec
 import psutil
 from filelock import FileLock
 
-from jc_pipeline.errors import InputError, JcpError
+from jc_pipeline.core.atomic import private_folder, write_atomically
+from jc_pipeline.core.errors import InputError, JcpError
+from jc_pipeline.core.progress import note
 from jc_pipeline.models.serving import engines, weights
 from jc_pipeline.models.serving.catalogue import entry_for
 from jc_pipeline.models.serving.engines import FORMAT_OF, HOST, Engine
 from jc_pipeline.models.serving.weights import Weights, home
-from jc_pipeline.progress import note
-from jc_pipeline.study.atomic import private_folder, write_atomically
 
 _PORTS = range(8100, 8200)
 _GRACE_S = 15

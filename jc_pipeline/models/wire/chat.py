@@ -4,10 +4,10 @@ from typing import Any
 
 import msgspec
 
-from jc_pipeline.calls import ChatRequest, Message, Tool, ToolCall
+from jc_pipeline.core.calls import ChatRequest, Message, Tool, ToolCall
+from jc_pipeline.core.questions import Usage
 from jc_pipeline.models.wire import validation
 from jc_pipeline.models.wire.validation import as_text, is_number, member
-from jc_pipeline.questions import Usage
 
 
 class TokenLogprob(msgspec.Struct, frozen=True, array_like=True, gc=False):

@@ -2,9 +2,9 @@
 
 from typing import Any
 
+from jc_pipeline.core.questions import Answer, Question, Request, Response, Usage
 from jc_pipeline.models.wire import validation
 from jc_pipeline.models.wire.validation import as_text, member
-from jc_pipeline.questions import Answer, Question, Request, Response, Usage
 
 _SIDES = {"yes": "true", "no": "false"}
 

@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from typing import Any
 
+from jc_pipeline.core.questions import NOUL_OPTIONS, Answer, Question, Request, Response, Usage
 from jc_pipeline.models.wire import systemone, validation
 from jc_pipeline.models.wire.validation import WireError, as_text, member
-from jc_pipeline.questions import NOUL_OPTIONS, Answer, Question, Request, Response, Usage
 
 _KINDS = {"noul": "predicate", "choice": "choice", "score": "score"}
 _ROLES = ("user", "assistant", "system", "developer")

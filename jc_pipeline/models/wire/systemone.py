@@ -2,9 +2,9 @@
 
 from typing import Any
 
+from jc_pipeline.core.questions import NOUL_OPTIONS, Answer, Question, Request, Response, Usage
 from jc_pipeline.models.wire import validation
 from jc_pipeline.models.wire.validation import WireError, as_text, member
-from jc_pipeline.questions import NOUL_OPTIONS, Answer, Question, Request, Response, Usage
 
 MAX_LEVELS = 10
 

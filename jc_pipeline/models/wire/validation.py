@@ -8,7 +8,7 @@ from typing import Any
 
 import msgspec
 
-from jc_pipeline.questions import Answer, Usage
+from jc_pipeline.core.questions import Answer, Usage
 
 SUM_TOLERANCE = 0.05
 # Hosted models round to two decimals, so the pick can trail the top by a step.

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TextIO
 
-from jc_pipeline.input_files import open_text
+from jc_pipeline.inputs.files import open_text
 from jc_pipeline.scan.entries import Chunk, identify
 
 

@@ -10,7 +10,7 @@ from typing import Any
 
 import msgspec
 
-from jc_pipeline.errors import InputError
+from jc_pipeline.core.errors import InputError
 from jc_pipeline.scan.entries import Chunk, Unreadable, identify, numbered
 from jc_pipeline.scan.pointers import matching_column
 from jc_pipeline.scan.readers.base import Reader

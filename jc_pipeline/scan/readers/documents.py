@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from jc_pipeline.errors import InputError
-from jc_pipeline.progress import note
+from jc_pipeline.core.errors import InputError
+from jc_pipeline.core.progress import note
 from jc_pipeline.scan.entries import TOO_DEEP, Chunk, Unreadable, at_line, number_as_written, numbered
 from jc_pipeline.scan.pointers import MISSING, as_pointer, pointer_to, value_at
 from jc_pipeline.scan.readers.base import TextReader

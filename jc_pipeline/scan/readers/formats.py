@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from jc_pipeline.errors import InputError
+from jc_pipeline.core.errors import InputError
 from jc_pipeline.scan.readers.base import Reader
 from jc_pipeline.scan.readers.databases import Container, DuckDB, Parquet, SQLite
 from jc_pipeline.scan.readers.documents import JSON, JSONL, TOML, YAML

@@ -12,13 +12,13 @@ from itertools import chain, count
 from pathlib import Path
 from typing import Any
 
-from jc_pipeline.errors import InputError
-from jc_pipeline.progress import note
+from jc_pipeline.core.errors import InputError
+from jc_pipeline.core.progress import note
+from jc_pipeline.inputs.sheets import Row, Sheet, find_header, open_sheet
 from jc_pipeline.scan.entries import Chunk, identify, numbered
 from jc_pipeline.scan.pointers import matching_column
 from jc_pipeline.scan.readers.base import Reader
 from jc_pipeline.scan.readers.databases import Container, Relation
-from jc_pipeline.tabular import Row, Sheet, find_header, open_sheet
 
 
 def _names(header: list[Any]) -> list[str]:

@@ -7,7 +7,7 @@ from itertools import groupby
 from pathlib import Path
 from typing import Any
 
-from jc_pipeline.errors import InputError
+from jc_pipeline.core.errors import InputError
 from jc_pipeline.scan.entries import Chunk, at_line
 from jc_pipeline.scan.pointers import pointer_to
 from jc_pipeline.scan.readers.base import TextReader

@@ -6,7 +6,7 @@ from typing import Any, TextIO
 
 import yaml
 
-from jc_pipeline.errors import InputError
+from jc_pipeline.core.errors import InputError
 from jc_pipeline.scan.entries import MAX_DEPTH, TOO_DEEP, Unreadable, number_as_written
 from jc_pipeline.scan.readers.documents import repeated_key
 

@@ -8,8 +8,8 @@ from typing import Any
 
 import msgspec
 
-from jc_pipeline.child import Child, python_command
-from jc_pipeline.errors import InputError, JcpError
+from jc_pipeline.core.errors import InputError, JcpError
+from jc_pipeline.inputs.child_process import Child, python_command
 
 JAVASCRIPT = (".js", ".mjs", ".cjs")
 

@@ -9,12 +9,12 @@ import msgspec
 from dotenv import load_dotenv
 from pydantic import ValidationError
 
-from jc_pipeline.errors import InputError
-from jc_pipeline.models.endpoint import key_variable
+from jc_pipeline.core.errors import InputError
+from jc_pipeline.models.http.endpoint import key_variable
+from jc_pipeline.models.settings import ModelSettings
+from jc_pipeline.models.settings_section import cause_of
 from jc_pipeline.study.folder import Study
 from jc_pipeline.study.schemas.answers import BASELINE
-from jc_pipeline.study.settings.models import ModelSettings
-from jc_pipeline.study.settings.section import cause_of
 
 _VARIABLE = re.compile(r"\$\{(\w+)\}")
 

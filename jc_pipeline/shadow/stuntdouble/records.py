@@ -6,11 +6,11 @@ from typing import Any
 
 import msgspec
 
+from jc_pipeline.core.digest import digest
+from jc_pipeline.core.questions import Request, Usage
 from jc_pipeline.models.wire import systemone
 from jc_pipeline.models.wire.validation import as_text, is_number, member, version_of
-from jc_pipeline.questions import Request, Usage
 from jc_pipeline.shadow.records import Record, Reply
-from jc_pipeline.study.digest import digest
 from jc_pipeline.study.schemas.answers import BASELINE
 
 

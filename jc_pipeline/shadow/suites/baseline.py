@@ -8,17 +8,17 @@ from pathlib import Path
 import msgspec
 import polars as pl
 
+from jc_pipeline.core.journal import Journal
+from jc_pipeline.core.progress import note, progress
+from jc_pipeline.core.questions import Question, Request, state_from_columns
 from jc_pipeline.models.evaluator import Evaluator
 from jc_pipeline.models.probe import candidate_from_flag
-from jc_pipeline.progress import note, progress
-from jc_pipeline.questions import Question, Request, state_from_columns
+from jc_pipeline.models.settings import ModelSettings
 from jc_pipeline.shadow.recorded import recorded_questions, upstream_answers
 from jc_pipeline.shadow.records import Record, Reply
 from jc_pipeline.shadow.stuntdouble.config import Stuntdouble
 from jc_pipeline.study.folder import Study
-from jc_pipeline.study.journal import Journal
 from jc_pipeline.study.schemas.answers import BASELINE
-from jc_pipeline.study.settings.models import ModelSettings
 
 
 def suite_baseline(study: Study, flag: str | None, config: Path | None) -> tuple[str, ModelSettings] | None:

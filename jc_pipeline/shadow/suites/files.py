@@ -6,13 +6,13 @@ from typing import Any
 
 import msgspec
 
-from jc_pipeline.errors import InputError
-from jc_pipeline.input_files import json_objects
+from jc_pipeline.core.digest import digest
+from jc_pipeline.core.errors import InputError
+from jc_pipeline.inputs.files import json_objects
 from jc_pipeline.models.wire import systemone
 from jc_pipeline.models.wire.validation import as_text, member
 from jc_pipeline.shadow.labels import truth_of
 from jc_pipeline.shadow.records import Record
-from jc_pipeline.study.digest import digest
 
 Item = dict[str, Any]
 

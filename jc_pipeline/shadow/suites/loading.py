@@ -6,16 +6,16 @@ from pathlib import Path
 import msgspec
 import polars as pl
 
-from jc_pipeline.errors import InputError
+from jc_pipeline.core.atomic import write_atomically
+from jc_pipeline.core.digest import digest
+from jc_pipeline.core.errors import InputError
+from jc_pipeline.core.paths import stored_path
 from jc_pipeline.shadow.forgetting import forgotten
 from jc_pipeline.shadow.importing import RecordSummary, import_records
 from jc_pipeline.shadow.records import Record
 from jc_pipeline.shadow.suites.examples import example_modules, read_examples
 from jc_pipeline.shadow.suites.files import read_suite_file
-from jc_pipeline.study.atomic import write_atomically
-from jc_pipeline.study.digest import digest
 from jc_pipeline.study.folder import Study
-from jc_pipeline.study.paths import stored_path
 from jc_pipeline.study.schemas.shadow import RECORDED_QUESTIONS
 
 _FORMAT_WORDS = ("kev", "jevbench", "semif", "jbe", "jev-by-example", "stuntdouble")

@@ -4,9 +4,9 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
+from jc_pipeline.models.settings import ModelSettings
+from jc_pipeline.models.settings_section import Section
 from jc_pipeline.study.schemas.answers import BASELINE
-from jc_pipeline.study.settings.models import ModelSettings
-from jc_pipeline.study.settings.section import Section
 
 POLICY_ARM = "policy"
 

@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import Field, PositiveInt
 
-from jc_pipeline.study.settings.section import Section
+from jc_pipeline.models.settings_section import Section
 
 
 class ScanSettings(Section):

@@ -2,7 +2,7 @@
 
 from pydantic import Field, NonNegativeFloat
 
-from jc_pipeline.study.settings.section import Section
+from jc_pipeline.models.settings_section import Section
 
 
 class ShadowSettings(Section):

@@ -4,11 +4,11 @@ from typing import Literal
 
 from pydantic import Field, field_validator
 
+from jc_pipeline.models.settings import ModelSettings
+from jc_pipeline.models.settings_section import Section
 from jc_pipeline.study.schemas.answers import BASELINE
 from jc_pipeline.study.settings.harness import HarnessSettings
-from jc_pipeline.study.settings.models import ModelSettings
 from jc_pipeline.study.settings.scan import ScanSettings
-from jc_pipeline.study.settings.section import Section
 from jc_pipeline.study.settings.shadow import ShadowSettings
 
 

@@ -6,12 +6,22 @@ from typing import Any
 
 from xxhash import xxh3_64_hexdigest
 
-from jc_pipeline.calls import ToolCall
-from jc_pipeline.traces.dialects.requests import SETTING_KEYS, settings_in
-from jc_pipeline.traces.dialects.usage import checked, read_usage
+from jc_pipeline.core.calls import ToolCall
+from jc_pipeline.core.dialects.requests import SETTING_KEYS, settings_in
+from jc_pipeline.core.dialects.usage import checked, read_usage
+from jc_pipeline.core.dialects.values import (
+    Record,
+    Unreadable,
+    as_text,
+    count,
+    encode,
+    label,
+    mapping,
+    number,
+    plain_key,
+)
 from jc_pipeline.traces.sketching import set_usage, sketch_call
 from jc_pipeline.traces.span import Harvest, Span
-from jc_pipeline.traces.values import Record, Unreadable, as_text, count, encode, label, mapping, number, plain_key
 
 FORMAT = "call-log"
 

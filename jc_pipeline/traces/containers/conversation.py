@@ -5,13 +5,13 @@ from typing import Any
 from msgspec.structs import replace
 from xxhash import xxh3_64_hexdigest
 
-from jc_pipeline.calls import ToolCall
+from jc_pipeline.core.calls import ToolCall
+from jc_pipeline.core.dialects.messages import is_message, read_message
+from jc_pipeline.core.dialects.requests import Prompt, settings_in
+from jc_pipeline.core.dialects.values import Record, Unreadable, encode, first, label, listed, number, plain_keys
 from jc_pipeline.traces.containers.call_log import requested_tools
-from jc_pipeline.traces.dialects.messages import is_message, read_message
-from jc_pipeline.traces.dialects.requests import Prompt, settings_in
 from jc_pipeline.traces.sketching import HEAD_CHARS, sketch_prompt, sketch_reply
 from jc_pipeline.traces.span import Harvest, Span
-from jc_pipeline.traces.values import Record, Unreadable, encode, first, label, listed, number, plain_keys
 
 FORMAT = "conversation"
 TURN_KEYS = ("traj", "trajectory", "messages", "conversation", "conversations")

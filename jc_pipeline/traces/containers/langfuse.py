@@ -2,11 +2,21 @@
 
 from typing import Any
 
-from jc_pipeline.traces.dialects.requests import settings_in
-from jc_pipeline.traces.dialects.usage import read_buckets, read_usage
+from jc_pipeline.core.dialects.requests import settings_in
+from jc_pipeline.core.dialects.usage import read_buckets, read_usage
+from jc_pipeline.core.dialects.values import (
+    Record,
+    Unreadable,
+    first,
+    label,
+    listed,
+    mapping,
+    number,
+    plain_keys,
+    unpacked,
+)
 from jc_pipeline.traces.sketching import set_usage, sketch_call
 from jc_pipeline.traces.span import Harvest, Span
-from jc_pipeline.traces.values import Record, Unreadable, first, label, listed, mapping, number, plain_keys, unpacked
 from jc_pipeline.traces.vocabularies import declared_kind, request_options
 
 FORMAT = "langfuse"

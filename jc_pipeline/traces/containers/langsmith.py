@@ -3,11 +3,21 @@
 import re
 from typing import Any
 
-from jc_pipeline.traces.dialects.requests import settings_in
-from jc_pipeline.traces.dialects.usage import read_usage
+from jc_pipeline.core.dialects.requests import settings_in
+from jc_pipeline.core.dialects.usage import read_usage
+from jc_pipeline.core.dialects.values import (
+    Record,
+    Unreadable,
+    first,
+    label,
+    listed,
+    mapping,
+    number,
+    plain_keys,
+    unpacked,
+)
 from jc_pipeline.traces.sketching import set_usage, sketch_call
 from jc_pipeline.traces.span import Harvest, Span
-from jc_pipeline.traces.values import Record, Unreadable, first, label, listed, mapping, number, plain_keys, unpacked
 
 FORMAT = "langsmith"
 _MODEL_KEYS = ("ls_model_name", "model", "model_name")

@@ -6,8 +6,7 @@ from typing import Any
 
 import msgspec
 
-from jc_pipeline.traces.span import Harvest, Span
-from jc_pipeline.traces.values import (
+from jc_pipeline.core.dialects.values import (
     Record,
     Unreadable,
     count,
@@ -19,6 +18,7 @@ from jc_pipeline.traces.values import (
     number,
     plain_keys,
 )
+from jc_pipeline.traces.span import Harvest, Span
 from jc_pipeline.traces.vocabularies import Event, describe
 
 FORMAT = "otel"

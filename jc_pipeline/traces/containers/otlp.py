@@ -10,9 +10,9 @@ from typing import Any
 
 import msgspec
 
+from jc_pipeline.core.dialects.values import Record, decode
 from jc_pipeline.traces.containers.otel import FAILED, FORMAT, any_value, finish, hex_id
 from jc_pipeline.traces.span import Harvest, Span
-from jc_pipeline.traces.values import Record, decode
 
 
 class _Camel(msgspec.Struct, rename="camel", gc=False):

@@ -4,11 +4,11 @@ from collections.abc import Callable
 from functools import lru_cache, partial
 from typing import Any
 
+from jc_pipeline.core.dialects.messages import is_message
+from jc_pipeline.core.dialects.values import Record, Unreadable, as_text, plain_key
 from jc_pipeline.traces.containers import call_log, conversation, langfuse, langsmith, otel, otlp
-from jc_pipeline.traces.dialects.messages import is_message
 from jc_pipeline.traces.reading.limits import TOO_DEEP
 from jc_pipeline.traces.span import Harvest
-from jc_pipeline.traces.values import Record, Unreadable, as_text, plain_key
 
 Reader = Callable[[Record, Harvest], object]
 

@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from jc_pipeline.models.prices import Price, listed_price
+from jc_pipeline.models.cost.prices import Price, listed_price
 from jc_pipeline.traces.joining.tree import text
 from jc_pipeline.traces.joining.wrappers import USAGE
 

@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from jc_pipeline.study.digest import digest
+from jc_pipeline.core.digest import digest
 from jc_pipeline.study.schemas.traces import SPANS
 from jc_pipeline.study.store import Store, schema_of
 from jc_pipeline.traces.joining.merging import fill_traces, number_repeats

@@ -4,7 +4,7 @@ from pathlib import PurePath
 
 import polars as pl
 
-from jc_pipeline.study.digest import digest
+from jc_pipeline.core.digest import digest
 from jc_pipeline.study.folder import Study
 from jc_pipeline.study.schemas.traces import LINKS, PROBLEMS, SCORES, STEPS
 from jc_pipeline.study.store import schema_of

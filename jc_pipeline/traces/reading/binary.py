@@ -6,10 +6,10 @@ from typing import Any
 
 from backports import zstd
 
+from jc_pipeline.core.dialects.values import encode
 from jc_pipeline.traces.reading import limits
 from jc_pipeline.traces.reading.files import ZSTD_MAGIC, Budget, seekable
 from jc_pipeline.traces.reading.pieces import Item, Skipped
-from jc_pipeline.traces.values import encode
 
 
 def parquet_rows(stream: io.BufferedReader, budget: Budget) -> Iterator[Item]:

@@ -16,7 +16,7 @@ from typing import IO, Any
 
 from backports import zstd
 
-from jc_pipeline.errors import InputError
+from jc_pipeline.core.errors import InputError
 from jc_pipeline.traces.reading import limits
 
 STDIN = Path("-")

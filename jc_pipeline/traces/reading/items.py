@@ -9,14 +9,14 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from jc_pipeline.errors import InputError
-from jc_pipeline.tabular import read_sheet
+from jc_pipeline.core.dialects.values import encode
+from jc_pipeline.core.errors import InputError
+from jc_pipeline.inputs.sheets import read_sheet
 from jc_pipeline.traces.containers.recognition import LIST_KEYS, is_known
 from jc_pipeline.traces.reading.binary import is_protobuf, otlp_batches, parquet_rows
 from jc_pipeline.traces.reading.files import DAMAGE, HEAD_BYTES, Budget
 from jc_pipeline.traces.reading.json_stream import Scanner
 from jc_pipeline.traces.reading.pieces import Item, Skipped
-from jc_pipeline.traces.values import encode
 
 _OPENS_JSON = re.compile(r"\s*(?:\{|\[\s*[\[{\]])")
 _HOLDS_JSON = re.compile(r'^\s*\[?\s*\{\s*"', re.MULTILINE)

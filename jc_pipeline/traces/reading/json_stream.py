@@ -13,9 +13,9 @@ from typing import Any
 
 import msgspec
 
+from jc_pipeline.core.dialects.values import plain_key
 from jc_pipeline.traces.reading import limits
 from jc_pipeline.traces.reading.pieces import Block, Item, Skipped
-from jc_pipeline.traces.values import plain_key
 
 BLOCK_BYTES = 2**22
 

@@ -1,0 +1,1 @@
+"""Finding the closed sets in a site's replies."""

@@ -1,1 +1,0 @@
-"""Options that a prompt lists in its own wording."""

@@ -1,0 +1,1 @@
+"""choices.yaml: what was found, and what the reviewer made of it."""

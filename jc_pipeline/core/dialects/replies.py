@@ -1,0 +1,133 @@
+"""A logged output, in any dialect, as a neutral message, with the usage and model that it names."""
+
+from typing import Any
+
+from jc_pipeline.core.calls import Message
+from jc_pipeline.core.dialects.messages import ROLES, is_message, is_part, read_message
+from jc_pipeline.core.dialects.values import NOTHING, Record, as_text, first, listed, mapping, unpacked
+
+_USAGE_KEYS = ("usage_metadata", "usage", "usageMetadata", "token_usage", "tokenUsage")
+_MODEL_KEYS = ("model", "model_name", "model_version", "modelVersion")
+_ECHOED_KEYS = ("tools", "instructions", "text", "tool_choice", "previous_response_id")
+_BARE_KEYS = ("output", "content", "text", "completion", "message", "messages", "response")
+_BARE_SET = frozenset(_BARE_KEYS) - {"messages"}
+_ENVELOPE_KEYS = frozenset(
+    (
+        *_USAGE_KEYS,
+        *_MODEL_KEYS,
+        *_BARE_KEYS,
+        *("tool_calls", "toolCalls", "function_call", "additional_kwargs", "response_metadata", "refusal"),
+        *("finish_reason", "stop_reason"),
+    )
+)
+
+
+def read_reply(logged: Any) -> Message | None:
+    """None if no reply was logged. JSON that is not a known envelope is itself the reply."""
+    if type(logged) is str and logged[:1] not in '{["':
+        return Message("assistant", logged)
+    value = logged if type(logged) is dict else unpacked(logged)
+    if not value and (value is None or value == {} or value == ""):
+        return None
+    turns = (_provider_turns(value) or _framework_turns(value)) if type(value) is dict else _turns(value)
+    # A model that was asked for JSON may itself write {"response": ...}.
+    if turns is None or (type(logged) is str and type(value) is dict and value.keys() <= _BARE_SET):
+        return Message("assistant", as_text(logged))
+    if len(turns) == 1:
+        said = read_message(turns[0], "assistant")
+    else:
+        said = _last_turn([message for turn in turns for message in read_message(turn, "assistant")])
+    if len(said) == 1 and said[0].role == "assistant":
+        return said[0]
+    text = "\n".join(message.content for message in said if message.content)
+    return Message("assistant", text, [call for message in said for call in message.tool_calls])
+
+
+def _last_turn(said: list[Message]) -> list[Message]:
+    """Some outputs repeat the whole conversation."""
+    if len(said) < 2:
+        return said
+    end = max((index + 1 for index, message in enumerate(said) if message.role == "assistant"), default=len(said))
+    start = max((index + 1 for index, message in enumerate(said[: end - 1]) if message.role != "assistant"), default=0)
+    return said[start:end]
+
+
+def _turns(value: Any) -> list[Any] | None:
+    if type(value) is dict:
+        return _provider_turns(value) or _framework_turns(value)
+    if type(value) is not list or not value:
+        return None
+    if all(type(item) is dict and "finish_reason" in item for item in value):
+        return [value[0].get("message") or value[0]]  # alternatives, of which an agent uses the first
+    if all(map(is_message, value)) or any(type(item) is dict and item.get("type") == "message" for item in value):
+        return value
+    return [{"content": value}] if all(map(is_part, value)) else None
+
+
+def _provider_turns(body: Record) -> list[Any] | None:
+    if "choices" in body:
+        choice = _head(body["choices"])
+        said = choice.get("message") or choice.get("delta") or ("index" in choice and choice.get("text"))
+        if said or (type(choice.get("text")) is str and "finish_reason" in choice):
+            return [said or choice["text"]]
+    if "candidates" in body and type(content := _head(body["candidates"]).get("content")) is dict:
+        return [content]
+    if "generations" in body and (generation := _head(body["generations"])):
+        return [generation.get("message") or generation.get("text")]
+    output = body.get("output")
+    if type(output) is list and body.get("object") == "response":
+        return [item for item in output if mapping(item).get("type") != "reasoning"] or [""]
+    if body.get("role") == "assistant" and "content" in body:
+        return [body]
+    return [output["message"]] if type(output) is dict and is_message(output.get("message")) else None
+
+
+def _framework_turns(body: Record) -> list[Any] | None:
+    if is_message(body) and as_text(body.get("role") or "assistant").lower() in ROLES:
+        return [body]
+    for key in ("message", "content"):
+        if type(body.get(key)) is dict and is_message(body[key]):
+            return [body[key]]
+    if not body.keys() <= _ENVELOPE_KEYS:
+        return _turns(body["output"]) if type(body.get("output")) is list and "usage" in body else None
+    if body.get("tool_calls") or body.get("toolCalls") or body.get("function_call"):
+        return [{**body, "content": first(body, _BARE_KEYS)}]
+    inner = [body[key] for key in _BARE_KEYS if body.get(key) is not None]
+    return (_turns(unpacked(inner[0])) or [{"content": as_text(inner[0])}]) if len(inner) == 1 else None
+
+
+def _head(items: Any) -> Record:
+    while type(items) is list and items:
+        items = items[0]
+    return items if type(items) is dict else NOTHING
+
+
+def reply_facts(body: Record) -> tuple[Record, Any]:
+    """The usage and the model named inside a response. Usage is often repeated there, and is taken once."""
+    if "generations" in body:
+        message = mapping(_head(body["generations"]).get("message"))
+        usage, model = reply_facts(mapping(message.get("kwargs")) or message)
+        overall = mapping(body.get("llm_output") or body.get("llmOutput"))
+        return usage or mapping(first(overall, _USAGE_KEYS)), model or first(overall, _MODEL_KEYS)
+    usage = body.get("usage_metadata") or body.get("usage") or first(body, _USAGE_KEYS)
+    model = body.get("model") or first(body, _MODEL_KEYS)
+    if "response_metadata" in body:
+        details = mapping(body["response_metadata"])
+        usage, model = usage or first(details, _USAGE_KEYS), model or first(details, _MODEL_KEYS)
+    return mapping(usage), model
+
+
+def settings_echoed(body: Record) -> Record:
+    """A Responses API reply repeats its request's tools and instructions, which some logs have nowhere else."""
+    return {key: body[key] for key in _ECHOED_KEYS if body.get(key)}
+
+
+def is_cut_off(logged: Any) -> bool:
+    """Whether a text starts as a logged message list or body but is not whole JSON."""
+    if type(logged) is not str or logged[:1] not in "[{" or len(logged) < 16:
+        return False
+    opening = logged[:200]
+    looks_logged = any(
+        f'"{key}"' in opening for key in ("role", "messages", "choices", "generations", "contents", "lc")
+    )
+    return looks_logged and not listed(logged) and not mapping(logged) and not logged.rstrip().endswith(("?", ":"))

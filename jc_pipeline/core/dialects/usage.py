@@ -1,0 +1,87 @@
+"""Token counts, such that input includes cached tokens and output includes reasoning, each once."""
+
+from functools import lru_cache
+from typing import Any
+
+from jc_pipeline.core.dialects.values import MOST_TOKENS, Record, count, plain_key
+
+# input, output, read from the cache, written to the cache
+Usage = tuple[int | None, int | None, int | None, int | None]
+UNKNOWN: Usage = (None, None, None, None)
+
+
+class _Form:
+    """Which key of a usage object holds each count, worked out once for all objects with the same keys."""
+
+    def __init__(self, keys: tuple[str, ...]) -> None:
+        named = {plain_key(key): key for key in keys}
+
+        def key(words: str) -> str:
+            return next((named[word] for word in words.split() if word in named), "")
+
+        self.sent = key("prompttokens inputtokens prompttokencount input")
+        self.received = key("completiontokens outputtokens candidatestokencount output")
+        self.read = key("cachereadinputtokens cachedcontenttokencount cachedinputtokens cachedtokens")
+        self.written = key("cachecreationinputtokens cachewriteinputtokens")
+        self.details = key("prompttokensdetails inputtokendetails inputtokensdetails")
+        self.total = key("totaltokens")
+        # Gemini leaves these out of its input and output counts, and Anthropic and Bedrock the cache.
+        self.more_sent, self.more_received = key("tooluseprompttokencount"), key("thoughtstokencount")
+        self.cache_apart = "inputtokens" in named and bool(key("cachereadinputtokens") or self.written)
+
+
+_form_of = lru_cache(maxsize=1024)(_Form)
+
+
+def read_usage(logged: Record) -> Usage:
+    """From the usage object of OpenAI, Anthropic, Gemini, Bedrock, LangChain, Vercel or MLflow."""
+    if not logged:
+        return UNKNOWN
+    form, get = _form_of(tuple(logged)), logged.get
+    sent, received, read, written = get(form.sent), get(form.received), get(form.read), get(form.written)
+    if form.more_sent or form.more_received:
+        sent, received = _total(sent, get(form.more_sent)), _total(received, get(form.more_received))
+    if form.cache_apart and (read or written) and _total(sent, received) != count(get(form.total)):
+        sent = _total(sent, read, written)
+    if read is None and type(details := get(form.details)) is dict:
+        read = details["cached_tokens"] if "cached_tokens" in details else details.get("cache_read")
+        written = written or details.get("cache_creation")
+    return checked(sent, received, read, written)
+
+
+def read_buckets(buckets: Record) -> Usage:
+    """From Langfuse's usage details, where every key with `input` or `output` in it is a separate share."""
+    sent = received = read = written = None
+    for key, value in buckets.items():
+        if (tokens := count(value)) is None:
+            continue
+        if "input" in key:
+            sent = (sent or 0) + tokens
+        elif "output" in key:
+            received = (received or 0) + tokens
+        if "cache" in key:
+            if "creat" in key or "write" in key:
+                written = (written or 0) + tokens
+            elif "miss" not in key:
+                read = (read or 0) + tokens
+    if sent is None and received is None:
+        return read_usage(buckets)
+    return checked(sent, received, read, written)
+
+
+def checked(sent: Any, received: Any, read: Any, written: Any) -> Usage:
+    """No call has no input, so zero there is an exporter's way to say unknown."""
+    if not (type(sent) is type(received) is int and 0 < sent < MOST_TOKENS and 0 <= received < MOST_TOKENS):
+        sent, received = count(sent), count(received)
+    if not sent:
+        return None, received or None, None, None
+    if not (read or written):
+        return sent, received, 0 if read == 0 else None, None
+    read, written = count(read), count(written) or None
+    cached = (read or 0) + (written or 0)
+    return sent + cached if cached > sent else sent, received, read, written
+
+
+def _total(*parts: Any) -> int | None:
+    counts = [tokens for part in parts if (tokens := count(part)) is not None]
+    return sum(counts) if counts else None

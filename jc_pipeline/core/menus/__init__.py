@@ -1,0 +1,1 @@
+"""Lists of options that a prompt spells out."""

@@ -1,0 +1,1 @@
+"""A reply taken apart into fields, and the choices read from them."""

@@ -1,0 +1,1 @@
+"""The agent as code, with each task run both ways."""

@@ -1,0 +1,1 @@
+"""Arms against the baseline, task by task."""

@@ -1,0 +1,1 @@
+"""The user's own files and code: opening them, and running code in a child process."""

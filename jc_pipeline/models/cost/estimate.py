@@ -1,0 +1,46 @@
+"""What a run will take, worked out with no key and no call."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import msgspec
+
+from jc_pipeline.core.figures import counted, usd
+from jc_pipeline.models.cost.prices import Price, estimated_tokens
+from jc_pipeline.models.wire.validation import as_text
+
+# The lengths that replies usually have, in tokens.
+MENU_REPLY = 2
+WRITTEN_REPLY = 200
+
+
+class Estimate(msgspec.Struct, frozen=True):
+    """`cached` counts requests that need no call. The cost is None where the price is unknown."""
+
+    calls: int
+    cached: int
+    input_tokens: int
+    output_tokens: int
+    cost_usd: float | None
+
+    def __str__(self) -> str:
+        cost = "price unknown" if self.cost_usd is None else f"about {usd(self.cost_usd)}"
+        cached = f"; {self.cached:,} already answered" if self.cached else ""
+        return f"{counted(self.calls, 'call')}, about {self.input_tokens:,} input tokens, {cost}{cached}"
+
+
+def estimate_of(plans: Iterable[list[dict[str, Any]]], reply_tokens: int, price: Price | None) -> Estimate:
+    """A plan is the bodies that one request would send: none if it is cached."""
+    calls = cached = input_tokens = output_tokens = 0
+    cost: float | None = 0.0
+    for bodies in plans:
+        cached += not bodies
+        for body in bodies:
+            given = estimated_tokens(
+                len(as_text([body["messages"], body.get("tools")] if "messages" in body else body))
+            )
+            written = min(reply_tokens, body.get("max_tokens") or reply_tokens)
+            calls, input_tokens, output_tokens = calls + 1, input_tokens + given, output_tokens + written
+            this = price.cost(given, written) if price else None
+            cost = None if cost is None or this is None else cost + this
+    return Estimate(calls, cached, input_tokens, output_tokens, cost)

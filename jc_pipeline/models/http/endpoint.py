@@ -1,0 +1,219 @@
+"""HTTP to one model: the key, pacing, bounded retries and paying. aiohttp loads with the first call."""
+
+import asyncio
+import os
+import random
+import re
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from copy import copy
+from email.utils import parsedate_to_datetime
+from pathlib import Path
+from string import Template
+from typing import Any, NamedTuple
+
+import msgspec
+from msgspec.structs import replace
+
+from jc_pipeline.core.digest import digest
+from jc_pipeline.core.errors import InputError
+from jc_pipeline.core.questions import Usage
+from jc_pipeline.models.cost.meter import WAIT_S, Meter
+from jc_pipeline.models.cost.prices import estimated_tokens
+from jc_pipeline.models.failures import CallFailed, CostLimitReached, KeyRefused, ModelStopped, Rejected, TooLarge
+from jc_pipeline.models.http.hosted import call_url
+from jc_pipeline.models.http.pacing import Gate, RateLimit
+from jc_pipeline.models.http.transport import Lost, Transport
+from jc_pipeline.models.settings import ModelSettings
+from jc_pipeline.models.wire.validation import parsed, usage_of
+
+TOO_LARGE = re.compile(
+    r"max_tokens_exceeded|context_length_exceeded|exceed_context_size|maximum context length|"
+    r"(prompt|input|state) (is )?too (long|large)|exceeds the (context|maximum number of tokens)"
+)
+_THROTTLED = (429, 503, 529)
+_LONGEST_WAIT_S = 120
+_STOP_LASTS_S = 5
+
+
+class Reply(NamedTuple):
+    body: Any
+    usage: Usage
+
+
+class _Line(NamedTuple):
+    """What belongs to one event loop."""
+
+    transport: Transport
+    gate: Gate
+    booking: asyncio.Lock
+
+
+def key_variable(name: str) -> str:
+    return "JCP_KEY_" + re.sub(r"[^A-Za-z0-9]", "_", name).upper()
+
+
+class Endpoint:
+    def __init__(self, name: str, settings: ModelSettings, meter: Meter, key: str | None, shared: Path | None) -> None:
+        self.name = name
+        self.url = call_url(settings.url or "", settings.api)
+        self.meter = meter
+        self.has_answered = False
+        self._settings = settings
+        self._key = key
+        turns = shared and shared / f"turns-{digest(self.url, settings.model)}"
+        self._rate = RateLimit(settings.requests_per_minute, settings.tokens_per_minute, turns)
+        self._lines: dict[asyncio.AbstractEventLoop, _Line] = {}
+        self._paused_until = -float("inf")
+        self._stop: tuple[ModelStopped, float] | None = None
+
+    @property
+    def gate(self) -> Gate:
+        return self._line().gate
+
+    def with_extras(self, body: dict[str, Any]) -> dict[str, Any]:
+        body = body | self._settings.extra_body
+        return {name: value for name, value in body.items() if value is not None} if None in body.values() else body
+
+    async def get(self, url: str) -> Any:
+        """The JSON at a free route of the same server, or None if it gives none. It is tried once."""
+        status, _, content = await self._line().transport.send(url, None, min(5, self._settings.timeout_s))
+        return parsed(content) if status == 200 else None
+
+    async def post(self, body: dict[str, Any], output_tokens: int, headers: dict[str, str] | None = None) -> Reply:
+        """One call, by a caller that is inside the gate. `output_tokens` is the most that it can write."""
+        data = msgspec.json.encode(self.with_extras(body), enc_hook=str)
+        line, began = self._line(), time.perf_counter()
+        attempts, patience = 0, float(self._settings.retries)
+        while True:
+            held = await self._turn(line, began, len(data), output_tokens)
+            sent_at = time.perf_counter()
+            usage: Usage | None = Usage()  # a call that ends without a reply may still have been billed
+            try:
+                status, told, content = await line.transport.send(self.url, data, self._settings.timeout_s, headers)
+                seconds = time.perf_counter() - sent_at
+                reply = parsed(content) if status == 200 else None
+                usage = replace(usage_of(reply), latency_ms=round(seconds * 1000, 3)) if status == 200 else None
+            except Lost as lost:
+                failure: CallFailed = lost
+                status, told, usage = 0, {}, usage if lost.sent else None
+            finally:
+                priced = self.meter.settle(held, usage)
+            if status == 200:
+                self.has_answered = True
+                line.gate.answered(sent_at, seconds)
+                return Reply(reply, priced)
+            if status:
+                failure = self._passing_failure(status, content)
+            timed_out = isinstance(failure, Lost) and failure.timed_out
+            if timed_out:
+                line.gate.overloaded(sent_at)
+            elif status in _THROTTLED:
+                line.gate.throttled(sent_at, again=attempts > 0)
+            asked_wait = self._obey(told)
+            # Being told to slow down is no sign of a bad case, and a time-out has used much patience already.
+            patience -= 0.25 if status == 429 else 2 if timed_out else 1
+            if patience < 0 and (attempts or not self._settings.retries):
+                raise failure
+            backoff = min(8, 0.25 * 2**attempts) * random.uniform(0.75, 1)
+            await asyncio.sleep(backoff if asked_wait is None else asked_wait + WAIT_S)  # it keeps its place meanwhile
+            attempts += 1
+            await line.gate.make_room()
+
+    def stop(self, error: ModelStopped) -> ModelStopped:
+        """Fail every call that has begun and is not in flight. A long-lived caller can try again a little later."""
+        self._stop = error, time.perf_counter()
+        if line := self._lines.get(asyncio.get_running_loop()):
+            line.gate.turn_away(lambda: copy(error))
+        return error
+
+    async def close(self) -> None:
+        if line := self._lines.pop(asyncio.get_running_loop(), None):
+            await line.transport.close()
+
+    async def _turn(self, line: _Line, began: float, size: int, output_tokens: int) -> float:
+        """Wait for the rate limit, the server's pause and the money. Return what is held for the call."""
+        if self._rate.stated:
+            async with line.booking:  # one turn at a time, so that a stopped run leaves no queue behind
+                await self._resumed(began)
+                await asyncio.sleep(self._rate.wait_for(estimated_tokens(size)))
+        while True:
+            await self._resumed(began)
+            try:
+                if (held := self.meter.hold(size, output_tokens)) is not None:
+                    return held
+            except CostLimitReached as error:
+                raise self.stop(error) from None
+            await asyncio.sleep(WAIT_S)
+
+    async def _resumed(self, began: float) -> None:
+        while True:
+            if self._stop and began < self._stop[1] + _STOP_LASTS_S:
+                raise copy(self._stop[0])
+            if (pause := self._paused_until - time.perf_counter()) <= 0:
+                return
+            await asyncio.sleep(pause)
+
+    def _passing_failure(self, status: int, content: bytes) -> CallFailed:
+        """Raise whatever trying again cannot cure."""
+        hint = content[:16_000].decode(errors="replace").lower()
+        if status == 401 or (not self.has_answered and (status == 403 or "api key not valid" in hint)):
+            raise self.stop(KeyRefused(f"{self.name}: {self.url} refused the key (HTTP {status}). {self._key_advice}"))
+        if status == 402 or (status == 429 and "insufficient_quota" in hint):
+            raise self.stop(ModelStopped(f"{self.name}: the account has no credit left. Add some and run again."))
+        if 300 <= status < 400:
+            cause = f"{self.url} redirects (HTTP {status}), and nothing is sent on. Give the final address as its url."
+            raise self.stop(ModelStopped(f"{self.name}: {cause}"))
+        if status == 413 or (status != 429 and TOO_LARGE.search(hint)):
+            raise TooLarge
+        if status < 500 and status not in (408, 429):
+            raise Rejected(status, hint)
+        return CallFailed(f"HTTP {status}")
+
+    def _obey(self, headers: Mapping[str, str]) -> float | None:
+        """Retry-After holds back the other calls too, for up to a tenth of the time: it may be about this one alone."""
+        wait = _retry_after(headers)
+        if wait is not None and wait > _LONGEST_WAIT_S:
+            raise self.stop(ModelStopped(f"{self.name} asks to be left alone for {wait:,.0f} s. Run again after that."))
+        if wait is not None and time.perf_counter() > self._paused_until + 9 * wait:
+            self._paused_until = time.perf_counter() + wait
+        return wait
+
+    def _line(self) -> _Line:
+        loop = asyncio.get_running_loop()
+        if loop not in self._lines:
+            _ = self.meter.price  # loading the price list later would count as the first calls' latency
+            self._lines = {other: line for other, line in self._lines.items() if not other.is_closed()}
+            gate = Gate(self._settings.concurrency)
+            self._lines[loop] = _Line(Transport(self.url, self._headers(), gate.overloaded), gate, asyncio.Lock())
+        return self._lines[loop]
+
+    @property
+    def _key_advice(self) -> str:
+        variable = self._settings.key_env or key_variable(self.name)
+        return "Check the key." if self._key else f"Put a valid one in the environment variable {variable}."
+
+    def _headers(self) -> dict[str, str]:
+        variable = self._settings.key_env
+        key = (self._key or os.environ.get(variable or key_variable(self.name), "")).strip()
+        if variable and not key:
+            raise InputError(f"{self.name} needs a key, and the environment variable {variable} is not set. Set it.")
+        headers = {"content-type": "application/json"} | ({"authorization": f"Bearer {key}"} if key else {})
+        for name, value in self._settings.headers.items():
+            if unset := set(Template(value).get_identifiers()) - set(os.environ):
+                raise InputError(f"{self.name}: its header {name} needs the environment variable {min(unset)}. Set it.")
+            headers[name.lower()] = Template(value).safe_substitute(os.environ)
+        if not all(f"{name}{value}".isascii() and f"{name}{value}".isprintable() for name, value in headers.items()):
+            raise InputError(f"{self.name}: its key or a header holds a character that HTTP cannot carry. Correct it.")
+        return headers
+
+
+def _retry_after(headers: Mapping[str, str]) -> float | None:
+    with suppress(KeyError, ValueError):
+        return max(0.0, float(headers["retry-after-ms"]) / 1000)
+    with suppress(KeyError, ValueError):
+        return max(0.0, float(headers["retry-after"]))
+    with suppress(KeyError, ValueError):
+        return max(0.0, parsedate_to_datetime(headers["retry-after"]).timestamp() - time.time())
+    return None

@@ -1,0 +1,1 @@
+"""ONNX text models that run in this process."""

@@ -1,1 +1,0 @@
-"""The student: a small classifier fitted on a study's own cases."""

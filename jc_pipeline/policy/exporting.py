@@ -1,0 +1,224 @@
+"""From a study's recommendations to a policy folder that stands by itself."""
+
+import shutil
+from collections.abc import Collection
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import polars as pl
+
+from jc_pipeline.choices.review.reviewed import reviewed_choices
+from jc_pipeline.core.atomic import DRAFT_SUFFIX, replacing, write_atomically
+from jc_pipeline.core.choice import ORIGIN, Choice
+from jc_pipeline.core.errors import InputError
+from jc_pipeline.core.paths import located
+from jc_pipeline.core.questions import Question, Request
+from jc_pipeline.models.checkpoints import code_files
+from jc_pipeline.models.evaluator import Evaluator
+from jc_pipeline.models.settings import ModelSettings
+from jc_pipeline.policy.snippet import STATE_PLACEHOLDER, code_names, prompt_of, snippet_of
+from jc_pipeline.policy.staleness import why_stale
+from jc_pipeline.router.audits import AUDIT_FOLDER, forget_audits
+from jc_pipeline.router.policy import POLICY_FILE, Policy, Proof, Rule
+from jc_pipeline.student.model import CARD_FILE, WEIGHTS_FILE, Card
+from jc_pipeline.study.folder import Study
+from jc_pipeline.study.schemas.choices import CASES, CHOICES
+from jc_pipeline.study.schemas.shadow import RECORDED_QUESTIONS
+from jc_pipeline.study.schemas.verdicts import RECOMMENDATIONS
+from jc_pipeline.trials.students.fitting import fitted_settings
+from jc_pipeline.verdicts.harm import harm_found
+from jc_pipeline.verdicts.terms import outdated_choices
+
+DEFAULT_FOLDER = "policy"
+SNIPPET_FILE = "snippet.py"
+_PARTS = _STUDENTS, _MODELS, _PROMPTS = "students", "models", "prompts"
+_RARELY_NEW = 0.01
+
+
+@dataclass(frozen=True)
+class Export:
+    folder: Path
+    policy: Policy
+    notes: list[str]
+
+
+def export_policy(study: Study, folder: Path | None = None, on_trial: bool = False) -> Export:
+    """Write the policy in place of any earlier one in the folder. Its audit is kept. No model is called."""
+    folder = (folder or study.root / DEFAULT_FOLDER).resolve()
+    with study.locked():
+        policy, notes = current_policy(study, on_trial)
+        policy = msgspec.structs.replace(policy, choices=_earlier_policy(folder).choices | policy.choices)
+        written = set()
+        for name, rule in zip(code_names(policy.rules), policy.rules.values(), strict=True):
+            written.add(prompt := folder / _PROMPTS / f"{name}.txt")
+            write_atomically(prompt, prompt_of(rule))
+        for source, copy in dict(pair for rule in policy.rules.values() for pair in _files_of(study, rule)).items():
+            written.add(folder / copy)
+            with replacing(folder / copy) as draft:
+                shutil.copyfile(source, draft)
+        write_atomically(folder / SNIPPET_FILE, snippet_of(policy))
+        policy.write(folder)
+    wanted = written | {parent for file in written for parent in file.parents}
+    for stale in sorted({path for part in _PARTS for path in (folder / part).rglob("*")} - wanted, reverse=True):
+        stale.rmdir() if stale.is_dir() else stale.unlink()
+    return Export(folder, policy, notes)
+
+
+def current_policy(study: Study, on_trial: bool = False) -> tuple[Policy, list[str]]:
+    """The policy that the study supports now, and what its user should know about it.
+
+    A swap that lowered the task score is left out, unless the policy is `on_trial`, which can clear it.
+    """
+    recommended = study.tables.read(RECOMMENDATIONS)
+    if recommended.is_empty():
+        raise InputError(f"{study.root} has no verdicts to export. Approve some choices and run `jcp run` first.")
+    reviewed, outdated = reviewed_choices(study), set(outdated_choices(study))
+    described = study.tables.scan(CHOICES).select("choice_id", "origin", "site", "field", "definition").collect()
+    swaps = recommended.filter(verdict="swap").join(described, on="choice_id").sort("choice_id")
+    harmful = {} if on_trial else harm_found(study, swaps.to_dicts()).sites
+    rules, notes = {}, []
+    for swap in swaps.iter_rows(named=True):
+        choice_id, name = swap["choice_id"], swap["model"]
+        choice, model = reviewed.get(choice_id), study.settings.tested.get(name)
+        if swap["origin"] == ORIGIN and not (choice and choice.approved):
+            notes.append(f"{choice_id} is left out, because it is no longer approved.")
+        elif choice_id in harmful:
+            notes.append(f"{choice_id} is left out, because it lowered the task score in a harness run.")
+        elif model is None:
+            notes.append(f"{choice_id} is left out, because {name} is not a candidate in {study.settings_file.name}.")
+        else:
+            model = fitted_settings(study, name, choice_id) or model if model.api == "student" else model
+            question = choice.question if choice else msgspec.json.decode(swap["definition"], type=Question)
+            edited = "its budget or other settings have changed" if choice_id in outdated else None
+            if cause := why_stale(study, swap, model, question, reviewed) or edited:
+                raise InputError(f"The verdict on {choice_id} is out of date: {cause}. Run `jcp run`, then export.")
+            rule = _rule(study, swap, model, question, choice)
+            if _yields_to_traffic(study, rule):
+                notes.append(f"{choice_id} is left out, because it is a suite's, and recorded traffic asks the same.")
+            else:
+                rules[choice_id] = rule
+                notes += _notes_on(rule)
+    sites = {choice.site for choice in reviewed.values() if choice.approved}
+    choices = {choice_id: choice for choice_id, choice in reviewed.items() if choice.site in sites}
+    return Policy(synthetic=study.settings.synthetic, rules=rules, choices=choices), list(dict.fromkeys(notes))
+
+
+def forget_in_policy(study: Study, task_ids: Collection[str]) -> None:
+    """Rid the study's own policy folder of the tasks' audits, and of students that the study no longer has."""
+    folder = study.root / DEFAULT_FOLDER
+    forget_audits(folder / AUDIT_FOLDER, set(task_ids))
+    for copy in folder.glob(f"{_STUDENTS}/*/"):
+        if not (study.students / copy.name).exists():
+            shutil.rmtree(copy)
+
+
+def _earlier_policy(folder: Path) -> Policy:
+    """Exporting prunes the folder, so it must not be anybody else's. An empty policy claims a new one."""
+    if folder.is_file():
+        raise InputError(f"{folder} is a file. Give a folder for the policy.")
+    if not (folder / POLICY_FILE).exists():
+        if any(not path.name.endswith(DRAFT_SUFFIX) for path in folder.glob("*")):
+            raise InputError(f"{folder} holds other files and no policy. Give a new or empty folder.")
+        Policy().write(folder)
+    try:
+        return Policy.read(folder)
+    except InputError:
+        raise InputError(f"{folder / POLICY_FILE} is not a policy that can be replaced. Give a new folder.") from None
+
+
+def _rule(study: Study, swap: dict[str, Any], model: ModelSettings, question: Question, choice: Choice | None) -> Rule:
+    choice_id = swap["choice_id"]
+    prompt = []
+    if model.url and not swap["whole_call"]:
+        with Evaluator(swap["model"], model, root=study.root) as evaluator:
+            prompt = evaluator.wire_requests(Request(STATE_PLACEHOLDER, {choice_id: question}))
+    settings = model.model_dump(exclude_defaults=True)
+    if model.api != "student":
+        for key, path in _places_of(study, model).items():
+            settings[key] = (
+                (_MODELS / path.relative_to(study.root)).as_posix() if _travels(study, model, path) else str(path)
+            )
+    options_vary, known_options = _options_met(study, choice_id, question)
+    return Rule(
+        **{key: swap[key] for key in ("choice_id", "origin", "site", "field", "model", "model_version", "threshold")},
+        question=question,
+        options_vary=options_vary,
+        known_options=known_options,
+        settings=settings,
+        prompt=prompt,
+        all_or_nothing=bool(swap["all_or_nothing"]),
+        cases_per_task=swap["cases_per_task"],
+        never_route=tuple(swap["never_route"] or ()),
+        whole_call=bool(swap["whole_call"]),
+        proof=msgspec.convert(swap, Proof),
+    )
+
+
+def _yields_to_traffic(study: Study, rule: Rule) -> bool:
+    """The proxy finds a rule by its question, so a suite's swap would overrule the verdict on real requests."""
+    asked = study.tables.scan(RECORDED_QUESTIONS).select("question_key", "suite", "definition").unique().collect()
+    if not any(rule.choice_id.endswith(f"-{key}") for key in asked.filter("suite")["question_key"]):
+        return False
+    return any(
+        rule.covers(msgspec.json.decode(text, type=Question)) for text in asked.filter(suite=False)["definition"]
+    )
+
+
+def _options_met(study: Study, choice_id: str, question: Question) -> tuple[bool, tuple[str, ...] | None]:
+    """A new option is a change to the agent, unless new ones came up all the time."""
+    cases = study.tables.scan(CASES).filter(choice_id=choice_id)
+    menus = cases.select("task_id", "options").drop_nulls().unique().collect()
+    if all(set(menu) == set(question.options) for menu in menus["options"].unique().to_list()):
+        return False, None
+    offered = menus.explode("options").drop_nulls().unique()
+    novel = offered.filter(pl.col("options").is_unique(), ~pl.col("options").is_in(question.options))
+    if novel["task_id"].n_unique() > _RARELY_NEW * cases.select(pl.col("task_id").n_unique()).collect().item():
+        return True, None
+    return True, tuple(sorted({*question.options, *offered["options"]}))
+
+
+def _notes_on(rule: Rule) -> list[str]:
+    notes = [
+        f"{rule.model} is read from {place}, which was not copied. It must be there too "
+        f"wherever the policy runs, or its path in {POLICY_FILE} corrected."
+        for key in ("path", "watch", "model")
+        if Path(place := rule.settings.get(key, "")).is_absolute()
+        and (key != "model" or rule.settings["api"] == "local")
+    ]
+    if rule.proof.calls_saved == 0:
+        notes.append(f"{rule.choice_id} saves no call by itself, because the rest of its reply is needed too.")
+    return notes
+
+
+def _places_of(study: Study, model: ModelSettings) -> dict[str, Path]:
+    """The files and folders that a model's settings name."""
+    named = {"path": model.path, "watch": model.watch, "model": model.model if model.api == "local" else None}
+    places = {key: located(study.root, name).resolve() for key, name in named.items() if name}
+    return {key: path for key, path in places.items() if key != "model" or path.is_dir()}
+
+
+def _travels(study: Study, model: ModelSettings, path: Path) -> bool:
+    """A copy of the weights behind an endpoint would never show that they had changed."""
+    return path.is_relative_to(study.root) and not model.url
+
+
+def _files_of(study: Study, rule: Rule) -> list[tuple[Path, Path]]:
+    """Each file of the study that a rule needs, and its place in the policy."""
+    if rule.settings["api"] == "student":  # the list of the tasks that it learnt from stays behind
+        student = study.root / rule.settings["path"]
+        card = Card.read(student)
+        encoder = (student.parent / card.encoder).glob("[!.]*") if card and card.encoder else ()
+        return [
+            (file, file.relative_to(study.root)) for file in (student / WEIGHTS_FILE, student / CARD_FILE, *encoder)
+        ]
+    model, files = study.settings.tested[rule.model], list[Path]()
+    for key, path in _places_of(study, model).items():
+        if not _travels(study, model, path):
+            continue
+        if path.is_dir():
+            files += filter(Path.is_file, path.rglob("*"))
+        else:
+            files += code_files(path) if key == "path" and rule.settings["api"] == "python" else [path]
+    return [(file, _MODELS / file.relative_to(study.root)) for file in files]

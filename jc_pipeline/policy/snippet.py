@@ -1,0 +1,115 @@
+"""What people read in a policy's folder: code to paste into the agent, and each choice's prompt."""
+
+import builtins
+import keyword
+import re
+from collections.abc import Iterable, Sequence
+
+import msgspec
+
+from jc_pipeline.core.choice import ORIGIN
+from jc_pipeline.router.exchange import plain_prompt
+from jc_pipeline.router.policy import Policy, Rule
+
+STATE_PLACEHOLDER = "{{ state }}"
+
+_OPENING = '''\
+"""Copy what you need into the agent: each `jcp export` writes this file anew.
+
+Each function stands in for one call to the main model. `main` is your code for that call: it is given the same
+input, and returns the model's reply or just the option. `task_id` names the request or conversation.
+The result has `.answer` (the option), `.routed`, `.reason` and, if the main model was asked, its `.reply`.
+"""
+
+from pathlib import Path
+
+from jc_pipeline import Router
+
+router = Router(Path(__file__).parent)
+'''
+_FUNCTION = """
+
+{comments}
+def {name}({given}, main, task_id{options}):
+    return router.decide({arguments})
+
+
+async def {name}_async({given}, main, task_id{options}):
+    return await router.adecide({arguments})
+"""
+_TAKEN = {"router", "Router", "Path", *dir(builtins)}
+
+
+def snippet_of(policy: Policy) -> str:
+    """Trace text reaches the code only through `repr`."""
+    calls = _by_call(policy.rules.values())
+    names = code_names(rules[0].choice_id if len(rules) == 1 else rules[0].site or "" for rules in calls)
+    return _OPENING + "".join(map(_functions_for, names, calls))
+
+
+def code_names(texts: Iterable[str]) -> list[str]:
+    """A distinct name for each, good for a function or a file."""
+    names: list[str] = []
+    for text in texts:
+        name = re.sub(r"[^a-z0-9]+", "_", text.lower()).strip("_")[:60]
+        if not name.isidentifier() or keyword.iskeyword(name) or name in _TAKEN:
+            name = f"decide_{name}".rstrip("_")
+        while name in names or name.endswith("_async"):
+            name += "_2"
+        names.append(name)
+    return names
+
+
+def prompt_of(rule: Rule) -> str:
+    if rule.whole_call:
+        return f"{rule.model} is sent the agent's own request, unchanged.\n"
+    if not rule.prompt:
+        return f"[system]\n{plain_prompt(rule.question)}\n\n[user]\n{STATE_PLACEHOLDER}\n"
+    return "\n".join(_shown(body) for body in rule.prompt)
+
+
+def _shown(body: dict[str, object]) -> str:
+    if isinstance(messages := body.get("messages"), list):
+        return "\n".join(f"[{message['role']}]\n{message['content']}\n" for message in messages)
+    return msgspec.json.format(msgspec.json.encode(body)).decode() + "\n"
+
+
+def _by_call(rules: Iterable[Rule]) -> list[list[Rule]]:
+    """The keys of one JSON reply are decided together. A tool's argument arises only once that tool is picked."""
+    calls: dict[tuple[bool, str | None], list[Rule]] = {}
+    for rule in rules:
+        together = rule.origin == ORIGIN and (rule.field or "").startswith("json:") and not rule.whole_call
+        calls.setdefault((together, rule.site if together else rule.choice_id), []).append(rule)
+    return list(calls.values())
+
+
+def _functions_for(name: str, rules: Sequence[Rule]) -> str:
+    given = "request" if rules[0].origin == ORIGIN else "state"
+    varying = given == "state" and rules[0].options_vary
+    ids = rules[0].choice_id if len(rules) == 1 else [rule.choice_id for rule in rules]
+    arguments = f"{ids!r}, {given}={given}, main=lambda: main({given}), task_id=task_id"
+    comments = [line for rule in rules for line in _remarks_on(rule)]
+    if len(rules) > 1:
+        comments.append("One call makes these choices. `.answers` has the option for each.")
+    return _FUNCTION.format(
+        name=name,
+        comments="\n".join(f"# {line}" for line in comments),
+        given=given,
+        options=", options=None" if varying else "",
+        arguments=arguments + (", options=options" if varying else ""),
+    )
+
+
+def _remarks_on(rule: Rule) -> list[str]:
+    proof = rule.proof
+    remarks = [
+        f"{rule.choice_id!r}: {rule.model!r} answers about {proof.coverage:.1%} of cases. At most "
+        f"{proof.budget * 100:g}% of {proof.budget_of} cases differ, with {proof.level * 100:g}% confidence."
+    ]
+    if rule.whole_call:
+        remarks.append("When routed, `.reply` is the small model's whole message, in chat completions form.")
+    elif (rule.field or "").startswith("argument:"):
+        remarks.append("It is an argument of a tool. Ask only once that tool has been picked.")
+    if not rule.whole_call and proof.calls_saved == 0:
+        remarks.append("The reply holds more than this choice, so routing it alone saves no call.")
+    return remarks

@@ -1,0 +1,59 @@
+"""Whether a recommendation still describes what would be exported."""
+
+from typing import Any
+
+import polars as pl
+
+from jc_pipeline.choices.sites.sample import before_decision
+from jc_pipeline.core.choice import Choice
+from jc_pipeline.core.questions import Question, state_to_columns
+from jc_pipeline.core.templates import split
+from jc_pipeline.models.settings import ModelSettings
+from jc_pipeline.student.model import stored_version
+from jc_pipeline.study.folder import Study
+from jc_pipeline.study.schemas.answers import ANSWERS
+from jc_pipeline.study.schemas.choices import CASES
+from jc_pipeline.traces.payloads import logged_calls
+from jc_pipeline.trials.answer_store import TEST_PARTS
+from jc_pipeline.trials.testing import asked_column
+from jc_pipeline.trials.whole_call import asked_digest
+
+_CASES_CHECKED = 50
+
+
+def why_stale(
+    study: Study, swap: dict[str, Any], model: ModelSettings, question: Question, reviewed: dict[str, Choice]
+) -> str | None:
+    choice_id = swap["choice_id"]
+    choice = reviewed.get(choice_id)
+    if model.api == "student" and not (model.path and stored_version(study.root / model.path) == swap["model_version"]):
+        return "its student has been refitted, forgotten or damaged"
+    if choice and not set(choice.never_route) <= set(swap["never_route"] or ()):
+        return "its never_route has changed"
+
+    if choice and swap["whole_call"]:
+        asked = pl.lit(asked_digest([other for other in reviewed.values() if other.site == choice.site], model))
+    else:
+        asked = asked_column(model, {choice_id: question})
+    # A change of wording or settings touches every answer, so a few tell.
+    answers = study.tables.scan(ANSWERS, TEST_PARTS).filter(
+        choice_id=choice_id, model=swap["model"], model_version=swap["model_version"]
+    )
+    then = dict(answers.select("case_id", "asked").drop_nulls().head(_CASES_CHECKED).collect().rows())
+    cases = study.tables.scan(CASES).filter(pl.col("case_id").is_in(list(then)))
+    cases_now = cases.select("case_id", "step_id", "state", asked=asked).collect(engine="streaming")
+    if any(then[case_id] != now for case_id, now in cases_now.select("case_id", "asked").rows()):
+        return f"its question, its cases or the settings of {swap['model']} have changed"
+    if choice and not _reads_as_before(study, choice, cases_now):
+        return "its prompts are now read differently"
+    return None
+
+
+def _reads_as_before(study: Study, choice: Choice, cases: pl.DataFrame) -> bool:
+    """An import can change a site's template, and the router must see the states that were judged."""
+    states = dict(cases.select("step_id", "state").drop_nulls().rows())
+    for call in logged_calls(study, list(states)):
+        request = before_decision(call.request, call.reply, choice.template.logged_late)
+        if state_to_columns(split(choice.template, request))[0] != states[call.step_id]:
+            return False
+    return True

@@ -1,0 +1,1 @@
+"""The relay between an app and its model."""

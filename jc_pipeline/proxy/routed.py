@@ -1,0 +1,105 @@
+"""--route: answering a request locally when the policy certifies every question in it."""
+
+import asyncio
+import uuid
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+import msgspec
+from aiohttp import web
+
+from jc_pipeline.core.errors import InputError
+from jc_pipeline.core.questions import Request, Response
+from jc_pipeline.models.wire import decisions, systemone
+from jc_pipeline.models.wire.validation import REFUSED
+from jc_pipeline.proxy.bodies import document_of
+from jc_pipeline.proxy.exchanges import CODECS, NOT_UNDERSTOOD
+from jc_pipeline.proxy.messages import Exchange
+from jc_pipeline.router.decisions import Proposal
+from jc_pipeline.router.router import Router
+
+_MAX_ROUTED_BYTES = 1 << 20  # parsing more would hold up other replies
+# Recording only the cases that escalate for these reasons would skew every later verdict towards hard cases.
+_BY_THE_CASE = ("routed", "low_confidence", "held_back", "never_route", "task_cap")
+
+
+@dataclass(frozen=True)
+class Attempt:
+    asked: dict[str, Any]
+    request: Request
+    proposals: dict[str, Proposal]
+
+    @property
+    def audited(self) -> bool:
+        return any(proposal.audit for proposal in self.proposals.values())
+
+    @property
+    def local(self) -> bool:
+        return not self.audited and all(proposal.routable for proposal in self.proposals.values())
+
+    @property
+    def fair_to_record(self) -> bool:
+        return self.audited or any(proposal.reason not in _BY_THE_CASE for proposal in self.proposals.values())
+
+    def reply(self, api: str) -> web.Response:
+        """It reports no tokens, since the upstream bills none."""
+        versions = ",".join(dict.fromkeys(proposal.version or "" for proposal in self.proposals.values()))
+        response = Response({name: proposal.answer for name, proposal in self.proposals.items()}, versions)
+        if api == "decisions":
+            body, id_header = decisions.encode_reply(response, self.request, self.asked), "X-Request-Id"
+        else:
+            body, id_header = systemone.encode_reply(response, self.request), "X-TypeSafe-Request-Id"
+        models = dict.fromkeys(quote(proposal.rule.model) for proposal in self.proposals.values() if proposal.rule)
+        headers = {"X-Jcp-Routed": ",".join(models), id_header: f"jcp-{uuid.uuid4().hex}"}
+        return web.Response(body=msgspec.json.encode(body), content_type="application/json", headers=headers)
+
+
+class LocalAnswers:
+    def __init__(self, policy: Path, audit_rate: float, timeout_s: float) -> None:
+        self._router = Router(policy, audit_rate=audit_rate, log_audits=False, timeout_s=timeout_s)
+        self._timeout_s = timeout_s
+        self._overdue: set[asyncio.Task[Any]] = set()
+        if not self._router.policy.rules:
+            raise InputError(f"{policy} certifies no choice, so nothing could be routed. Leave out --route.")
+
+    def switched_off(self) -> list[str]:
+        return sorted(choice_id for choice_id, status in self._router.status().items() if status.switched_off)
+
+    async def attempt(self, exchange: Exchange) -> Attempt | None:
+        """None where the policy has no say, or its model is keeping the app waiting."""
+        if exchange.api not in CODECS or self._overdue:
+            return None
+        try:
+            asked = document_of(exchange.request, _MAX_ROUTED_BYTES)
+            request = CODECS[exchange.api].decode_request(asked)
+        except NOT_UNDERSTOOD:
+            return None
+        if not all(self._router.policy.rule_for(*named) for named in request.questions.items()):
+            return None
+        proposing = asyncio.create_task(self._router.apropose(request, exchange.task))
+        await asyncio.wait([proposing], timeout=self._timeout_s)
+        if not proposing.done():
+            self._overdue.add(proposing)
+            proposing.add_done_callback(self._overdue.discard)
+            return None
+        return None if proposing.exception() else Attempt(asked, request, proposing.result())
+
+    def audit(self, attempt: Attempt, exchange: Exchange) -> None:
+        """After the reply, and in a thread, since the audit's state is written to disk."""
+        if attempt.audited:
+            asyncio.get_running_loop().run_in_executor(None, self._compare, attempt, exchange)
+
+    def _compare(self, attempt: Attempt, exchange: Exchange) -> None:
+        if exchange.reply is None:
+            return
+        with suppress(*NOT_UNDERSTOOD):
+            upstream = CODECS[exchange.api].decode_reply(document_of(exchange.reply), attempt.request).answers
+            for name, proposal in attempt.proposals.items():
+                if upstream[name].error in (None, REFUSED):
+                    self._router.observe(proposal, upstream[name].answer != proposal.answer.answer)
+
+    async def close(self) -> None:
+        await self._router.aclose()

@@ -1,0 +1,82 @@
+"""From a command line and a stuntdouble.json to what the proxy is to do. No model is contacted here."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from jc_pipeline.core.errors import InputError
+from jc_pipeline.models.http.hosted import beside, named_route, on_this_machine
+from jc_pipeline.models.probe import candidate_from_flag, parsed_flag
+from jc_pipeline.models.settings import ModelSettings
+from jc_pipeline.proxy.candidate import saved
+from jc_pipeline.proxy.messages import Plan
+from jc_pipeline.proxy.server import ProxyOptions
+from jc_pipeline.shadow.stuntdouble.config import Stuntdouble
+from jc_pipeline.study.folder import Study
+from jc_pipeline.study.schemas.answers import BASELINE
+
+DEFAULT_PORT = 8010
+
+
+def proxy_options(
+    study: Study,
+    config_file: Path | None,
+    flags: Sequence[str],
+    *,
+    upstream: str | None,
+    host: str,
+    port: int | None,
+    sample: float | None,
+    redact: bool,
+    queue: int,
+) -> ProxyOptions:
+    """A flag outranks the config. With no candidate in either, the study's own are asked."""
+    known, headers = {}, {}
+    if config_file:
+        stuntdouble = Stuntdouble(config_file)
+        with suppress(OSError):
+            stuntdouble.save(study)
+        config = stuntdouble.config
+        known = {name: saved(study, name, settings) for name, settings in stuntdouble.doubles.items()}
+        if upstream is None:  # the star's key is for the star alone
+            upstream, headers = stuntdouble.upstream, stuntdouble.upstream_headers
+        port = config.listen if port is None else port
+        sample = config.sample_rate if sample is None else sample
+        redact = redact or config.redact_state
+    port = DEFAULT_PORT if port is None else port
+    base_url = _base_url(upstream, port)
+    unprobed = _add_flags(study, flags, known)
+    candidates = known if known or unprobed else study.settings.candidates
+    # A student is fitted per choice by `jcp run`, which also asks it.
+    live = {name: each.model_dump(exclude_defaults=True) for name, each in candidates.items() if each.api != "student"}
+    plan = Plan(str(study.root), unprobed, live, redact, queue)
+    return ProxyOptions(base_url, host, port, 1.0 if sample is None else sample, plan, headers)
+
+
+def _base_url(upstream: str | None, port: int) -> str:
+    if upstream is None:
+        raise InputError("Name the upstream: --upstream https://api.typesafe.ai, or --config stuntdouble.json.")
+    try:
+        url = (ModelSettings(api="chat", url=upstream).url or "").partition("?")[0]
+    except ValueError:
+        raise InputError("--upstream must look like https://api.typesafe.ai, with no login, key or query.") from None
+    if on_this_machine(url) and f":{port}/" in f"{url}/":
+        raise InputError(f"The upstream is on the proxy's own port, {port}. Give another --port.")
+    return beside(url, "") if named_route(url) else url
+
+
+def _add_flags(study: Study, flags: Sequence[str], known: dict[str, ModelSettings]) -> list[str]:
+    """Add the candidates that need no probe to `known`. Return the other flags."""
+    unprobed = {}
+    for flag in flags:
+        name, target, model = parsed_flag(flag)
+        if name == BASELINE or name in known or name in unprobed:
+            raise InputError(f"The name {name} is taken. Give each candidate its own, other than {BASELINE}.")
+        earlier = study.settings.candidates.get(name)
+        if "://" not in target:
+            known[name] = saved(study, *candidate_from_flag(flag, study.root))
+        elif earlier and earlier.url == target and model in (None, earlier.model):
+            known[name] = earlier
+        else:
+            unprobed[name] = flag
+    return list(unprobed.values())

@@ -1,0 +1,137 @@
+"""A policy's model, kept from ever raising into the agent or keeping it waiting."""
+
+import logging
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from jc_pipeline.core.calls import ChatRequest
+from jc_pipeline.core.errors import JcpError
+from jc_pipeline.core.questions import Answer, Request, Response
+from jc_pipeline.models.cost.wallet import Wallet
+from jc_pipeline.models.evaluator import Evaluator
+from jc_pipeline.models.settings import ModelSettings
+from jc_pipeline.models.wire.chat import ChatResult
+from jc_pipeline.router.decisions import Proposal
+from jc_pipeline.router.policy import Policy, Rule
+from jc_pipeline.router.whole_reply import whole_answer
+
+log = logging.getLogger("jc_pipeline.router")
+
+_FAILURES_BEFORE_REST = 3
+_REST_S = 30
+
+
+class Candidate:
+    """Settles proposals that share a state, in one call."""
+
+    def __init__(self, rule: Rule, folder: Path, timeout_s: float, policy: Policy, wallet: Wallet | None) -> None:
+        self._name = rule.model
+        self._whole_call = rule.whole_call
+        self._policy = policy
+        # The main model is the retry.
+        self._settings = ModelSettings.model_validate(rule.settings | {"retries": 0, "timeout_s": timeout_s})
+        self._folder = folder
+        self._wallet = wallet
+        self._evaluator: Evaluator | None = None
+        self._failures = 0
+        self._resting_until = 0.0
+        self._strangers: set[str | None] = set()
+        with self._guarded([]):
+            if self._settings.api == "student":
+                self.evaluator.current_version()  # loads it now, not on the agent's first call
+
+    @property
+    def evaluator(self) -> Evaluator:
+        if self._evaluator is None:
+            self._evaluator = Evaluator(self._name, self._settings, root=self._folder, wallet=self._wallet)
+        return self._evaluator
+
+    def settle(self, proposals: list[Proposal]) -> None:
+        if self._rests(proposals):
+            return
+        with self._guarded(proposals):
+            if self._whole_call:
+                self._read_reply(proposals, self.evaluator.chat_one(_whole_request(proposals), self._settings.logprobs))
+            else:
+                self._read_answers(proposals, self.evaluator.evaluate_one(_menu_request(proposals)))
+
+    async def asettle(self, proposals: list[Proposal]) -> None:
+        if self._rests(proposals):
+            return
+        with self._guarded(proposals):
+            if self._whole_call:
+                self._read_reply(
+                    proposals, await self.evaluator.chat(_whole_request(proposals), self._settings.logprobs)
+                )
+            else:
+                self._read_answers(proposals, await self.evaluator.evaluate(_menu_request(proposals)))
+
+    def close(self) -> None:
+        if self._evaluator:
+            self._evaluator.close()
+
+    async def aclose(self) -> None:
+        if self._evaluator:
+            await self._evaluator.__aexit__()
+
+    def _read_answers(self, proposals: list[Proposal], response: Response) -> None:
+        for proposal in proposals:
+            assert proposal.rule is not None
+            proposal.judge(response.answers[proposal.rule.choice_id], response.version, response.usage)
+
+    def _read_reply(self, proposals: list[Proposal], result: ChatResult) -> None:
+        for proposal in proposals:
+            assert proposal.rule is not None and proposal.request is not None
+            choice = self._policy.choices[proposal.rule.choice_id]
+            answer = whole_answer(choice, self._policy.at_site(choice.site), proposal.request, result)
+            proposal.reply = result.message
+            proposal.judge(answer, result.version, result.usage)
+
+    def _rests(self, proposals: list[Proposal]) -> bool:
+        resting = time.monotonic() < self._resting_until
+        if resting:
+            _fail(proposals, "the model keeps failing, and is being left alone for a while")
+        return resting
+
+    @contextmanager
+    def _guarded(self, proposals: list[Proposal]) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            # Only our own messages are known to hold no key.
+            cause = str(error) if isinstance(error, JcpError) else type(error).__name__
+            _fail(proposals, cause)
+            self._count_failure(cause, _FAILURES_BEFORE_REST if isinstance(error, JcpError) else 1)
+            return
+        if proposals and all(proposal.reason == "model_error" for proposal in proposals):
+            self._count_failure(proposals[0].answer.error, 1)
+        else:
+            self._failures = 0
+        for version in {proposal.version for proposal in proposals if proposal.reason == "model_changed"}:
+            if version not in self._strangers:
+                self._strangers.add(version)
+                log.warning("%s is now %r, which was not certified. The main model answers.", self._name, version)
+
+    def _count_failure(self, cause: str | None, weight: int) -> None:
+        self._failures += weight
+        # A student's failures are about single cases and cost no time, unless it cannot be loaded.
+        if self._failures >= _FAILURES_BEFORE_REST and (weight > 1 or self._settings.api != "student"):
+            self._resting_until = time.monotonic() + _REST_S
+            log.warning("%s failed, so the main model answers for the next %d s: %s", self._name, _REST_S, cause)
+
+
+def _menu_request(proposals: list[Proposal]) -> Request:
+    questions = {each.rule.choice_id: each.question for each in proposals if each.rule and each.question}
+    return Request(proposals[0].state, questions)
+
+
+def _whole_request(proposals: list[Proposal]) -> ChatRequest:
+    assert proposals[0].request is not None
+    return proposals[0].request
+
+
+def _fail(proposals: list[Proposal], cause: str) -> None:
+    for proposal in proposals:
+        proposal.answer, proposal.reason = Answer(error=cause), "model_error"

@@ -1,0 +1,100 @@
+"""What the router makes of one case, and what it hands back to the agent."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal, Self
+
+from jc_pipeline.core.calls import ChatRequest, Message
+from jc_pipeline.core.questions import Answer, Question, Response, State, Usage
+from jc_pipeline.models.batching import merged
+from jc_pipeline.router.exchange import wire_message
+from jc_pipeline.router.policy import Rule
+
+Reason = Literal[
+    "routed",
+    "audit",
+    "no_rule",
+    "input_changed",
+    "task_cap",
+    "switched_off",
+    "model_error",
+    "model_changed",
+    "held_back",
+    "never_route",
+    "low_confidence",
+]
+
+
+@dataclass(slots=True)
+class Proposal:
+    """The policy's word on one question, before the main model has been asked."""
+
+    rule: Rule | None
+    question: Question | None
+    state: State
+    task_id: str | None
+    audit: bool = False  # drawn for the audit, so the main model answers even if this is routable
+    request: ChatRequest | None = None
+    reason: Reason = "no_rule"  # "routed" if it passed every test
+    answer: Answer = field(default_factory=Answer)
+    reply: Message | None = None  # from a model that takes the whole call
+    version: str | None = None
+    usage: Usage = field(default_factory=Usage)  # of a call that the other questions may have shared
+
+    @property
+    def routable(self) -> bool:
+        return self.reason == "routed"
+
+    def judge(self, answer: Answer, version: str | None, usage: Usage) -> None:
+        assert self.rule is not None
+        self.answer, self.version, self.usage = answer, version, usage
+        confidence = answer.confidence
+        if answer.error is not None or (answer.answer is None and not answer.held_back):
+            self.reason = "model_error"
+        elif version != self.rule.model_version:
+            self.reason = "model_changed"
+        elif answer.held_back:
+            self.reason = "held_back"
+        elif answer.answer in self.rule.never_route:
+            self.reason = "never_route"
+        elif self.rule.all_or_nothing or (confidence is not None and confidence >= self.rule.threshold):
+            self.reason = "routed"
+        else:
+            self.reason = "low_confidence"
+
+
+@dataclass(frozen=True, slots=True)
+class Decision:
+    answers: dict[str, str | None]
+    """The option for each choice id. None where the main model's reply holds none of the options."""
+    reason: Reason
+    """`routed`, or why the main model was asked."""
+    confidence: float | None
+    """The small model's, and the lowest if there are several. It is given even when the main model was asked."""
+    usage: Usage
+    """What asking the small model took."""
+    reply: Any = None
+    """What `main` returned. If a whole call was routed, the small model's message in chat completions form."""
+
+    @classmethod
+    def of(cls, proposals: dict[str, Proposal], answers: dict[str, str | None], reason: Reason, reply: Any) -> Self:
+        confidences = [each.answer.confidence for each in proposals.values() if each.answer.confidence is not None]
+        calls = {id(each.usage): Response({}, usage=each.usage) for each in proposals.values()}
+        usage = merged(list(calls.values()), at_once=False).usage
+        return cls(answers, reason, min(confidences, default=None), usage, reply)
+
+    @classmethod
+    def if_routed(cls, proposals: dict[str, Proposal]) -> Self | None:
+        """One call makes all the choices, so it is spared only if every one of them is routed."""
+        if not all(proposal.routable and not proposal.audit for proposal in proposals.values()):
+            return None
+        reply = next((wire_message(each.reply) for each in proposals.values() if each.reply), None)
+        return cls.of(proposals, {name: each.answer.answer for name, each in proposals.items()}, "routed", reply)
+
+    @property
+    def answer(self) -> str | None:
+        """The option for the only choice, or for the first."""
+        return next(iter(self.answers.values()))
+
+    @property
+    def routed(self) -> bool:
+        return self.reason == "routed"

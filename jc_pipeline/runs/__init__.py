@@ -1,1 +1,0 @@
-"""Asking baselines and candidates about a study's cases: replay and harness."""

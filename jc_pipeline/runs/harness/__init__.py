@@ -1,1 +1,0 @@
-"""The agent as code: each task is run under every arm."""

@@ -1,0 +1,1 @@
+"""Putting a table's entries to a model."""

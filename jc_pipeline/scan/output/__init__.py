@@ -1,0 +1,1 @@
+"""A scan's results: filtered, printed and compared."""

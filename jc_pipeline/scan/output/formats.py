@@ -1,0 +1,125 @@
+"""A scan's results as JSON lines, JSON, CSV, YAML or text."""
+
+import csv
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Any
+
+import msgspec
+
+from jc_pipeline.core.atomic import replacing
+from jc_pipeline.core.errors import InputError
+from jc_pipeline.core.progress import printable
+from jc_pipeline.inputs.sheets import inert
+from jc_pipeline.scan.entries import as_text
+
+Write = Callable[[str], object]
+Row = Any  # a Result, or the dict that an entry or a field becomes as JSON
+
+_ENTRY_COLUMNS = (
+    *("id", "source", "label", "score", "warning", "field", "value", "field_label", "field_score", "probabilities"),
+    *("confidence", "model", "assessed_at", "request_hash", "cached", "absent", "field_warning", "error"),
+)
+_FIELD_COLUMNS = (
+    *("id", "source", "path", "value", "label", "score", "confidence", "warning", "probabilities", "entry_label"),
+    *("entry_score", "entry_confidence", "entry_warning", "model", "assessed_at", "request_hash", "cached", "absent"),
+    *("usage", "error"),
+)
+_JSON_COLUMNS = {"value", "probabilities", "absent", "usage"}
+
+
+def json_text(value: object) -> str:
+    return msgspec.json.encode(value).decode()
+
+
+def _to_terminal(text: str) -> None:
+    erase_progress_bar = "\r\x1b[K"
+    sys.stdout.write(erase_progress_bar + printable(text.replace("\r\n", "\n")))
+
+
+@contextmanager
+def destination(path: Path | None, inputs: Iterable[Path] = ()) -> Iterator[Write]:
+    """Stdout, or a file that takes its place only if the block succeeds."""
+    if path is None or str(path) == "-":
+        yield _to_terminal if sys.stdout.isatty() else lambda text: sys.stdout.buffer.write(text.encode())
+        sys.stdout.flush()
+    elif path.is_dir():
+        raise InputError(f"{path} is a folder. Name a file to write.")
+    elif any(path.exists() and other.exists() and path.samefile(other) for other in inputs):
+        raise InputError(f"Writing {path} would replace one of the inputs. Name another file.")
+    elif path.exists() and not path.is_file():
+        with path.open("w", encoding="utf-8", newline="") as pipe:
+            yield pipe.write
+    else:
+        with replacing(path.resolve()) as draft, draft.open("w", encoding="utf-8", newline="") as file:
+            yield file.write
+
+
+def write_rows(rows: Iterable[Row], write: Write, form: str, by_field: bool = False) -> None:
+    if form == "jsonl":
+        for row in rows:
+            write(json_text(row) + "\n")
+    elif form == "json":
+        last = "["
+        for place, row in enumerate(rows):
+            write(last + (",\n" if place else "\n"))
+            last = json_text(row)
+        write(f"{last}\n]\n")
+    elif form == "yaml":
+        _write_yaml(map(msgspec.to_builtins, rows), write)
+    elif form == "csv":
+        _write_csv(map(msgspec.to_builtins, rows), write, by_field)
+    else:
+        _write_text(map(msgspec.to_builtins, rows), write, by_field)
+
+
+def _write_yaml(rows: Iterable[dict[str, Any]], write: Write) -> None:
+    import yaml
+
+    class Dumper(getattr(yaml, "CSafeDumper", yaml.SafeDumper)):  # type: ignore[misc]
+        def ignore_aliases(self, data: object) -> bool:
+            return True
+
+    def text(dumper: Dumper, value: str) -> Any:
+        # PyYAML would leave 008 and 1e3 bare, and a YAML 1.2 reader takes those for numbers.
+        return dumper.represent_scalar("tag:yaml.org,2002:str", value, "'" if value[:1] in "+-.0123456789" else None)
+
+    Dumper.add_representer(str, text)
+    empty = True
+    for row in rows:
+        write(yaml.dump([row], Dumper=Dumper, sort_keys=False, allow_unicode=True))
+        empty = False
+    if empty:
+        write("[]\n")
+
+
+def _write_csv(rows: Iterable[dict[str, Any]], write: Write, by_field: bool) -> None:
+    columns = _FIELD_COLUMNS if by_field else _ENTRY_COLUMNS
+    writer = csv.writer(SimpleNamespace(write=write))
+    writer.writerow(columns)
+    for row in rows:
+        for line in [row] if by_field else (_beside_entry(row, field) for field in row["fields"]):
+            writer.writerow(json_text(line[name]) if name in _JSON_COLUMNS else inert(line[name]) for name in columns)
+
+
+def _beside_entry(entry: dict[str, Any], field: dict[str, Any]) -> dict[str, Any]:
+    own = {name: field[name] for name in ("value", "probabilities", "confidence", "error")}
+    return (
+        entry
+        | own
+        | {"field": field["path"]}
+        | {f"field_{name}": field[name] for name in ("label", "score", "warning")}
+    )
+
+
+def _write_text(rows: Iterable[dict[str, Any]], write: Write, by_field: bool) -> None:
+    for row in rows:
+        fields = [row] if by_field else row["fields"]
+        warned = [field for field in fields if field["warning"]]
+        for field in warned or [max(fields, key=lambda field: field["score"] or 0)]:
+            score = "   -" if field["score"] is None else f"{field['score']:.2f}"
+            line = f"{score}  {field['label'] or 'failed'}  {row['id']}  {field['path']}  {as_text(field['value'])}"
+            write(printable(" ".join(line.splitlines()))[:200] + "\n")

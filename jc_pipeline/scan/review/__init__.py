@@ -1,0 +1,1 @@
+"""The queue of doubtful fields, and the rulings on them."""

@@ -1,0 +1,1 @@
+"""Asking baselines and candidates about a study's cases."""

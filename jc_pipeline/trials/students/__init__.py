@@ -1,0 +1,1 @@
+"""Splitting tasks, and fitting a student on one side of them."""

@@ -1,0 +1,184 @@
+"""Fitting a student for each choice that may have one, and only when the last one no longer serves."""
+
+import shutil
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from typing import Any
+
+import msgspec
+import polars as pl
+
+from jc_pipeline.core.digest import digest
+from jc_pipeline.core.errors import InputError
+from jc_pipeline.core.progress import note, progress
+from jc_pipeline.core.questions import Question, state_from_columns
+from jc_pipeline.models.failures import ModelUnavailable
+from jc_pipeline.models.settings import ModelSettings
+from jc_pipeline.student.encoder import Encoder, install_encoder
+from jc_pipeline.student.model import Card, stored_version
+from jc_pipeline.study.folder import Study
+from jc_pipeline.study.schemas.choices import CASES, CHOICES
+from jc_pipeline.study.schemas.student import PILOTS, STUDENTS
+from jc_pipeline.study.store import conform, frame_of
+from jc_pipeline.study.task_copies import merged_tasks
+from jc_pipeline.trials.approval import cleared_choices
+from jc_pipeline.trials.students.fitting_side import FittingSide, Lesson, content_of
+from jc_pipeline.trials.students.splits import MIN_TASKS, assign_sides, learnable
+
+ENCODER_OFF, ENCODER_UNAVAILABLE = "encoder-off", "encoder-unavailable"
+_STUDENT = ["choice_id", "model", "model_version"]
+
+
+@dataclass
+class FitSummary:
+    fitted: int = 0
+    unchanged: int = 0
+    skipped: int = 0  # the students table gives each reason
+
+
+def fit_students(study: Study) -> FitSummary:
+    """Bring splits, students and pilots up to date. The caller holds the study's lock."""
+    candidates = {name: model for name, model in study.settings.tested.items() if model.api == "student"}
+    for name, model in candidates.items():
+        if model.path:
+            raise InputError(f"{study.settings_file}: {name} is fitted by the study itself. Remove its `path`.")
+    choices = cleared_choices(study).sort("choice_id") if candidates else frame_of(CHOICES)
+    tasks = _tasks_of(study, choices.filter(pl.col("may_fit").fill_null(True)))
+    counts = dict(tasks.group_by("choice_id").agg(pl.col("merged_id").n_unique()).rows())
+    enough = [choice_id for choice_id, count in counts.items() if count >= MIN_TASKS]
+    sides = learnable(assign_sides(study, tasks.filter(pl.col("choice_id").is_in(enough))))
+
+    school = _School(study, len(enough) * len(candidates))
+    with progress("Fitting students", len(choices) * len(candidates)) as advance:
+        for choice in choices.iter_rows(named=True):
+            for name, model in candidates.items():
+                if choice["may_fit"] is False:
+                    school.skip(choice["choice_id"], name, "the terms of the model that made it bar training on it")
+                elif (count := counts.get(choice["choice_id"], 0)) < MIN_TASKS:
+                    school.skip(choice["choice_id"], name, f"it needs {MIN_TASKS} different tasks and has {count}")
+                else:
+                    ours = pl.col("choice_id") == choice["choice_id"]
+                    side = FittingSide(study.tables.scan(CASES).filter(ours), sides.filter(ours))
+                    question = msgspec.json.decode(choice["definition"], type=Question)
+                    school.teach(choice["choice_id"], name, model.encoder, question, side)
+                advance(1)
+    _keep_only(study, frame_of(STUDENTS, school.students), school.pilots)
+    return school.summary
+
+
+def fitted_settings(study: Study, name: str, choice_id: str) -> ModelSettings | None:
+    """How to reach the candidate's student for a choice, if it has one."""
+    paths = study.tables.scan(STUDENTS).filter(choice_id=choice_id, model=name).collect()["path"].drop_nulls()
+    model = study.settings.tested.get(name)
+    return model.model_copy(update={"path": paths[0]}) if model and len(paths) else None
+
+
+def forget_students(study: Study, task_ids: Collection[str]) -> int:
+    """Delete every student that learnt from one of the tasks, and return how many there were."""
+    students, forgotten = study.tables.read(STUDENTS), set(task_ids)
+    lessons = {path: Lesson.read(study.root / path) for path in students["path"].drop_nulls()}
+    tainted = [path for path, lesson in lessons.items() if not lesson or not forgotten.isdisjoint(lesson.task_ids)]
+    _keep_only(study, students.filter(pl.col("path").is_in(tainted).fill_null(False).not_()), [])
+    return len(tainted)
+
+
+def _tasks_of(study: Study, choices: pl.DataFrame) -> pl.DataFrame:
+    cases = study.tables.scan(CASES).filter(pl.col("choice_id").is_in(choices["choice_id"].implode()))
+    counts = cases.group_by("choice_id", "task_id").len("cases").collect(engine="streaming")
+    tasks = merged_tasks(cases).join(counts, on=["choice_id", "task_id"])
+    return tasks.join(choices.select("choice_id", "site"), on="choice_id")
+
+
+def _keep_only(study: Study, students: pl.DataFrame, new_pilots: list[pl.DataFrame]) -> None:
+    old_pilots = study.tables.read(PILOTS).join(students, on=_STUDENT, how="semi")
+    for pilot in new_pilots:
+        old_pilots = old_pilots.join(pilot, on=_STUDENT, how="anti")
+    study.tables.write(PILOTS, pl.concat([old_pilots, *new_pilots]).sort(_STUDENT, maintain_order=True))
+    study.tables.write(STUDENTS, students)
+    folders = [study.root / path for path in students["path"].drop_nulls()]
+    used = {folder.name for folder in folders} | {card.encoder for folder in folders if (card := Card.read(folder))}
+    for folder in study.students.glob("*/"):
+        if folder.name not in used:
+            shutil.rmtree(folder)
+
+
+@dataclass
+class _School:
+    study: Study
+    size: int  # students in all
+    summary: FitSummary = field(default_factory=FitSummary)
+    students: list[dict[str, Any]] = field(default_factory=list)
+    pilots: list[pl.DataFrame] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        self._earlier = {(row["choice_id"], row["model"]): row for row in self.study.tables.read(STUDENTS).to_dicts()}
+        self._encoders: dict[str, Encoder | None] = {}
+
+    def skip(self, choice_id: str, name: str, reason: str) -> None:
+        self.summary.skipped += 1
+        self.students.append({"choice_id": choice_id, "model": name, "reason": f"No student was fitted: {reason}."})
+
+    def teach(self, choice_id: str, name: str, encoder: str, question: Question, side: FittingSide) -> None:
+        settings = digest(sorted(question.options), question.descriptions, encoder)
+        earlier = self._earlier.get((choice_id, name))
+        if earlier and earlier["path"] and self._still_serves(earlier, settings, encoder, side):
+            self.summary.unchanged += 1
+            self.students.append(earlier)
+            return
+
+        from jc_pipeline.student.training import Example, Unfittable, train  # loads scipy
+
+        rows = side.sample(self.size)
+        examples = [
+            Example(task, state_from_columns(state, structured), reference, options)
+            for task, state, structured, reference, options in rows.select(
+                "merged_id", "state", "structured", "reference", "options"
+            ).iter_rows()
+        ]
+        lacking = ENCODER_OFF if encoder.lower() == "none" else ENCODER_UNAVAILABLE
+        try:
+            training = train(question, examples, lambda: self._encoder(encoder), lacking)
+        except Unfittable as reason:
+            self.skip(choice_id, name, str(reason))
+            return
+
+        student, rows = training.student, rows.head(len(training.disagreed))
+        folder = self.study.students / digest(choice_id, name, student.version)[:16]
+        tasks = rows["merged_id"].n_unique()
+        case_ids, task_ids = rows["case_id"].to_list(), rows["task_id"].unique().sort().to_list()
+        student.save(folder)
+        Lesson(settings, content_of(rows), case_ids, task_ids, side.size, sated=tasks < 0.9 * side.size).write(folder)
+        key = {"choice_id": choice_id, "model": name, "model_version": student.version}
+        path = folder.relative_to(self.study.root).as_posix()
+        self.students.append(
+            key | {"path": path, "features": student.card.features, "tasks": tasks, "cases": len(rows)}
+        )
+        pilot = rows.select(
+            pl.col("task_id").first().over("merged_id"),
+            confidence=pl.Series(training.confidence, nan_to_null=True),
+            disagreed=pl.Series(training.disagreed),
+            **{column: pl.lit(value) for column, value in key.items()},
+        )
+        self.pilots.append(conform(PILOTS, pilot))
+        self.summary.fitted += 1
+
+    def _still_serves(self, student: dict[str, Any], settings: str, encoder: str, side: FittingSide) -> bool:
+        folder = self.study.root / student["path"]
+        lesson = Lesson.read(folder)
+        if not lesson or lesson.settings != settings or stored_version(folder) != student["model_version"]:
+            return False
+        if student["features"].endswith(ENCODER_UNAVAILABLE) and self._encoder(encoder):
+            return False
+        return side.still_taught_by(lesson)
+
+    def _encoder(self, source: str) -> Encoder | None:
+        if source not in self._encoders:
+            self._encoders[source] = None
+            if source.lower() == "none":
+                note("The student uses TF-IDF alone, because its encoder is set to none.")
+                return None
+            try:
+                self._encoders[source] = install_encoder(source, self.study.root, self.study.students)
+            except ModelUnavailable as error:
+                note(f"The student uses TF-IDF alone, which needs more data, because it has no encoder: {error}")
+        return self._encoders[source]

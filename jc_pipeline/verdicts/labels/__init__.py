@@ -1,0 +1,1 @@
+"""A person's rulings on a sample of cases."""

@@ -1,0 +1,130 @@
+"""A chat candidate that takes the original request and writes the whole reply."""
+
+import json
+import math
+import re
+
+import pytest
+
+from jc_pipeline.choices.review.reviewed import set_approval
+from jc_pipeline.core.calls import ChatRequest, Message, ToolCall
+from jc_pipeline.core.choice import Choice
+from jc_pipeline.core.questions import Question
+from jc_pipeline.models.wire.chat import ChatResult, TokenLogprob
+from jc_pipeline.router.whole_reply import replies_differ, whole_answer
+from jc_pipeline.study.yaml_file import read_yaml, write_yaml
+from jc_pipeline.trials.whole_call import run_whole_call
+from jc_pipeline_tests.harness.harnesses import configure, imported, run_all
+from jc_pipeline_tests.rows import row, rows, write_lines
+from jc_pipeline_tests.stub_server import Stub
+
+PARAMETERS = {"type": "object", "properties": {"order": {"type": "integer"}, "note": {"type": "string"}}}
+TOOLS = [{"type": "function", "function": {"name": name, "parameters": PARAMETERS}} for name in ("track", "refund")]
+
+
+def tool_log(count):
+    for number in range(count):
+        name = "refund" if number % 2 else "track"
+        arguments = json.dumps({"order": number, "note": f"The customer wants us to {name} order {number} today."})
+        call = {"id": "c", "type": "function", "function": {"name": name, "arguments": arguments}}
+        yield {
+            "task_id": f"task-{number}",
+            "site": "act",
+            "request": {"messages": [{"role": "user", "content": f"Please {name} order {number}."}], "tools": TOOLS},
+            "response": {"choices": [{"message": {"role": "assistant", "tool_calls": [call]}}]},
+            "usage": {"prompt_tokens": 1000, "completion_tokens": 30},
+        }
+
+
+def small_reply(body):
+    """The right tool in its own words. For one order in ten it gets the number wrong, and is unsure."""
+    if not (asked := re.search(r"Please (\w+) order (\d+)", body["messages"][-1]["content"])):
+        return "OK"
+    wrong = int(asked[2]) % 10 == 0
+    arguments = {"note": "Will do", "order": int(asked[2]) + wrong}
+    return Message("assistant", tool_calls=[ToolCall(asked[1], arguments)]), 0.4 if wrong else 0.95
+
+
+def test_a_whole_call_is_certified_and_saved_once_prose_is_marked(study, tmp_path):
+    configure(study, price_in=10, price_out=10)
+    imported(study, write_lines(tmp_path / "calls.jsonl", tool_log(300)), approve=["all"])
+    with Stub(reply=small_reply) as small:
+        candidate = {"api": "chat", "url": small.url, "model": "small", "price_in": 0, "price_out": 0}
+        configure(study, candidates={"whole": candidate | {"whole_call": True}})
+        run_all(study)
+        verdict = row(study, "verdicts")
+        assert (verdict["verdict"], verdict["agreement"]) == ("keep", 0)
+        assert [tool["function"]["name"] for tool in small.bodies[-1]["tools"]] == ["track", "refund"]
+
+        review = read_yaml(study.choices_file)
+        review["choices"][verdict["choice_id"]]["prose"] = ["note"]
+        write_yaml(study.choices_file, review)
+        small.bodies.clear()
+        run_all(study)
+        assert "Please" not in str(small.bodies)
+        set_approval(study, [verdict["choice_id"]], False)
+        assert not run_whole_call(study, "whole", redo=True) and "Please" not in str(small.bodies)
+
+    verdict = row(study, "verdicts")
+    assert (verdict["verdict"], verdict["whole_call"], verdict["agreement"]) == ("swap", True, 0.9)
+    assert (verdict["coverage"], verdict["saving_per_1000"]) == (0.9, pytest.approx(0.9 * 10.3))
+    assert sum(run["main_calls"] for run in rows(study, "runs", arm="recommended")) == 30
+
+
+def choice_at(field, *options, **marks):
+    question = Question("choice", "", options)
+    return Choice(id=field, site="s", field=field, question=question, options_from="schema", approved=True, **marks)
+
+
+def calling(*calls, text=""):
+    return Message("assistant", text, [ToolCall(*call) for call in calls])
+
+
+@pytest.mark.parametrize(
+    ("reply", "differs"),
+    [
+        (calling(("book", {"why": "other words", "to": " Oslo", "seats": [1, 2.0]}), text="Booking now."), False),
+        (calling(("book", {"why": "cheap", "to": "oslo", "seats": [1, 2]})), True),
+        (calling(("book", {"why": "cheap", "to": "Oslo", "seats": [True, 2]})), True),
+        (calling(("book", {"why": "cheap", "to": "Oslo", "seats": [1, 2], "class": "first"})), True),
+        (calling(("book", {"to": "Oslo", "seats": [1, 2]})), True),
+        (calling(*[("book", {"why": "cheap", "to": "Oslo", "seats": [1, 2]})] * 2), True),
+        (calling(text="I would rather not."), True),
+    ],
+)
+def test_arguments_count_and_prose_need_only_be_there(reply, differs):
+    logged = calling(("book", {"to": "Oslo", "seats": [1, 2], "why": "cheap"}))
+    assert replies_differ([choice_at("tool", "book", "reply", prose=("why",))], ChatRequest(), logged, reply) == differs
+
+
+def test_a_written_reply_is_not_routed_unless_text_is_marked_as_prose():
+    result = ChatResult(calling(text="Your flight leaves at nine."))
+    for prose, held_back in (((), True), (("text",), False)):
+        choice = choice_at("tool", "book", "reply", prose=prose)
+        answer = whole_answer(choice, [choice], ChatRequest(), result)
+        assert (answer.answer, bool(answer.held_back)) == ("reply", held_back)
+
+
+def test_never_route_on_an_argument_holds_back_the_whole_call():
+    site = [
+        choice_at("tool", "book", "reply"),
+        choice_at("argument:book.cabin", "first", "coach", never_route=("first",)),
+    ]
+    for cabin, held_back in (("coach", False), ("first", True)):
+        answer = whole_answer(site[0], site, ChatRequest(), ChatResult(calling(("book", {"cabin": cabin}))))
+        assert (answer.answer, bool(answer.held_back)) == ("book", held_back)
+
+
+def test_confidence_covers_what_is_compared_and_is_never_invented():
+    choice = choice_at("json:next", "stop", "go", prose=("why",))
+    pieces = {'{"why": "': 1, "it is ": 0.1, "late": 0.1, '", "next": "': 1, "stop": 0.8, '", "n": ': 1, "3}": 0.5}
+    tokens = [TokenLogprob(token, math.log(share)) for token, share in pieces.items()]
+    reply = calling(text="".join(pieces))
+    assert whole_answer(
+        choice, [choice], ChatRequest(), ChatResult(reply, logprobs=tokens)
+    ).confidence == pytest.approx(0.4)
+    assert whole_answer(choice, [choice], ChatRequest(), ChatResult(reply, finish_reason="length")).error
+
+    tool = choice_at("tool", "book", "reply")
+    remark_only = ChatResult(calling(("book", {}), text="Sure"), logprobs=[TokenLogprob("Sure", 0)])
+    assert whole_answer(tool, [tool], ChatRequest(), remark_only).confidence is None
