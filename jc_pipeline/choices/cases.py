@@ -6,6 +6,7 @@ from typing import Any
 import polars as pl
 
 from jc_pipeline.choices.detect.detection import detect_choices, is_behind
+from jc_pipeline.choices.inventory import load_inventory
 from jc_pipeline.choices.review.reviewed import choices_by_site
 from jc_pipeline.choices.sites.recovered_tools import recovered_reply, with_recovered_tools
 from jc_pipeline.choices.sites.sample import before_decision
@@ -17,7 +18,7 @@ from jc_pipeline.core.progress import progress
 from jc_pipeline.core.questions import state_to_columns
 from jc_pipeline.core.replies.fields import TEXT_FIELDS, name_of
 from jc_pipeline.core.replies.reading import options_of_call, read_call
-from jc_pipeline.core.templates import split
+from jc_pipeline.core.templates import Template, split
 from jc_pipeline.study.folder import Study
 from jc_pipeline.study.schemas.choices import BARREN_CALLS, CASE_DRAFTS, CASES
 from jc_pipeline.study.schemas.runs import ATTACHED_TRUTHS
@@ -26,6 +27,7 @@ from jc_pipeline.study.store import conform, schema_of
 from jc_pipeline.study.truths import with_attached_truth
 from jc_pipeline.traces.payloads import LoggedCall, call_features, logged_calls
 
+_FACTS = ("site", "prompt_complete", "recovered", "model", "current")
 _BATCH_BYTES = 32_000_000
 _READ = {
     **{
@@ -71,6 +73,7 @@ def _calls(study: Study, sites: dict[str, list[Choice]]) -> pl.DataFrame:
         .filter(pl.col("kind") == "llm")
         .select(
             *("step_id", "trace_id", "task_id", "site", "started_at", "model", "cached_tokens", "cost_from"),
+            *("run_id", "user_id", "current"),
             call_cost_usd="cost_usd",
             call_ms="duration_ms",
             call_input_tokens="input_tokens",
@@ -107,16 +110,18 @@ def _batches(
     facts = dict(
         zip(
             todo["step_id"],
-            todo.select("site", "prompt_complete", "recovered", pl.col("call_cost_usd").is_not_null()).iter_rows(),
+            todo.select(*_FACTS, pl.col("call_cost_usd").is_not_null()).iter_rows(),
             strict=True,
         )
     )
     rows: list[tuple[Any, ...]] = []
-    size = 0
+    size, known = 0, load_inventory(study).sites
     for logged in logged_calls(study, facts.keys()):
-        site, complete, recovered, priced = facts[logged.step_id]
+        site, complete, recovered, model, current, priced = facts[logged.step_id]
+        logged.request.model = model or logged.request.model
+        templates = known[site].earlier if current is False else (sites[site][0].template,)
         logged.reply = logged.reply or recovered_reply(recovered)
-        for row in _rows(sites[site], logged, complete, priced):
+        for row in _rows(sites[site], templates if complete else (), logged, priced):
             rows.append(row)
             size += 500 + len(row[0] or "")
         advance(1)
@@ -127,7 +132,9 @@ def _batches(
         yield rows
 
 
-def _rows(choices: Sequence[Choice], logged: LoggedCall, complete: bool, priced: bool) -> Iterator[tuple[Any, ...]]:
+def _rows(
+    choices: Sequence[Choice], templates: Sequence[Template], logged: LoggedCall, priced: bool
+) -> Iterator[tuple[Any, ...]]:
     """A reply that is no option still makes a case: in production a candidate would be asked about it too."""
     if logged.reply is None:
         return
@@ -137,8 +144,9 @@ def _rows(choices: Sequence[Choice], logged: LoggedCall, complete: bool, priced:
     made = [choice for choice in choices if choice.approved and choice.id in call.readings]
     if not made:
         return
-    state, structured = state_to_columns(split(made[0].template, request) if complete else None)
-    usage = (None, None) if priced or not complete else estimated_usage(request, logged.reply)
+    states = (split(template, request) for template in templates)
+    state, structured = state_to_columns(next((state for state in states if state is not None), None))
+    usage = (None, None) if priced or not templates else estimated_usage(request, logged.reply)
     for choice in made:
         options = offered[choice.id]
         own_options = None if options == choice.question.options else options

@@ -34,6 +34,9 @@ class Found(msgspec.Struct, frozen=True, omit_defaults=True):
 class Site(msgspec.Struct, frozen=True, omit_defaults=True, kw_only=True):
     template: Template = Template()
     settled: bool = False  # the template came from enough tasks to be kept for as long as it fits
+    variables: tuple[str, ...] = ()  # the reviewer's, with which it was learnt
+    earlier: tuple[Template, ...] = ()  # the versions that it took over from
+    beside: str | None = None  # the site that it is another version of, where both are in use
     witnesses: tuple[str, ...] = ()  # some of its steps, by which it keeps its name
     named_by_prompt: bool = False
     answered: int = 0
@@ -54,6 +57,7 @@ class Ruling(msgspec.Struct, frozen=True):
 
 class Inventory(msgspec.Struct, omit_defaults=True):
     stamp: str = ""
+    format: int = 1
     sites: dict[str, Site] = {}
     found: list[Found] = []  # best first
     rulings: dict[str, Ruling] = {}  # on doubtful finds, by `place`

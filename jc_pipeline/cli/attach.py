@@ -27,14 +27,15 @@ def command(
 ) -> None:
     """Attach task scores or right answers to a study. They outlast later imports."""
     from jc_pipeline.harness.comparing.attaching import attach
-    from jc_pipeline.harness.comparing.comparisons import compare_arms
+    from jc_pipeline.pipeline.results import upgrade, write_results
     from jc_pipeline.study.folder import Study
     from jc_pipeline.study.schemas.runs import COMPARISONS
 
     opened = Study.open(study)
     with opened.locked():
+        upgrade(opened)
         attached = attach(opened, file, task, score or [], truth or [])
-        compare_arms(opened)
+        write_results(opened)
         opened.publish()
     compared = opened.tables.read(COMPARISONS).filter(mode="attached", metric="score").to_dicts()
     if as_json:

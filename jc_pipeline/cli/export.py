@@ -22,10 +22,12 @@ def command(
     """
     from jc_pipeline.core.figures import percent, threshold
     from jc_pipeline.core.progress import note, printable
+    from jc_pipeline.pipeline.results import upgrade
     from jc_pipeline.policy.exporting import SNIPPET_FILE, export_policy
     from jc_pipeline.study.folder import Study
 
-    export = export_policy(Study.open(study), folder)
+    upgrade(opened := Study.open(study))
+    export = export_policy(opened, folder)
     rules = export.policy.rules.values()
     for text in export.notes:
         note(text)

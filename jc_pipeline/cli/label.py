@@ -23,9 +23,9 @@ def command(
 ) -> None:
     """Draw a random sample of cases for a person to label, then read the rulings to estimate accuracy."""
     from jc_pipeline.core.progress import note
+    from jc_pipeline.pipeline.results import upgrade, write_results
     from jc_pipeline.study.folder import Study
     from jc_pipeline.study.schemas.verdicts import ACCURACY, RULINGS
-    from jc_pipeline.verdicts.engine import refresh_verdicts
     from jc_pipeline.verdicts.labels.drawing import draw_sheet
     from jc_pipeline.verdicts.labels.rulings import NO_OPTION, read_rulings
 
@@ -44,8 +44,9 @@ def command(
         return
 
     with opened.locked():
+        upgrade(opened)
         read = read_rulings(opened, sheet)
-        refresh_verdicts(opened)
+        write_results(opened)
         opened.publish()
     estimates = opened.tables.read(ACCURACY).filter(source="rulings").sort("choice_id", "model", maintain_order=True)
     if as_json:

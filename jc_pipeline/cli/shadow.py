@@ -35,8 +35,11 @@ def command(
         Path | None, typer.Option(metavar="POLICY", help="Answer certified choices locally, by `jcp export`'s policy.")
     ] = None,
     audit_rate: Annotated[
-        float, typer.Option(min=0, max=1, help="With --route: the share that goes upstream anyway, as a check.")
-    ] = 0.02,
+        float | None,
+        typer.Option(
+            min=0, max=1, help="With --route: the share that goes upstream as a check. It falls to 2% unless set."
+        ),
+    ] = None,
     route_timeout: Annotated[
         float, typer.Option(min=0.001, help="With --route: seconds to wait for a local answer.")
     ] = 2.0,

@@ -32,3 +32,5 @@ class ChatRequest(msgspec.Struct, omit_defaults=True, gc=False):
     response_schema: dict[str, Any] | None = None  # JSON Schema; {} asks for any JSON object
     temperature: float | None = None
     max_tokens: int | None = None
+    model: str | None = None
+    lost: str | None = None  # why the messages are not all that the model was shown, such as an attachment

@@ -21,6 +21,8 @@ class Choice(msgspec.Struct, frozen=True, omit_defaults=True, kw_only=True):
     template: Template = Template()
     options_vary: bool = False
     menu_lead: str | None = None  # the words that come before each prompt's own list of options
+    beside: str | None = None  # the site of which its own is another version, where both are in use
+    retired: bool = False  # the study no longer has it, but the agent may still ask for it
     writes: tuple[str, ...] = ()  # options that seem to change something outside the agent
 
     # The rest is the reviewer's to say.
@@ -29,4 +31,5 @@ class Choice(msgspec.Struct, frozen=True, omit_defaults=True, kw_only=True):
     prose: tuple[str, ...] = ()
     never_route: tuple[str, ...] = ()
     option_budgets: dict[str, float] = {}
+    miss_budgets: dict[str, float] = {}
     may_fit: bool = True

@@ -1,10 +1,23 @@
-"""Takes the fixed wording out of a prompt, which leaves the state. Cases and live routing share this."""
+"""Whether a request is like those that were judged and, if so, its state. Cases and live routing both ask `split`."""
+
+import re
+from collections.abc import Iterator
+from functools import lru_cache
 
 import msgspec
 
 from jc_pipeline.core.calls import ChatRequest, Message
+from jc_pipeline.core.digest import digest
 from jc_pipeline.core.questions import State
 from jc_pipeline.core.replies.declared import offer_of
+from jc_pipeline.core.variables import MARK, masked
+
+ANY, ABSENT = "*", ""
+SENTENCE = re.compile(r"\S.*?(?:[.!?:](?=\s)|[\u3002\uff1a]|$)", re.MULTILINE)
+_SNAPSHOT = re.compile(r"[-@](?:\d{4}-?\d\d-?\d\d|\d{3,4})$")
+_STATE_WITH_DATES = ("dates_and_ids", "input")
+
+Turns = list[tuple[str, str]]
 
 
 class Wording(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -18,25 +31,60 @@ class Wording(msgspec.Struct, frozen=True, omit_defaults=True):
     def pieces(self) -> list[str]:
         return [piece for piece in (self.start, *self.inner, self.end) if piece]
 
-    def remainder(self, text: str) -> str | None:
-        """What is left of the text without the wording, or None if it does not have it."""
-        text = text.strip()
-        if self.start or self.end:
-            if not (text.startswith(self.start) and text.endswith(self.end, len(self.start))):
-                return None
-            text = text[len(self.start) : len(text) - len(self.end)]
-        left = []
+    def remainder(self, text: str, dated: list[str] | None = None) -> str | None:
+        """What is left of the text without the wording, or None if it does not have it.
+
+        Sentences of the wording that hold a date or an id are added to `dated`, as the text has them.
+        """
+        values: list[str] = []
+        text = masked(text.strip(), values) if any(MARK in piece for piece in self.pieces) else text.strip()
+        if not (text.startswith(self.start) and text.endswith(self.end, len(self.start))):
+            return None
+        text, parts = text[len(self.start) : len(text) - len(self.end)], [self.start]
         for piece in self.inner:
             before, found, text = text.partition(piece)
             if not found:
                 return None
-            left.append(before.strip())
-        left.append(text.strip())
+            parts += (before, piece)
+        parts += (text, self.end)
+        left, unused = [], iter(values)
+        for place, part in enumerate(parts):
+            if place % 2:
+                left.append((_filled(part, unused) if values else part).strip())
+            elif values:
+                lines = [_filled(line, unused) for line in _lines_with_marks(part)]
+                if dated is not None:
+                    dated += lines
         return "\n\n".join(filter(None, left))
 
 
+def _filled(text: str, values: Iterator[str]) -> str:
+    return re.sub(MARK, lambda _mark: next(values), text)
+
+
+@lru_cache(maxsize=256)
+def _lines_with_marks(wording: str) -> list[str]:
+    return [line for line in re.split(r"\n|(?<=[.!?]) ", wording) if MARK in line]
+
+
+class Rest(msgspec.Struct, frozen=True, omit_defaults=True):
+    """What a message holds besides its wording: fixed words beside its variables, and how much stands among them."""
+
+    words: Wording = Wording()
+    most_words: int | None = None
+    most_sentences: int | None = None
+
+    def admits(self, rest: str) -> bool:
+        variables = self.words.remainder(rest)
+        return (
+            variables is not None
+            and (self.most_words is None or len(variables.split()) <= self.most_words)
+            and (self.most_sentences is None or len(SENTENCE.findall(rest)) <= self.most_sentences)
+        )
+
+
 class Template(msgspec.Struct, frozen=True, omit_defaults=True):
-    """What a site's prompts have in common. The empty template fits any prompt and takes nothing out."""
+    """One version of a site. The empty template admits any request and takes nothing out."""
 
     system: Wording = Wording()
     closed_system: bool = False  # the system prompt is its wording and nothing more
@@ -44,16 +92,29 @@ class Template(msgspec.Struct, frozen=True, omit_defaults=True):
     first: Wording = Wording()  # of the first turn after those
     last: Wording = Wording()  # of the last turn, where there are several
     conversation: bool = False  # states are lists of turns, even of one
-    offer: tuple[str, ...] = ()  # the tools and enums on offer, where they never change
     logged_late: bool = False  # the logged prompts go on past the decision
+    system_rest: Rest = Rest()
+    first_rest: Rest = Rest()
+    last_rest: Rest = Rest()
+    most_turns: int | None = None
+    later_system: tuple[Wording, ...] = (Wording(),)  # a system turn after the opening must have one of these
+    closed_later_system: bool = False
+    models: tuple[str, ...] = ()  # the main model, as it answered and as it was asked for
+    settings: dict[str, tuple[str, ...]] | None = None  # for each key of `settings_of`, what it may be
+    offer: tuple[str, ...] = ()  # all that a policy of format 1 knows of the tools and schema
 
     @property
     def wording(self) -> str:
         examples = [f"{role}: {text}" for role, text in self.examples]
         return "\n\n".join([*self.system.pieces, *examples, *self.first.pieces, *self.last.pieces])
 
+    @property
+    def strictness(self) -> int:
+        """Where two templates admit a request, it is of the one that says more."""
+        return len(self.wording) + len(self.later_system)
 
-def system_and_turns(request: ChatRequest) -> tuple[str, list[tuple[str, str]]]:
+
+def system_and_turns(request: ChatRequest) -> tuple[str, Turns]:
     """The opening system text, then the role and text of every other message."""
     messages = request.messages
     start = next((index for index, message in enumerate(messages) if message.role != "system"), len(messages))
@@ -77,28 +138,112 @@ def turn_text(message: Message) -> str:
     return "\n".join(filter(None, (text, *calls)))
 
 
-def split(template: Template, request: ChatRequest) -> State | None:
-    """The state of a prompt, or None if the prompt is empty or no longer matches the template."""
-    system_text, turns = system_and_turns(request)
-    system = template.system.remainder(system_text)
-    if system is None or (system and template.closed_system):
-        return None
-    if template.offer and (offer := offer_of(request)) and offer != template.offer:
-        return None
-    opening = len(template.examples)
-    if len(turns) <= opening or tuple(turns[:opening]) != template.examples:
-        return None
-    turns = turns[opening:]
+def later_system_turns(turns: Turns) -> list[str]:
+    return [text for role, text in turns[1:] if role == "system"]
 
-    for index, wording in ((0, template.first), (-1, template.last))[: len(turns)]:
-        text = wording.remainder(turns[index][1])
-        if text is None:
-            return None
+
+def settings_of(request: ChatRequest) -> dict[str, str]:
+    """All that shapes a reply besides the messages and the model, under names that a person can read."""
+    settings = {}
+    for tool in request.tools:
+        settings[f"the tool {tool.name}"] = _fingerprint(tool.description)
+        settings[f"the arguments of {tool.name}"] = _fingerprint(tool.parameters)
+    if request.tools and request.tool_choice not in (None, "auto"):
+        settings["tool_choice"] = str(request.tool_choice)
+    if request.response_schema is not None:
+        settings["the schema"] = _fingerprint(request.response_schema)
+    return settings
+
+
+def _fingerprint(value: object) -> str:
+    return _masked_digest(msgspec.json.encode(value, order="sorted"))
+
+
+@lru_cache(maxsize=4096)
+def _masked_digest(encoded: bytes) -> str:
+    return digest(masked(encoded.decode()))[:12]
+
+
+def is_same_model(asked: str | None, known: tuple[str, ...]) -> bool:
+    """A name with no date stands for any of its snapshots. Nothing can be said where either side names no model."""
+    if not (asked and known):
+        return True
+    name, names = _bare(asked), [_bare(model) for model in known]
+    return name in names or name.removesuffix("-latest") in (_SNAPSHOT.sub("", model) for model in names)
+
+
+def _bare(model: str) -> str:
+    return model.rpartition("/")[2].casefold()
+
+
+class Unlike(msgspec.Struct, frozen=True):
+    """Stands in place of a state. `part` says what is new, and holds nothing that a user wrote."""
+
+    part: str
+
+
+def split(template: Template, request: ChatRequest) -> State | None:
+    """The state of a request, or None if it is not of this version."""
+    state = state_or_difference(template, request)
+    return None if isinstance(state, Unlike) else state
+
+
+def state_or_difference(template: Template, request: ChatRequest) -> State | Unlike:
+    system_text, turns = system_and_turns(request)
+    if part := _difference_around_text(template, request, turns):
+        return Unlike(part)
+    dated: list[str] = []
+    system = template.system.remainder(system_text, dated)
+    if system is None or (system and template.closed_system) or not template.system_rest.admits(system):
+        return Unlike("the system prompt")
+    turns = turns[len(template.examples) :]
+    ends = ((0, template.first, template.first_rest), (-1, template.last, template.last_rest))
+    for index, wording, rest in ends[: len(turns)]:
+        text = wording.remainder(turns[index][1], dated)
+        if text is None or not rest.admits(text):
+            return Unlike(f"the wording of the {'last' if index else 'first'} turn")
         turns[index] = (turns[index][0], text)
 
     kept = [(role, text) for role, text in (("system", system), *turns) if text]
     if not kept:
-        return None
+        return Unlike("an empty prompt")
+    state: State = "\n\n".join(text for _role, text in kept)
     if template.conversation or sum(role != "system" for role, _text in kept) > 1:
-        return [{"role": role, "content": text} for role, text in kept]
-    return "\n\n".join(text for _role, text in kept)
+        state = [{"role": role, "content": text} for role, text in kept]
+    return dict(zip(_STATE_WITH_DATES, ("\n".join(dated), state), strict=True)) if dated else state
+
+
+def without_dates(state: State) -> State:
+    """Tomorrow's date is in no example, so a model that learns from examples is better off without it."""
+    return state["input"] if isinstance(state, dict) and tuple(state) == _STATE_WITH_DATES else state
+
+
+def _difference_around_text(template: Template, request: ChatRequest, turns: Turns) -> str | None:
+    opening = len(template.examples)
+    if request.lost:
+        return f"content that cannot be read ({request.lost.replace('_', ' ')})"
+    if not is_same_model(request.model, template.models):
+        return "the model"
+    if template.offer and (offer := offer_of(request)) and offer != template.offer:
+        return "the tools or the schema"
+    if changed := changed_settings(template, request):
+        return changed[0]
+    if len(turns) <= opening or tuple(turns[:opening]) != template.examples:
+        return "the opening examples"
+    for text in later_system_turns(turns):
+        rests = (wording.remainder(text) for wording in template.later_system)
+        if not any(rest == "" or (rest and not template.closed_later_system) for rest in rests):
+            return "a later system turn"
+    return "the number of turns" if template.most_turns and len(turns) - opening > template.most_turns else None
+
+
+def changed_settings(template: Template, request: ChatRequest) -> list[str]:
+    if template.settings is None:
+        return []
+    known, given = template.settings, settings_of(request)
+    changed = []
+    for key in dict.fromkeys((*given, *known)):
+        allowed, value = known.get(key) or known.get(ANY, ()), given.get(key, ABSENT)
+        if value not in allowed and (value == ABSENT or ANY not in allowed):
+            changed.append(key)
+    return changed

@@ -5,9 +5,9 @@ from contextlib import suppress
 
 import msgspec
 
+from jc_pipeline.core.child_process import Child, python_command
 from jc_pipeline.core.errors import InputError, JcpError
 from jc_pipeline.harness.attempts import Ending, Failure, Job, Ready, Setup, Step
-from jc_pipeline.inputs.child_process import Child, python_command
 from jc_pipeline.models.failures import CostLimitReached
 
 _LOAD_SECONDS = 900  # the harness's imports, and any model that must be downloaded first

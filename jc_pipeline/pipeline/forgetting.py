@@ -9,11 +9,11 @@ from jc_pipeline.choices.cases import build_cases
 from jc_pipeline.choices.detect.detection import detect_choices
 from jc_pipeline.core.atomic import DRAFT_SUFFIX
 from jc_pipeline.core.errors import JcpError
-from jc_pipeline.harness.comparing.comparisons import compare_arms
 from jc_pipeline.models.cache import forget_replies
 from jc_pipeline.pipeline.forgetting_runs import forget_runs
 from jc_pipeline.pipeline.freshness import EVERY_TASK, mark_undone
 from jc_pipeline.pipeline.instance import wipe_history
+from jc_pipeline.pipeline.results import upgrade, write_results
 from jc_pipeline.policy.exporting import forget_in_policy
 from jc_pipeline.report.page import write_report
 from jc_pipeline.report.queue import write_queue
@@ -34,7 +34,6 @@ from jc_pipeline.study.schemas.verdicts import VERDICTS
 from jc_pipeline.traces.forgetting import forget_traces
 from jc_pipeline.trials.answer_store import discard_answers
 from jc_pipeline.trials.students.fitting import forget_students
-from jc_pipeline.verdicts.engine import refresh_verdicts
 
 
 @dataclass
@@ -51,6 +50,7 @@ def forget(study: Study, ids: Collection[str]) -> Forgotten:
     if study.is_locked("ui"):
         raise JcpError("`jcp ui` is serving this study, and its history holds previews. Stop it first.")
     with study.locked("run"), study.locked():
+        upgrade(study)
         entries = _entries(study, ids)
         doomed = _doomed(study, {*ids, *(task_of(*entry) for entry in entries.values())})
         tasks, traces = set(doomed["task_id"].drop_nulls()), set(doomed["trace_id"].drop_nulls())
@@ -118,8 +118,7 @@ def _rebuild(study: Study) -> None:
         build_cases(study)
     if study.tables.count(VERDICTS) or study.report.exists():
         measure_traffic(study)
-        refresh_verdicts(study)
-        compare_arms(study)
+        write_results(study)
         write_report(study)
     study.publish()
     trace_page_file(study).unlink(missing_ok=True)

@@ -18,6 +18,7 @@ from jc_pipeline.pipeline.freshness import (
     mark_done,
     tests_stamp,
 )
+from jc_pipeline.pipeline.results import upgrade
 from jc_pipeline.pipeline.tasks import all_tasks, has_work
 from jc_pipeline.policy.verify import prepare_verification
 from jc_pipeline.scan.saved import scans_stamp
@@ -39,6 +40,7 @@ def run_study(
     `tasks` are asked again, alone. `candidates` are the only ones asked, about their failed shadow answers too.
     """
     with study.locked("run"):
+        upgrade(study)
         if verify:
             prepare_verification(study)
         _take_in(study, paths)

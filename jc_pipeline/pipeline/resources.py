@@ -6,6 +6,7 @@ from contextlib import contextmanager
 import dagster as dg
 from pydantic import Field
 
+from jc_pipeline.pipeline.results import upgrade
 from jc_pipeline.study.folder import Study
 
 
@@ -20,6 +21,7 @@ class StudyFolder(dg.ConfigurableResource):  # type: ignore[type-arg]
         """The study, with its settings as they are now and no other writer."""
         study = self.open()
         with study.locked():
+            upgrade(study)
             yield study
 
 
@@ -31,7 +33,6 @@ class RunOptions(dg.ConfigurableResource):  # type: ignore[type-arg]
     )
     limit: int | None = Field(default=None, description="Test a random sample of this many tasks.")
     verify: bool = Field(default=False, description="Also run the policy, on tasks that were not used to choose it.")
-    automatic: bool = Field(default=False, description="Use the verdict that holds over repeated looks, as sensors do.")
     publish_import: bool = Field(default=True, description="Rebuild results.duckdb as soon as an import ends.")
     resume: bool = Field(default=False, description="Keep earlier answers even when the run is for a single task.")
 

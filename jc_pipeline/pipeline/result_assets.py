@@ -3,13 +3,12 @@
 import dagster as dg
 
 from jc_pipeline.core.errors import JcpError
-from jc_pipeline.harness.comparing.comparisons import compare_arms
 from jc_pipeline.pipeline.freshness import EVERY_TASK, SCAN, TEST, mark_done, mark_undone
 from jc_pipeline.pipeline.import_assets import Result, approval, cases
 from jc_pipeline.pipeline.metadata import columns_of, contents_of
 from jc_pipeline.pipeline.resources import RunOptions, StudyFolder
+from jc_pipeline.pipeline.results import write_results
 from jc_pipeline.pipeline.trial_assets import test_runs
-from jc_pipeline.policy.verify import verify_policy
 from jc_pipeline.report.page import write_report
 from jc_pipeline.report.queue import write_queue
 from jc_pipeline.report.summary import summarize
@@ -17,10 +16,8 @@ from jc_pipeline.report.text import as_markdown
 from jc_pipeline.scan.saved import run_scans
 from jc_pipeline.shadow.actions import apply_actions
 from jc_pipeline.shadow.measures import measure_traffic
-from jc_pipeline.stats.promise import Looks
 from jc_pipeline.study.schemas.scan import FINDINGS
 from jc_pipeline.study.schemas.verdicts import VERDICTS
-from jc_pipeline.verdicts.engine import compute_verdicts
 from jc_pipeline.verdicts.terms import outdated_choices
 
 
@@ -34,11 +31,7 @@ def statistics(context: dg.AssetExecutionContext, folder: StudyFolder, options: 
         mark_undone(study, EVERY_TASK)
         apply_actions(study)
         measure_traffic(study)
-        looks: Looks | None = "many" if options.automatic else None
-        counts = compute_verdicts(study, looks)
-        if options.verify:
-            verify_policy(study)
-        compare_arms(study, looks)
+        counts = write_results(study, options.verify)
         return dg.MaterializeResult(metadata={**contents_of(study, VERDICTS), **counts})
 
 

@@ -1,4 +1,4 @@
-"""What starts runs by itself. These refresh verdicts as data grows, so they ask for the form that allows for that."""
+"""What starts runs by itself."""
 
 import json
 from collections.abc import Callable
@@ -55,7 +55,7 @@ def _sensor(job: Any, seconds: int) -> Callable[[Watcher], dg.SensorDefinition]:
 
 
 def _request(tags: dict[str, str], **options: Any) -> dg.RunRequest:
-    return dg.RunRequest(run_config=run_config(automatic=True, **options), tags={**tags, _AUTOMATIC_TAG: "true"})
+    return dg.RunRequest(run_config=run_config(**options), tags={**tags, _AUTOMATIC_TAG: "true"})
 
 
 def _is_new(context: dg.SensorEvaluationContext, study: Study, job: str, stamp: str) -> bool:

@@ -11,29 +11,31 @@ import polars as pl
 
 from jc_pipeline.choices.review.reviewed import reviewed_choices
 from jc_pipeline.core.atomic import DRAFT_SUFFIX, replacing, write_atomically
-from jc_pipeline.core.choice import ORIGIN, Choice
+from jc_pipeline.core.choice import Choice
+from jc_pipeline.core.digest import digest
 from jc_pipeline.core.errors import InputError
 from jc_pipeline.core.paths import located
 from jc_pipeline.core.questions import Question, Request
 from jc_pipeline.models.checkpoints import code_files
 from jc_pipeline.models.evaluator import Evaluator
 from jc_pipeline.models.settings import ModelSettings
+from jc_pipeline.policy.omissions import actions_file, left_out, recommended_swaps
 from jc_pipeline.policy.snippet import STATE_PLACEHOLDER, code_names, prompt_of, snippet_of
 from jc_pipeline.policy.staleness import why_stale
 from jc_pipeline.router.audits import AUDIT_FOLDER, forget_audits
 from jc_pipeline.router.policy import POLICY_FILE, Policy, Proof, Rule
 from jc_pipeline.student.model import CARD_FILE, WEIGHTS_FILE, Card
 from jc_pipeline.study.folder import Study
-from jc_pipeline.study.schemas.choices import CASES, CHOICES
+from jc_pipeline.study.schemas.choices import CASES
 from jc_pipeline.study.schemas.shadow import RECORDED_QUESTIONS
+from jc_pipeline.study.schemas.table import Row
 from jc_pipeline.study.schemas.verdicts import RECOMMENDATIONS
 from jc_pipeline.trials.students.fitting import fitted_settings
-from jc_pipeline.verdicts.harm import harm_found
 from jc_pipeline.verdicts.terms import outdated_choices
 
 DEFAULT_FOLDER = "policy"
 SNIPPET_FILE = "snippet.py"
-_PARTS = _STUDENTS, _MODELS, _PROMPTS = "students", "models", "prompts"
+_PARTS = _STUDENTS, _MODELS, _PROMPTS, _ACTIONS = "students", "models", "prompts", "actions"
 _RARELY_NEW = 0.01
 
 
@@ -49,12 +51,21 @@ def export_policy(study: Study, folder: Path | None = None, on_trial: bool = Fal
     folder = (folder or study.root / DEFAULT_FOLDER).resolve()
     with study.locked():
         policy, notes = current_policy(study, on_trial)
-        policy = msgspec.structs.replace(policy, choices=_earlier_policy(folder).choices | policy.choices)
+        earlier = _earlier_policy(folder).choices
+        retired = {choice_id: msgspec.structs.replace(choice, retired=True) for choice_id, choice in earlier.items()}
+        policy = msgspec.structs.replace(policy, choices=retired | policy.choices)
         written = set()
         for name, rule in zip(code_names(policy.rules), policy.rules.values(), strict=True):
             written.add(prompt := folder / _PROMPTS / f"{name}.txt")
             write_atomically(prompt, prompt_of(rule))
-        for source, copy in dict(pair for rule in policy.rules.values() for pair in _files_of(study, rule)).items():
+        files = [pair for rule in policy.rules.values() for pair in _files_of(study, rule)]
+        files += (
+            pair
+            for swap in recommended_swaps(study)
+            if swap["choice_id"] in policy.rules
+            for pair in _action_files(study, swap)
+        )
+        for source, copy in dict.fromkeys(files):
             written.add(folder / copy)
             with replacing(folder / copy) as draft:
                 shutil.copyfile(source, draft)
@@ -71,37 +82,25 @@ def current_policy(study: Study, on_trial: bool = False) -> tuple[Policy, list[s
 
     A swap that lowered the task score is left out, unless the policy is `on_trial`, which can clear it.
     """
-    recommended = study.tables.read(RECOMMENDATIONS)
-    if recommended.is_empty():
+    if not study.tables.count(RECOMMENDATIONS):
         raise InputError(f"{study.root} has no verdicts to export. Approve some choices and run `jcp run` first.")
-    reviewed, outdated = reviewed_choices(study), set(outdated_choices(study))
-    described = study.tables.scan(CHOICES).select("choice_id", "origin", "site", "field", "definition").collect()
-    swaps = recommended.filter(verdict="swap").join(described, on="choice_id").sort("choice_id")
-    harmful = {} if on_trial else harm_found(study, swaps.to_dicts()).sites
-    rules, notes = {}, []
-    for swap in swaps.iter_rows(named=True):
+    reviewed, outdated, swaps = reviewed_choices(study), set(outdated_choices(study)), recommended_swaps(study)
+    omitted = left_out(study, swaps, on_trial)
+    rules, notes = {}, [f"{choice_id} is left out, because {why}." for choice_id, why in omitted.items()]
+    for swap in swaps:
         choice_id, name = swap["choice_id"], swap["model"]
-        choice, model = reviewed.get(choice_id), study.settings.tested.get(name)
-        if swap["origin"] == ORIGIN and not (choice and choice.approved):
-            notes.append(f"{choice_id} is left out, because it is no longer approved.")
-        elif choice_id in harmful:
-            notes.append(f"{choice_id} is left out, because it lowered the task score in a harness run.")
-        elif model is None:
-            notes.append(f"{choice_id} is left out, because {name} is not a candidate in {study.settings_file.name}.")
-        else:
-            model = fitted_settings(study, name, choice_id) or model if model.api == "student" else model
-            question = choice.question if choice else msgspec.json.decode(swap["definition"], type=Question)
-            edited = "its budget or other settings have changed" if choice_id in outdated else None
-            if cause := why_stale(study, swap, model, question, reviewed) or edited:
-                raise InputError(f"The verdict on {choice_id} is out of date: {cause}. Run `jcp run`, then export.")
-            rule = _rule(study, swap, model, question, choice)
-            if _yields_to_traffic(study, rule):
-                notes.append(f"{choice_id} is left out, because it is a suite's, and recorded traffic asks the same.")
-            else:
-                rules[choice_id] = rule
-                notes += _notes_on(rule)
-    sites = {choice.site for choice in reviewed.values() if choice.approved}
-    choices = {choice_id: choice for choice_id, choice in reviewed.items() if choice.site in sites}
+        if choice_id in omitted:
+            continue
+        choice, model = reviewed.get(choice_id), study.settings.tested[name]
+        model = fitted_settings(study, name, choice_id) or model if model.api == "student" else model
+        question = choice.question if choice else msgspec.json.decode(swap["definition"], type=Question)
+        edited = "its budget or other settings have changed" if choice_id in outdated else None
+        if cause := why_stale(study, swap, model, question, reviewed) or edited:
+            raise InputError(f"The verdict on {choice_id} is out of date: {cause}. Run `jcp run`, then export.")
+        rules[choice_id] = _rule(study, swap, model, question, choice)
+        notes += _notes_on(rules[choice_id])
+    sites = {choice.beside or choice.site for choice in reviewed.values() if choice.approved}
+    choices = {choice_id: choice for choice_id, choice in reviewed.items() if (choice.beside or choice.site) in sites}
     return Policy(synthetic=study.settings.synthetic, rules=rules, choices=choices), list(dict.fromkeys(notes))
 
 
@@ -152,18 +151,35 @@ def _rule(study: Study, swap: dict[str, Any], model: ModelSettings, question: Qu
         cases_per_task=swap["cases_per_task"],
         never_route=tuple(swap["never_route"] or ()),
         whole_call=bool(swap["whole_call"]),
+        together=tuple(swap["together"] or ()),
+        needs_reply=tuple(swap["needs_reply"] or ()),
+        main_models=_main_models(study, choice_id) if swap["origin"] == "shadow" else (),
+        actions=(code := actions_file(study, swap)) and _actions_in_policy(study, code),
         proof=msgspec.convert(swap, Proof),
     )
 
 
-def _yields_to_traffic(study: Study, rule: Rule) -> bool:
-    """The proxy finds a rule by its question, so a suite's swap would overrule the verdict on real requests."""
-    asked = study.tables.scan(RECORDED_QUESTIONS).select("question_key", "suite", "definition").unique().collect()
-    if not any(rule.choice_id.endswith(f"-{key}") for key in asked.filter("suite")["question_key"]):
-        return False
-    return any(
-        rule.covers(msgspec.json.decode(text, type=Question)) for text in asked.filter(suite=False)["definition"]
-    )
+def _main_models(study: Study, choice_id: str) -> tuple[str, ...]:
+    """The names by which the app asked for the model that a recorded choice was judged against."""
+    cases = study.tables.scan(CASES, "shadow").filter("current", choice_id=choice_id)
+    asked = study.tables.scan(RECORDED_QUESTIONS).join(cases, left_on="record_id", right_on="step_id", how="semi")
+    return tuple(asked.select(pl.col("asked_for").drop_nulls().unique().sort()).collect().to_series())
+
+
+def _actions_in_policy(study: Study, code: str) -> str:
+    path = located(study.root, code).resolve()
+    return (_ACTIONS / Path(digest(code)[:8], path.name)).as_posix()
+
+
+def _action_files(study: Study, swap: Row) -> list[tuple[Path, Path]]:
+    """A Python file takes the modules beside it that it imports."""
+    if not (code := actions_file(study, swap)):
+        return []
+    path, folder = located(study.root, code).resolve(), Path(_actions_in_policy(study, code)).parent
+    return [
+        (file, folder / file.relative_to(path.parent))
+        for file in (code_files(path) if path.suffix == ".py" else [path])
+    ]
 
 
 def _options_met(study: Study, choice_id: str, question: Question) -> tuple[bool, tuple[str, ...] | None]:
@@ -187,7 +203,7 @@ def _notes_on(rule: Rule) -> list[str]:
         if Path(place := rule.settings.get(key, "")).is_absolute()
         and (key != "model" or rule.settings["api"] == "local")
     ]
-    if rule.proof.calls_saved == 0:
+    if not rule.together:
         notes.append(f"{rule.choice_id} saves no call by itself, because the rest of its reply is needed too.")
     return notes
 

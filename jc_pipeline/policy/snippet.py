@@ -18,7 +18,7 @@ _OPENING = '''\
 
 Each function stands in for one call to the main model. `main` is your code for that call: it is given the same
 input, and returns the model's reply or just the option. `task_id` names the request or conversation.
-The result has `.answer` (the option), `.routed`, `.reason` and, if the main model was asked, its `.reply`.
+The result has `.answer` (the option), `.routed`, `.reason`, `.spares_call` and, if the main model was asked, `.reply`.
 """
 
 from pathlib import Path
@@ -75,11 +75,12 @@ def _shown(body: dict[str, object]) -> str:
 
 
 def _by_call(rules: Iterable[Rule]) -> list[list[Rule]]:
-    """The keys of one JSON reply are decided together. A tool's argument arises only once that tool is picked."""
-    calls: dict[tuple[bool, str | None], list[Rule]] = {}
-    for rule in rules:
-        together = rule.origin == ORIGIN and (rule.field or "").startswith("json:") and not rule.whole_call
-        calls.setdefault((together, rule.site if together else rule.choice_id), []).append(rule)
+    """Choices from traces that were proven together are decided together. A tool comes before its arguments."""
+    calls: dict[tuple[str, ...], list[Rule]] = {}
+    for rule in sorted(rules, key=lambda rule: (rule.field or "").startswith("argument:")):
+        calls.setdefault(rule.together if rule.origin == ORIGIN and rule.together else (rule.choice_id,), []).append(
+            rule
+        )
     return list(calls.values())
 
 
@@ -108,8 +109,8 @@ def _remarks_on(rule: Rule) -> list[str]:
     ]
     if rule.whole_call:
         remarks.append("When routed, `.reply` is the small model's whole message, in chat completions form.")
-    elif (rule.field or "").startswith("argument:"):
+    elif (rule.field or "").startswith("argument:") and not rule.together:
         remarks.append("It is an argument of a tool. Ask only once that tool has been picked.")
-    if not rule.whole_call and proof.calls_saved == 0:
+    if not rule.together:
         remarks.append("The reply holds more than this choice, so routing it alone saves no call.")
     return remarks

@@ -18,9 +18,9 @@ from pathlib import Path
 import msgspec
 
 from jc_pipeline.core.atomic import write_atomically
+from jc_pipeline.core.child_process import private_pipes
 from jc_pipeline.core.errors import JcpError
 from jc_pipeline.core.progress import note
-from jc_pipeline.inputs.child_process import private_pipes
 from jc_pipeline.models.probe import parsed_flag
 from jc_pipeline.models.settings import ModelSettings
 from jc_pipeline.proxy.candidate import Candidate, Pending

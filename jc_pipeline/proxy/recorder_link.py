@@ -5,8 +5,8 @@ from contextlib import suppress
 
 import msgspec
 
+from jc_pipeline.core.child_process import python_command
 from jc_pipeline.core.progress import note
-from jc_pipeline.inputs.child_process import python_command
 from jc_pipeline.proxy.messages import CandidateCounts, Counts, Exchange, Plan, Stop, framed
 
 _MAX_BACKLOG_BYTES = 64 << 20

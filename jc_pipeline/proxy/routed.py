@@ -11,6 +11,7 @@ from urllib.parse import quote
 import msgspec
 from aiohttp import web
 
+from jc_pipeline.core.dialects.values import label
 from jc_pipeline.core.errors import InputError
 from jc_pipeline.core.questions import Request, Response
 from jc_pipeline.models.wire import decisions, systemone
@@ -23,7 +24,7 @@ from jc_pipeline.router.router import Router
 
 _MAX_ROUTED_BYTES = 1 << 20  # parsing more would hold up other replies
 # Recording only the cases that escalate for these reasons would skew every later verdict towards hard cases.
-_BY_THE_CASE = ("routed", "low_confidence", "held_back", "never_route", "task_cap")
+_BY_THE_CASE = ("routed", "low_confidence", "held_back", "never_route", "task_cap", "needs_reply")
 
 
 @dataclass(frozen=True)
@@ -58,7 +59,7 @@ class Attempt:
 
 
 class LocalAnswers:
-    def __init__(self, policy: Path, audit_rate: float, timeout_s: float) -> None:
+    def __init__(self, policy: Path, audit_rate: float | None, timeout_s: float) -> None:
         self._router = Router(policy, audit_rate=audit_rate, log_audits=False, timeout_s=timeout_s)
         self._timeout_s = timeout_s
         self._overdue: set[asyncio.Task[Any]] = set()
@@ -77,9 +78,11 @@ class LocalAnswers:
             request = CODECS[exchange.api].decode_request(asked)
         except NOT_UNDERSTOOD:
             return None
-        if not all(self._router.policy.rule_for(*named) for named in request.questions.items()):
+        model = label(asked.get("model"))
+        rules = (self._router.policy.rule_for(name, question, model) for name, question in request.questions.items())
+        if not all(rule and rule.together for rule in rules):
             return None
-        proposing = asyncio.create_task(self._router.apropose(request, exchange.task))
+        proposing = asyncio.create_task(self._router.apropose(request, exchange.task, model))
         await asyncio.wait([proposing], timeout=self._timeout_s)
         if not proposing.done():
             self._overdue.add(proposing)
@@ -97,9 +100,8 @@ class LocalAnswers:
             return
         with suppress(*NOT_UNDERSTOOD):
             upstream = CODECS[exchange.api].decode_reply(document_of(exchange.reply), attempt.request).answers
-            for name, proposal in attempt.proposals.items():
-                if upstream[name].error in (None, REFUSED):
-                    self._router.observe(proposal, upstream[name].answer != proposal.answer.answer)
+            given = {name: answer for name, answer in upstream.items() if answer.error in (None, REFUSED)}
+            self._router.observe(attempt.proposals.values(), given)
 
     async def close(self) -> None:
         await self._router.aclose()

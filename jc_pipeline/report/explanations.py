@@ -3,20 +3,41 @@
 import math
 
 from jc_pipeline.core.figures import counted, percent, threshold
+from jc_pipeline.stats.looks import share_of_look
 from jc_pipeline.stats.promise import Promise
 from jc_pipeline.study.schemas.table import Row
 from jc_pipeline.trials.students.splits import MIN_TASKS
 
 _IN_REACH = 30  # times the sample
 _MOSTLY = 0.8
+_STILL_LEARNING = 200  # tasks on the test side
 
 
-def finding(verdict: Row, unfitted: str | None, by_action: bool) -> str:
+def finding(verdict: Row, unfitted: str | None) -> str:
     """`unfitted` is the reason why there is no student, if that is the case."""
+    if verdict["collapse"] and verdict["verdict"] != "swap":
+        found = f"On average it keeps the budget, but {_collapse(verdict)}."
+    else:
+        found = _finding(verdict, unfitted)
+    if verdict["needs_reply"] and verdict["verdict"] != "swap" and verdict["cases"]:
+        found = f"Only the answers that would spare a call are judged. {found}"
+    return f"It was a swap, and no longer is. {found}" if verdict["was_swap"] else found
+
+
+def _collapse(verdict: Row) -> str:
+    return {
+        "option_lost": f"it misses too many of the cases where the main model picks {verdict['lost_option']}",
+        "latest_traffic": "it is far over budget on the latest traffic",
+        "some_users": "it is far over budget for some users",
+        "no_better_than_a_constant": "it does no better than always giving the commonest answer",
+    }[verdict["collapse"]]
+
+
+def _finding(verdict: Row, unfitted: str | None) -> str:
     budget, tasks = percent(verdict["budget"]), counted(verdict["tasks"], "independent task")
     match verdict["reason"]:
         case "within_budget":
-            return _swap(verdict, by_action)
+            return _swap(verdict)
         case "over_budget":
             return f"No threshold that routes a tenth of the cases keeps the {budget} budget; {tasks} show that."
         case "few_routable":
@@ -30,21 +51,21 @@ def finding(verdict: Row, unfitted: str | None, by_action: bool) -> str:
         case "long_tasks":
             return f"A few long tasks, of up to {verdict['cases_per_task']:,} cases each, outweigh the rest."
         case "routed_together":
-            return "It passes on its own, but not in the calls where the reply's other choices would be routed too."
-        case "several_candidates":
-            return f"{verdict['model']} passes on its own, but not once the other candidates tried are allowed for."
+            return "Each choice of its call passes alone, but not all of them together in the calls that are spared."
+        case "no_answers":
+            return f"{verdict['model']} gave too few answers to be judged."
         case "common_inputs":
             return "It passes on new inputs, but not with the commonest ones, where it differs from the main model."
         case "costly_options":
             return f"It keeps the {budget} budget, but not yet together with the tighter budgets of costly options."
         case "misses":
-            return "It keeps the budget, but is not yet shown to miss few enough warnings."
+            return "It keeps the budget, but is not yet shown to keep its miss budget too."
         case "near_budget":
             return f"Its confident answers look within the {budget} budget, but {tasks} cannot rule out chance."
     return f"Even its confident answers differ more often than {budget} so far, but {tasks} do not settle that."
 
 
-def _swap(verdict: Row, by_action: bool) -> str:
+def _swap(verdict: Row) -> str:
     where = (
         "wherever it answers"
         if verdict["all_or_nothing"]
@@ -54,12 +75,18 @@ def _swap(verdict: Row, by_action: bool) -> str:
     text = (
         f"{verdict['model']} can take {percent(verdict['coverage'], 0)} of cases, {where}. "
         f"It is {percent(verdict['level'])} sure that at most {percent(verdict['budget'])} of {base} "
-        + ("will change what the app does." if by_action else "will differ from the main model.")
+        + ("will change what the app does." if verdict["on_actions"] else "will differ from the main model.")
     )
     if verdict["cases_per_task"] > 1:
         text += f" That covers the first {verdict['cases_per_task']:,} cases in a task."
     if verdict["never_route"]:
         text += f" It does not cover the answers {', '.join(verdict['never_route'])}."
+    if others := [other for other in verdict["together"] or () if other != verdict["choice_id"]]:
+        text += f" That counts a call as differing if this or {', '.join(others[:5])} does."
+    if verdict["needs_reply"] and not others:
+        text += " It takes only the answers that spare the call."
+    if verdict["collapse"]:
+        text += f" A lower threshold keeps the budget too, but there {_collapse(verdict)}."
     if verdict["calls_saved"] == 0:
         text += " No call is saved, because the reply holds more than this choice."
     return text
@@ -67,18 +94,34 @@ def _swap(verdict: Row, by_action: bool) -> str:
 
 def next_step(verdict: Row, choice: Row, is_student: bool) -> str:
     if verdict["verdict"] == "swap":
-        if verdict["calls_saved"] != 0 and (verdict["saving_per_1000"] or 0) < 0:
-            return "It costs more than it saves, so adopt it only for speed or privacy, or try a cheaper candidate."
-        if verdict["calls_saved"] != 0:
-            guarded = not choice.get("writes") or verdict["never_route"]
-            caution = "" if guarded else " It may trigger a write: consider `never_route` in choices.yaml first."
-            return f"Adopt it with `jcp export`.{caution}"
-        return (
-            "If the rest of the reply is unused, say so in choices.yaml; if it holds other choices, approve them. "
-            "Otherwise test a chat model with `whole_call: true`."
-        )
+        return _adopting(verdict, choice)
+    return _without_swap(verdict, choice, is_student)
+
+
+def _adopting(verdict: Row, choice: Row) -> str:
+    if verdict["left_out"]:
+        return f"`jcp export` leaves it out, because {verdict['left_out']}."
+    if verdict["calls_saved"] != 0 and (verdict["saving_per_1000"] or 0) < 0:
+        return "It costs more than it saves, so adopt it only for speed or privacy, or try a cheaper candidate."
+    if verdict["calls_saved"] != 0:
+        guarded = not choice.get("writes") or verdict["never_route"]
+        caution = "" if guarded else " It may trigger a write: consider `never_route` in choices.yaml first."
+        return f"Adopt it with `jcp export`.{caution}"
+    return (
+        "If the rest of the reply is unused, say so in choices.yaml; if it holds other choices, approve them. "
+        "Otherwise test a chat model with `whole_call: true`."
+    )
+
+
+def _without_swap(verdict: Row, choice: Row, is_student: bool) -> str:
     other = "try a stronger candidate with `--candidate NAME=URL`"
-    if verdict["reason"] == "few_routable":
+    if verdict["reason"] == "no_answers" and (choice.get("stateless") or 0) > _MOSTLY:
+        return "Its inputs were redacted or not logged whole, so no model can be asked. Record or export them in full."
+    if verdict["collapse"] in ("option_lost", "no_better_than_a_constant"):
+        return f"If the rarer options may be missed, say how often under `miss_budgets` in choices.yaml. Or {other}."
+    if verdict["collapse"]:
+        return f"Import more of that traffic, so that it can be learnt and judged, or {other}."
+    if verdict["reason"] in ("few_routable", "no_answers"):
         return 'See why with `jcp sql "SELECT error, held_back, count(*) FROM answers GROUP BY ALL"`.'
     if verdict["verdict"] == "keep" or verdict["reason"] == "routed_together":
         return f"Leave it with the main model, or {other}."
@@ -106,6 +149,8 @@ def next_step(verdict: Row, choice: Row, is_student: bool) -> str:
 
 def _more_data(verdict: Row, choice: Row, is_student: bool, other: str) -> str:
     in_reach = verdict["more_cases"] and verdict["more_cases"] <= _IN_REACH * verdict["cases"]
+    if verdict["reason"] == "likely_over_budget" and is_student and verdict["tasks"] < _STILL_LEARNING:
+        return f"The student has had few tasks to learn from, so import several times as many, or {other}."
     if verdict["reason"] == "likely_over_budget":
         collect = f" Or import about {_to_collect(verdict, choice, is_student)}." if in_reach else ""
         return f"More data would probably say keep, so {other}.{collect}"
@@ -113,7 +158,7 @@ def _more_data(verdict: Row, choice: Row, is_student: bool, other: str) -> str:
         return f"Import about {_to_collect(verdict, choice, is_student)}, then run again."
     if verdict["reason"] in ("no_cases", "few_tasks", "repeated_tasks"):
         # A student learns from about half of a small study, and only the rest is evidence.
-        fewest = Promise(verdict["budget"], verdict["level"]).fewest_tasks * (1 + is_student)
+        fewest = Promise(verdict["budget"], verdict["level"]).sharing(share_of_look(1)).fewest_tasks * (1 + is_student)
         return f"Import more tasks: proof takes at least {_rounded(fewest)} different ones that make this choice."
     return f"More data is unlikely to settle it, so {other}."
 

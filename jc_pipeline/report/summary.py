@@ -8,6 +8,7 @@ import polars as pl
 from jc_pipeline.core.figures import counted, duration, number, percent, usd
 from jc_pipeline.report.explanations import finding, next_step
 from jc_pipeline.report.traffic import changed_actions, observations, one_off_questions
+from jc_pipeline.report.versions import changes_by_choice
 from jc_pipeline.study.folder import Study
 from jc_pipeline.study.schemas.answers import BASELINE
 from jc_pipeline.study.schemas.choices import CASES, CHOICES
@@ -17,7 +18,7 @@ from jc_pipeline.study.schemas.shadow import AGREEMENTS, TRAFFIC
 from jc_pipeline.study.schemas.student import STUDENTS
 from jc_pipeline.study.schemas.table import Row
 from jc_pipeline.study.schemas.traces import PROBLEMS
-from jc_pipeline.study.schemas.verdicts import PERFORMANCE, RECOMMENDATIONS, SAVINGS, VERDICTS
+from jc_pipeline.study.schemas.verdicts import LOOKS, PERFORMANCE, RECOMMENDATIONS, SAVINGS, VERDICTS
 from jc_pipeline.verdicts.harm import Harm, harm_found
 from jc_pipeline.verdicts.terms import outdated_choices
 
@@ -90,7 +91,7 @@ def summarize(study: Study, redact: bool = False) -> Summary:
         warnings=[*([_outdated_warning(outdated)] if outdated else []), *harm.warnings],
         outdated=outdated,
         observed=observed,
-        advice=list(_advice(study, advised, harm, outdated, any(row["actions"] for row in traffic))),
+        advice=list(_advice(study, advised, harm, outdated, redact)),
         notes=list(_notes(study, advised, savings, arms)),
         verdicts=tables.read(VERDICTS).to_dicts(),
         recommendations=recommendations,
@@ -115,8 +116,9 @@ def _headline(study: Study, recommendations: list[Row], harm: Harm) -> str:
         return (
             f"Hold on: {len(swaps)} of {tested} tested keep the budget, but {len(harm.sites)} lowered the task score."
         )
-    if swaps and all(swap["calls_saved"] == 0 for swap in swaps):
+    if swaps and not any(swap["calls_per_1000_tasks"] for swap in swaps):
         return f"A smaller model can make {len(swaps)} of {tested} tested, but that saves no call yet."
+    swaps = [swap for swap in swaps if swap["calls_per_1000_tasks"]]
     if swaps and all((swap["saving_per_1000"] or 0) < 0 for swap in swaps):
         return f"Another model can make {len(swaps)} of {tested} tested, but that would cost more."
     if swaps:
@@ -150,12 +152,13 @@ def _figures(study: Study, saving: Row, several: bool) -> Iterator[Figure]:
 
 
 def _advice(
-    study: Study, recommendations: list[Row], harm: Harm, outdated: list[str], actions_compared: bool
+    study: Study, recommendations: list[Row], harm: Harm, outdated: list[str], redact: bool
 ) -> Iterator[Advice]:
     def by_candidate(rows: pl.DataFrame) -> dict[tuple[str, str], Row]:
         return {(row["choice_id"], row["model"]): row for row in rows.iter_rows(named=True)}
 
     choices = _choice_facts(study, [row["choice_id"] for row in recommendations if row["verdict"] == "not proven"])
+    changes = changes_by_choice(study, redact)
     students = by_candidate(study.tables.read(STUDENTS))
     performance = by_candidate(study.tables.read(PERFORMANCE).filter("current"))
     for row in recommendations:
@@ -174,8 +177,7 @@ def _advice(
                 f"{counted(measured['cases'], 'case')}{failed}; always picking the commonest option would score "
                 f"{percent(measured['commonest_agreement'])}."
             )
-        by_action = actions_compared and choices.get(key[0], {}).get("origin") == "shadow"
-        found = finding(row, student["reason"] if student else None, by_action)
+        found = " ".join(filter(None, (changes.get(key[0]), finding(row, student["reason"] if student else None))))
         yield Advice(*key, row["verdict"], found, agreement, step, key[0] in harm.sites)
 
 
@@ -183,10 +185,11 @@ def _choice_facts(study: Study, unproven: list[str]) -> dict[str, Row]:
     """Rows of CHOICES. The unproven ones also say what their cases are like, answered or not."""
     seen = (
         study.tables.scan(CASES)
-        .filter(pl.col("choice_id").is_in(unproven))
+        .filter(pl.col("choice_id").is_in(unproven), pl.col("current").fill_null(True))
         .group_by("choice_id")
         .agg(
             pl.col("needs_rest").mean(),
+            stateless=pl.col("state").is_null().mean(),
             testable=pl.col("reference").count(),
             answers=pl.col("reference").n_unique(),
             tasks=pl.col("task_id").n_unique(),
@@ -230,13 +233,5 @@ def _limits_of_verdicts(study: Study, recommendations: list[Row], arms: list[Row
             "This is a replay of logged choices. It measures agreement with the main model, not accuracy, and cannot "
             "show what a different choice does later in a task; a harness run can."
         )
-    looks = max(study.tables.read(PERFORMANCE)["looks"].drop_nulls(), default=1)
-    if (compared := max(row["compared"] or 1 for row in recommendations)) > 1:
-        yield f"Recommendations allow for all the candidates and checkpoints tried: up to {compared} for a choice."
-    if all(row["looks"] == "many" for row in recommendations):
-        yield f"These verdicts hold however often they are refreshed ({counted(looks, 'look')} so far)."
-    elif looks > 1:
-        yield (
-            f"This is look number {looks} at a growing sample, and each verdict holds for one look. "
-            "Set `looks: many` in study.yaml if you are adding data until a verdict turns."
-        )
+    if (looks := study.tables.read(LOOKS).select(pl.len().over("choice_id").max()).item() or 0) > 1:
+        yield f"Verdicts allow for every look at new data, rewording, candidate and checkpoint: up to {looks} so far."

@@ -15,17 +15,17 @@ import msgspec
 from jc_pipeline.core.atomic import private_folder, write_atomically
 from jc_pipeline.core.calls import ChatRequest, Message
 from jc_pipeline.core.journal import Journal
-from jc_pipeline.core.replies.reading import extract
+from jc_pipeline.router.comparing import is_whole_reply
 from jc_pipeline.router.decisions import Proposal
 from jc_pipeline.router.exchange import plain_call, wire_call, wire_message
 from jc_pipeline.router.policy import Policy, Rule
-from jc_pipeline.router.whole_reply import replies_differ
 from jc_pipeline.stats.audit import Audit
 
 log = logging.getLogger("jc_pipeline.router")
 
 AUDIT_FOLDER = "audit"
 _STATE_FOLDER = ".state"  # hidden, so that `jcp import` passes over it
+_UNREAD_BEFORE_WARNING = 5
 _LOOK_AGAIN_S = 1.0
 _LOCK_PATIENCE_S = 1.0
 
@@ -39,6 +39,7 @@ class Audits:
         self._lock = threading.Lock()
         self._audits: dict[str, tuple[Audit, float]] = {}
         self._warned = False
+        self._unread = 0
 
     def of(self, rule: Rule) -> Audit:
         audit, read_at = self._audits.get(rule.choice_id, (None, 0.0))
@@ -47,38 +48,33 @@ class Audits:
         with self._lock:
             return self._latest(rule)
 
-    def compare(self, proposals: dict[str, Proposal], answers: dict[str, str | None], reply: Message | None) -> None:
-        """Hold the main model's reply against the proposals, and log it in the fullest form that the agent gave."""
-        whole: dict[str, ChatRequest] = {}
-        for choice_id, proposal in proposals.items():
-            choice, question, answer = self._policy.choices.get(choice_id), proposal.question, answers[choice_id]
-            differed = answer != proposal.answer.answer
-            if (
-                choice
-                and proposal.request
-                and reply
-                and question
-                and extract(choice, reply, question.options) == answer
-            ):
-                whole[choice.site] = proposal.request
-                if proposal.reply:
-                    differed = replies_differ(
-                        self._policy.at_site(choice.site), proposal.request, reply, proposal.reply
-                    )
-            elif reply and question and proposal.state is not None:
-                call = plain_call(question, proposal.state)
-                self._record(f"{choice_id} audit", proposal.task_id, call, answer or reply.content)
-            self.observe(proposal, differed)
-        task_id = next(iter(proposals.values())).task_id
-        for site, request in whole.items():
-            self._record(site, task_id, wire_call(request), reply and wire_message(reply))
+    def rate(self, rule: Rule) -> float:
+        return self.of(rule).rate(self._unread)
 
-    def observe(self, proposal: Proposal, differed: bool) -> None:
+    def log_call(self, proposals: list[Proposal], answers: dict[str, str | None], reply: Message | None) -> None:
+        """In the fullest form that the agent gave."""
+        if reply is None:
+            self._unread += 1
+            if self._unread == _UNREAD_BEFORE_WARNING:
+                log.warning("The audit cannot read what `main` returns. Have it return the whole reply, not a stream.")
+            return
+        whole: dict[str, ChatRequest] = {}
+        for proposal in proposals:
+            answer = answers[proposal.name]
+            if proposal.request and is_whole_reply(self._policy, proposal, answer, reply):
+                choice = self._policy.choices[proposal.choice_id]
+                whole[choice.beside or choice.site] = proposal.request
+            elif proposal.question and proposal.state is not None and (answer or len(proposals) == 1):
+                call = plain_call(proposal.question, proposal.state)
+                self._record(f"{proposal.choice_id} audit", proposal.task_id, call, answer or reply.content)
+        for site, request in whole.items():
+            self._record(
+                site, proposals[0].task_id, {"model": request.model, **wire_call(request)}, wire_message(reply)
+            )
+
+    def observe(self, rule: Rule, disagreed: bool) -> None:
         from filelock import FileLock
 
-        rule, disagreed = proposal.rule, differed and proposal.routable
-        if not (rule and proposal.audit and (proposal.routable or rule.proof.budget_of == "all")):
-            return
         with self._lock:
             file, counted = self._file_of(rule), False
             with self._tolerating_faults():

@@ -5,6 +5,7 @@ from typing import Any, Literal, Self
 
 from jc_pipeline.core.calls import ChatRequest, Message
 from jc_pipeline.core.questions import Answer, Question, Response, State, Usage
+from jc_pipeline.core.replies.fields import TOOL
 from jc_pipeline.models.batching import merged
 from jc_pipeline.router.exchange import wire_message
 from jc_pipeline.router.policy import Rule
@@ -21,13 +22,16 @@ Reason = Literal[
     "held_back",
     "never_route",
     "low_confidence",
+    "needs_reply",
 ]
 
 
 @dataclass(slots=True)
 class Proposal:
-    """The policy's word on one question, before the main model has been asked."""
+    """Whether to route one question, and why. The main model has not been asked yet."""
 
+    name: str  # what the agent calls the question
+    choice_id: str
     rule: Rule | None
     question: Question | None
     state: State
@@ -74,21 +78,25 @@ class Decision:
     """What asking the small model took."""
     reply: Any = None
     """What `main` returned. If a whole call was routed, the small model's message in chat completions form."""
+    spares_call: bool = False
+    """Whether the answers are all that the reply would have held, so that the main model need not be called at all."""
 
     @classmethod
-    def of(cls, proposals: dict[str, Proposal], answers: dict[str, str | None], reason: Reason, reply: Any) -> Self:
-        confidences = [each.answer.confidence for each in proposals.values() if each.answer.confidence is not None]
-        calls = {id(each.usage): Response({}, usage=each.usage) for each in proposals.values()}
+    def of(cls, proposals: list[Proposal], answers: dict[str, str | None], reason: Reason, reply: Any) -> Self:
+        confidences = [each.answer.confidence for each in proposals if each.answer.confidence is not None]
+        calls = {id(each.usage): Response({}, usage=each.usage) for each in proposals}
         usage = merged(list(calls.values()), at_once=False).usage
-        return cls(answers, reason, min(confidences, default=None), usage, reply)
+        spared = reason == "routed" and all(each.rule and each.rule.together for each in proposals)
+        return cls(answers, reason, min(confidences, default=None), usage, reply, spared)
 
     @classmethod
-    def if_routed(cls, proposals: dict[str, Proposal]) -> Self | None:
+    def if_routed(cls, asked: list[str], proposals: list[Proposal]) -> Self | None:
         """One call makes all the choices, so it is spared only if every one of them is routed."""
-        if not all(proposal.routable and not proposal.audit for proposal in proposals.values()):
+        if not all(proposal.routable and not proposal.audit for proposal in proposals):
             return None
-        reply = next((wire_message(each.reply) for each in proposals.values() if each.reply), None)
-        return cls.of(proposals, {name: each.answer.answer for name, each in proposals.items()}, "routed", reply)
+        reply = next((wire_message(each.reply) for each in proposals if each.reply), None)
+        answers = dict.fromkeys(asked) | {each.name: each.answer.answer for each in proposals}
+        return cls.of(proposals, answers, "routed", reply)
 
     @property
     def answer(self) -> str | None:
@@ -98,3 +106,23 @@ class Decision:
     @property
     def routed(self) -> bool:
         return self.reason == "routed"
+
+
+def as_one_call(asked: list[str], proposals: list[Proposal]) -> list[Proposal]:
+    """The answered proposals that the call turns out to hold, held back if they would not spare it."""
+    tool = next((each for each in proposals if each.rule and each.rule.field == TOOL and each.rule.together), None)
+    if tool and tool.routable:
+        unused = [each for each in proposals if each.rule and _is_of_another_tool(each.rule, tool.answer.answer)]
+        if tool.name not in asked and any(each.name in asked for each in unused):
+            tool.reason = "needs_reply"
+        else:
+            proposals = [each for each in proposals if each not in unused]
+    if all(each.routable and each.rule and each.answer.answer in each.rule.needs_reply for each in proposals):
+        for each in proposals:
+            each.reason = "needs_reply"
+    return proposals
+
+
+def _is_of_another_tool(rule: Rule, tool: str | None) -> bool:
+    field = rule.field or ""
+    return field.startswith("argument:") and not field.startswith(f"argument:{tool}.")

@@ -6,6 +6,7 @@ import msgspec
 
 from jc_pipeline.core.calls import ChatRequest, Message
 from jc_pipeline.core.choice import Choice
+from jc_pipeline.core.dialects.messages import is_message, is_part
 from jc_pipeline.core.dialects.replies import read_reply
 from jc_pipeline.core.dialects.requests import Prompt
 from jc_pipeline.core.options import label_of, matcher
@@ -13,8 +14,6 @@ from jc_pipeline.core.questions import Question, State
 from jc_pipeline.core.replies.reading import extract
 from jc_pipeline.models.wire.chat import encode_request
 from jc_pipeline.models.wire.validation import as_text
-from jc_pipeline.traces.sketching import sketch_prompt
-from jc_pipeline.traces.span import Span
 
 _SCALARS = (str, bool, int, float)
 _UNREADABLE = (TypeError, ValueError, AttributeError, RecursionError)
@@ -28,27 +27,24 @@ def as_logged(value: Any) -> Any:
         return None
 
 
-def request_in(request: Any) -> tuple[ChatRequest, bool]:
-    """A request body, a list of messages or a prompt, in any dialect that `jcp import` reads, and whether that is all.
-
-    It is not if there is an attachment, say, or the provider keeps the earlier turns. A study routes no such case.
-    """
+def request_in(request: Any) -> ChatRequest:
+    """A request body, a list of messages or a prompt, in any dialect that `jcp import` reads."""
     if isinstance(request, ChatRequest):
-        return request, True
+        return request
     if isinstance(request, dict):  # an SDK's arguments can hold clients, time-outs and other things that are not JSON
-        prompt = Prompt({key: as_logged(value) for key, value in request.items()})
-    else:
-        prompt = Prompt(as_logged(request))
-    span = Span("", "")
-    if prompt.turns:
-        sketch_prompt(span, prompt)
-    return prompt.request(), not span.prompt_fault
+        return Prompt({key: as_logged(value) for key, value in request.items()}).request()
+    return Prompt(as_logged(request)).request()
 
 
 def message_in(reply: Any) -> Message | None:
+    """None for what cannot be read without using it up, such as a stream, and for the pieces of one."""
     if isinstance(reply, Message):
         return reply
-    logged = as_logged(reply)
+    logged = None if isinstance(reply, bytes) else as_logged(reply)
+    if isinstance(logged, list) and not all(is_message(item) or is_part(item) for item in logged):
+        return None
+    if isinstance(logged, str) and logged.startswith(("data:", "event:")):
+        return None
     return read_reply(label_of(logged) if isinstance(logged, bool | int | float) else logged)
 
 

@@ -10,10 +10,11 @@ from jc_pipeline.core.choice import Choice
 from jc_pipeline.core.digest import digest
 from jc_pipeline.core.errors import InputError
 from jc_pipeline.core.questions import Question
+from jc_pipeline.core.templates import is_same_model
 from jc_pipeline.models.settings import ModelSettings
 
 POLICY_FILE = "policy.json"
-FORMAT = 1
+FORMAT = 2
 
 
 class Proof(msgspec.Struct, frozen=True, kw_only=True):
@@ -22,7 +23,6 @@ class Proof(msgspec.Struct, frozen=True, kw_only=True):
     budget: float
     budget_of: Literal["routed", "all"]
     level: float
-    looks: str
     compared: int | None
     cases: int
     tasks: int
@@ -49,6 +49,10 @@ class Rule(msgspec.Struct, frozen=True, kw_only=True):
     cases_per_task: int
     never_route: tuple[str, ...] = ()
     whole_call: bool = False
+    together: tuple[str, ...] = ()  # the choices that spare a call if all are routed, its own among them
+    needs_reply: tuple[str, ...] = ()  # answers that spare no call by themselves
+    main_models: tuple[str, ...] = ()  # for recorded traffic. A choice from traces has them in its template
+    actions: str | None = None  # the app's decide(state, answers), where the swap was proven on that
     proof: Proof
 
     @property
@@ -60,15 +64,19 @@ class Rule(msgspec.Struct, frozen=True, kw_only=True):
     def covers(self, asked: Question) -> bool:
         """Whether a question is the one that was certified."""
         own = self.question
-        if (asked.type, asked.instructions) != (own.type, own.instructions):
-            return False
-        if any(
-            asked.descriptions.get(name) != own.descriptions.get(name) for name in {*asked.options} & {*own.options}
-        ):
+        if not is_same_question(own, asked):
             return False
         if self.options_vary:
             return self.known_options is None or set(asked.options) <= set(self.known_options)
         return asked.options == own.options if own.type == "score" else set(asked.options) == set(own.options)
+
+
+def is_same_question(one: Question, other: Question) -> bool:
+    """But for which options are on offer."""
+    shared = {*one.options} & {*other.options}
+    return (one.type, one.instructions) == (other.type, other.instructions) and all(
+        one.descriptions.get(name) == other.descriptions.get(name) for name in shared
+    )
 
 
 class Policy(msgspec.Struct, frozen=True, kw_only=True):
@@ -89,7 +97,7 @@ class Policy(msgspec.Struct, frozen=True, kw_only=True):
             policy = msgspec.json.decode(content, type=cls)
             for rule in policy.rules.values():
                 ModelSettings.model_validate(rule.settings)
-            return policy
+            return policy if policy.format == FORMAT else _from_format_1(policy)
         except OSError as error:
             raise InputError(f"{file} cannot be read ({error.strerror}). `jcp export` writes it.") from None
         except ValueError as error:
@@ -101,11 +109,31 @@ class Policy(msgspec.Struct, frozen=True, kw_only=True):
     def at_site(self, site: str) -> list[Choice]:
         return [choice for choice in self.choices.values() if choice.site == site]
 
-    def rule_for(self, name: str, question: Question) -> Rule | None:
+    def versions_of(self, choice_id: str) -> list[Choice]:
+        """The same choice in each version of its site that is in use, the strictest first."""
+        own = self.choices[choice_id]
+        place = own.beside or own.site, own.field
+        versions = [each for each in self.choices.values() if (each.beside or each.site, each.field) == place]
+        # Where nothing tells two apart, one with no swap has the last word.
+        versions.sort(key=lambda each: (-each.template.strictness, each.id in self.rules))
+        return [each for each in versions if not each.retired] or [own]
+
+    def rule_for(self, name: str, question: Question, model: str | None = None) -> Rule | None:
         """The rule that covers a question, which goes by its choice's id or by the name that it was recorded under."""
         rules = [self.rules[name]] if name in self.rules else (r for r in self.rules.values() if r.field == name)
-        covering = [rule for rule in rules if rule.covers(question)]
+        covering = [rule for rule in rules if rule.covers(question) and is_same_model(model, rule.main_models)]
         return covering[0] if len(covering) == 1 else None
+
+
+def _from_format_1(policy: Policy) -> Policy:
+    """Its rules do not say which answers spare a call, so only those that spared one whenever routed are taken to."""
+    rules = {
+        name: msgspec.structs.replace(rule, together=(name,))
+        if (rule.proof.calls_saved or 0) >= (1e-9 if rule.origin == "shadow" else 0.99 * rule.proof.coverage)
+        else rule
+        for name, rule in policy.rules.items()
+    }
+    return msgspec.structs.replace(policy, rules=rules)
 
 
 class _Format(msgspec.Struct):

@@ -10,12 +10,12 @@ from typing import Any
 import msgspec
 import polars as pl
 
+from jc_pipeline.core.app_code.process import AppCode, Job, Outcome, check_code
 from jc_pipeline.core.figures import counted
 from jc_pipeline.core.paths import located, stored_path
 from jc_pipeline.core.progress import note
 from jc_pipeline.core.questions import Answer, Question
 from jc_pipeline.models.wire.systemone import encode_answer
-from jc_pipeline.shadow.app_code.process import AppCode, Job, Outcome, check_code
 from jc_pipeline.shadow.comparison import Comparison, Side
 from jc_pipeline.shadow.recorded import PART, recorded_answers, recorded_questions, upstream_answers
 from jc_pipeline.study.folder import Study

@@ -14,9 +14,10 @@ from jc_pipeline.shadow.recorded import (
     recorded_questions,
     with_costs,
 )
+from jc_pipeline.shadow.versions import version_history, with_versions
 from jc_pipeline.study.folder import Study
 from jc_pipeline.study.schemas.answers import ANSWERS, BASELINE, CHECKPOINTS
-from jc_pipeline.study.schemas.choices import CASES, CHOICES
+from jc_pipeline.study.schemas.choices import CASES, CHOICES, VERSIONS
 from jc_pipeline.study.schemas.traces import PROBLEMS
 from jc_pipeline.study.store import frame_of
 from jc_pipeline.study.truths import with_attached_truth
@@ -27,7 +28,7 @@ _JEV = r"(?i)jev|typesafe"
 _CASE = pl.col("case_id").hash().alias("case")
 _OF_A_CASE = (
     *("case", "task_id", "fingerprint", "truth", "suite", "at", "read_order"),
-    pl.col("question_key", "name", "site").cast(pl.Categorical),
+    pl.col("question_key", "name", "site", "asked_for").cast(pl.Categorical),
     pl.col("record_id").hash().alias("record"),
     pl.col("asked_for").str.contains(_JEV).fill_null(False).alias("asked_for_jev"),
 )
@@ -46,9 +47,10 @@ def write_cases(study: Study) -> None:
     cases = _merge_redacted_tasks(_within_question_limit(study, cases))
     wordings = questions.join(cases.lazy().select("case"), on="case", how="semi")
     wordings = wordings.group_by("question_key", "definition").agg(pl.min("read_order")).sort("read_order")
+    cases = with_versions(cases)
     choices, orders = _choices(study, cases, wordings.drop("read_order").collect(engine="streaming"))
-    ids = choices.select(pl.col("question_key", "choice_id").cast(pl.Categorical))
-    cases = cases.join(ids, on="question_key", maintain_order="left")
+    ids = choices.select(pl.col("choice_key", "choice_id").cast(pl.Categorical))
+    cases = cases.join(ids, on="choice_key", maintain_order="left")
     answers = _answers(calls, cases)
 
     whole_cases = (
@@ -60,6 +62,7 @@ def write_cases(study: Study) -> None:
     )
     whole_answers = replies.drop("model", "model_version").join(answers.lazy(), on="read_order", maintain_order="left")
     study.tables.write(CHOICES, choices, PART)
+    study.tables.write(VERSIONS, version_history(cases), PART)
     study.tables.write(CASES, with_attached_truth(study.tables, whole_cases), PART)
     study.tables.write(ANSWERS, whole_answers, PART)
     study.tables.write(CHECKPOINTS, _checkpoints(answers), PART)
@@ -72,6 +75,7 @@ def _with_references(questions: pl.DataFrame, calls: pl.DataFrame, replies: pl.L
         "read_order",
         reference=pl.when(pl.col("error") == REFUSED).then(pl.lit(_REFUSAL)).otherwise("answer"),
         call_ms="latency_ms",
+        main_model=pl.col("model_version").cast(pl.Categorical),
         named_jev=pl.col("model_version").str.contains(_JEV).fill_null(True),
     )
     upstream = upstream.join(calls.lazy().select("read_order", "case", "^call_.*$"), on="read_order").drop("read_order")
@@ -120,14 +124,16 @@ def _choices(study: Study, cases: pl.DataFrame, wordings: pl.DataFrame) -> tuple
     known = study.tables.read(CHOICES, PART).select("choice_id", "definition")
     earlier = {choice_id.rpartition("-")[2]: (choice_id, definition) for choice_id, definition in known.iter_rows()}
     definitions = wordings.rows_by_key("question_key")
-    found = cases.select("question_key", "name", "site", "from_jev", "at", "read_order").sort("at", "read_order")
-    by_question = found.group_by("question_key", maintain_order=True)
+    found = cases.select("choice_key", "question_key", "name", "site", "from_jev", "at", "read_order").sort(
+        "at", "read_order"
+    )
+    by_question = found.group_by("choice_key", "question_key", maintain_order=True)
     rows, orders = [], []
-    for key, name, site, count, from_jev in by_question.agg(
+    for choice_key, key, name, site, count, from_jev in by_question.agg(
         pl.first("name", "site"), pl.len(), pl.any("from_jev")
     ).iter_rows():
         slug = re.sub(r"[^a-z0-9_]+", "-", name.lower()).strip("-")[:40] or "question"
-        choice_id, definition = earlier.get(key, (f"{slug}-{key}", definitions[key][0][0]))
+        choice_id, definition = earlier.get(choice_key, (f"{slug}-{choice_key}", definitions[key][0][0]))
         question = msgspec.json.decode(definition, type=Question)
         for (other,) in definitions[key]:
             options = msgspec.json.decode(other, type=Question).options
@@ -149,8 +155,8 @@ def _choices(study: Study, cases: pl.DataFrame, wordings: pl.DataFrame) -> tuple
                 "may_fit": study.settings.shadow.may_fit_on_jev or not from_jev,
             }
         )
-    choices = frame_of(CHOICES, rows).with_columns(question_key=pl.col("choice_id").str.split("-").list.last())
-    return choices, pl.DataFrame(orders, {"definition": pl.String, "options": pl.List(pl.String)})
+    choices = frame_of(CHOICES, rows).with_columns(choice_key=pl.col("choice_id").str.split("-").list.last())
+    return choices, pl.DataFrame(orders, {"definition": pl.String, "options": pl.List(pl.String)}).unique("definition")
 
 
 def _answers(calls: pl.DataFrame, cases: pl.DataFrame) -> pl.DataFrame:

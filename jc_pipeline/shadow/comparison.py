@@ -6,8 +6,8 @@ from typing import Any
 
 import msgspec
 
+from jc_pipeline.core.app_code.process import Outcome, action_changed, decision_of
 from jc_pipeline.models.wire.validation import as_text
-from jc_pipeline.shadow.app_code.process import Outcome
 from jc_pipeline.study.schemas.answers import BASELINE
 from jc_pipeline.study.schemas.table import Row
 
@@ -59,10 +59,10 @@ class Comparison:
             together = next(remaining, side.recorded) if side.answers else None
             alone = self._alone(side, remaining) if outcomes else {}
             row = self._row(model, version, original, together)
-            changed = original and together and _changed(original, together)
+            changed = original and together and action_changed(original, together)
             actions.append(row | {"changed": changed, "error": row["error"] or side.error})
             if original and changed is not None:
-                guilty = {name for name, outcome in alone.items() if _changed(original, outcome)}
+                guilty = {name for name, outcome in alone.items() if action_changed(original, outcome)}
                 blamed += [
                     {"case_id": f"{self.step_id}/{name}", "model": model, "model_version": version}
                     # A change that no one answer explains counts against them all.
@@ -90,32 +90,16 @@ class Comparison:
         }
 
 
-def _changed(original: Outcome, outcome: Outcome) -> bool | None:
-    """None where the code has no view on this request, which leaves the options to be compared."""
-    if original.error or outcome.error:
-        return True
-    if original.value is None and outcome.value is None:
-        return None
-    return _decision(original) != _decision(outcome)
-
-
-def _decision(outcome: Outcome) -> dict[str, Any]:
-    value = outcome.value
-    if isinstance(value, dict) and "action" in value:
-        return {name: part for name, part in value.items() if name != "reason"}
-    return {"action": value}
-
-
 def _includes(outcome: Outcome | None, expected: dict[str, Any]) -> bool:
     if outcome is None or outcome.error:
         return False
-    decision = _decision(outcome)
+    decision = decision_of(outcome)
     return all(decision.get(name) == part for name, part in expected.items())
 
 
 def _action_text(outcome: Outcome | None) -> str | None:
     if outcome is None or outcome.error or outcome.value is None:
         return None
-    details = _decision(outcome)
+    details = decision_of(outcome)
     action = as_text(details.pop("action"))
     return f"{action} {msgspec.json.encode(details, order='sorted').decode()}" if details else action

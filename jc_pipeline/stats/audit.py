@@ -1,5 +1,6 @@
 """The router's drift test. Plain Python, so that a router loads no numerical library for it."""
 
+import math
 from collections.abc import Sequence
 
 from jc_pipeline.stats.promise import require_share
@@ -7,6 +8,9 @@ from jc_pipeline.stats.promise import require_share
 # Each alternative multiplies the odds of disagreeing, from a slight breach to a collapse.
 _ODDS_RATIOS = (1.3, 2.0, 4.0, 12.0)
 _PATIENCE = 200  # half of the test's wealth is staked on a drift that begins within this many audits
+USUAL_RATE, _HIGH_RATE = 0.02, 0.25
+_HALF_LIFE = 12  # audits, of the high rate
+_SUSPICIOUS = 2  # times what has been staked
 
 
 class Audit:
@@ -38,6 +42,15 @@ class Audit:
             ]
             self.broken = sum(self._wealth) + unstaked >= self._alarm
         return self.broken
+
+    def rate(self, unread: int = 0) -> float:
+        """The share of calls to audit: high at first, and whenever the bets are winning. Only the past sets it.
+
+        `unread` audits could not be compared, and say that more would be no use either.
+        """
+        if sum(self._wealth) > _SUSPICIOUS * self.audited / (_PATIENCE + self.audited) and not self.broken:
+            return _HIGH_RATE
+        return max(USUAL_RATE, _HIGH_RATE * math.pow(0.5, (self.audited + unread) / _HALF_LIFE))
 
     @property
     def state(self) -> list[float]:

@@ -46,16 +46,22 @@ class Answers:
     task: Ints
     original: Flags | None = None  # false for a task that is a copy of another
     part: Ints | None = None  # 0, or k for an answer under the k-th tighter budget
-    guarded: Flags | None = None  # the reference is a rare option that must not be lost
-    missed: Flags | None = None  # the case is guarded, and the answer loses it
     learnt: Flags | None = None  # the candidate was fitted on it, so it is no evidence and can only block a swap
+
+
+@dataclass(frozen=True)
+class Misses:
+    """Limits, among tasks with a guarded case, the share in which a miss is routed."""
+
+    guarded: Flags  # the reference is an option that must not be lost
+    missed: Flags  # the case is guarded, and the answer loses it
+    budget: float
 
 
 class Evidence:
     """Tallied once, and judged against any promise.
 
     `cap` is a limit on cases per task that was set with no sight of the outcomes; cases past it must be NaN.
-    `miss_budget` limits, among tasks with a guarded case, the share in which a miss is routed.
     """
 
     def __init__(
@@ -65,12 +71,12 @@ class Evidence:
         cap: Cap | None = None,
         pilot: tuple[Floats, Flags] | None = None,
         part_budgets: Sequence[float] = (),
-        miss_budget: float | None = None,
+        misses: Sequence[Misses] = (),
         all_or_nothing: bool = False,
     ) -> None:
         self.thresholds, self.cut = cuts_of(answers.confidence)
         self._never = len(self.thresholds)
-        self._answers = answers
+        self.answers = answers
         self._cap = cap
         self._usable = slice(-1 if all_or_nothing else 0, None)
         everything = np.ones(len(self.cut), bool)
@@ -84,9 +90,7 @@ class Evidence:
         if part_budgets:
             parts = range(len(part_budgets) + 1)
             self._parts = [self._tallies(np.where(answers.part == part, self.cut, self._never)) for part in parts]
-        self._misses = []
-        if miss_budget is not None and answers.guarded is not None and answers.missed is not None:
-            self._misses = [(self._miss_tallies(answers.guarded, answers.missed), miss_budget)]
+        self._misses = [(self._miss_tallies(each.guarded, each.missed), each.budget) for each in misses]
         self._pilot = None
         if pilot is not None:
             thresholds, cut = cuts_of(pilot[0])
@@ -95,14 +99,14 @@ class Evidence:
             self._pilot = Pilot(tally, above, np.searchsorted(-self.thresholds, -thresholds))
 
     def _tallies(self, cut: Ints) -> list[Tally]:
-        disagreed, task = self._answers.disagreed, self._answers.task
+        disagreed, task = self.answers.disagreed, self.answers.task
         return [Tally(self._never, cut[sample], disagreed[sample], task[sample]) for sample in self._samples]
 
     def _miss_tallies(self, guarded: Flags, missed: Flags) -> list[Tally]:
         """A case for each task with a guarded case, which goes wrong at the first cut that routes a miss."""
         tallies = []
         for sample in self._samples:
-            tasks, task = np.unique(self._answers.task[sample & guarded], return_inverse=True)
+            tasks, task = np.unique(self.answers.task[sample & guarded], return_inverse=True)
             first_miss = np.full(len(tasks), self._never)
             np.minimum.at(first_miss, task, np.where(missed, self.cut, self._never)[sample & guarded])
             tallies.append(Tally(self._never, first_miss, np.ones(len(tasks), bool), np.arange(len(tasks))))
@@ -147,35 +151,44 @@ class Evidence:
         return passed
 
     def verdict(self, promise: Promise) -> Verdict:
+        if self.readings[0].cases and (swap := self.swap(self.certified(promise))):
+            return replace(swap, cases_per_task=self._whole(promise).cap.cases)
+        return self.without_swap(promise, promise)
+
+    def swap(self, passed: Flags) -> Verdict | None:
+        """The strictest of the passed thresholds that route the most, if that is worth it."""
+        traffic = self.readings[0]
+        routed = (passed * [part[0].routed for part in self._parts]).sum(axis=0)
+        best = int(np.argmax(routed))
+        if routed[best] / traffic.cases < WORTHWHILE:
+            return None
+        return Verdict(
+            "swap",
+            "within_budget",
+            cases=traffic.cases,
+            tasks=self.readings[-1].tasks,
+            cases_per_task=traffic.longest,
+            threshold=float(self.thresholds[best]),
+            coverage=float(routed[best] / traffic.cases),
+            disagreement=float(passed[:, best] @ [part[0].wrong[best] for part in self._parts] / routed[best]),
+            withheld=tuple(map(int, np.flatnonzero(~passed[:, best]))),
+        )
+
+    def without_swap(self, promise: Promise, next_try: Promise) -> Verdict:
+        """Keep, or else what stands in the way and how many more cases `next_try` would need."""
         whole = self._whole(promise)
         traffic, distinct = self.readings[0], self.readings[-1]
         unproven = Verdict("not proven", "no_cases", traffic.cases, distinct.tasks, whole.cap.cases)
         if not traffic.cases:
-            return replace(unproven, more_cases=whole.promise.fewest_tasks)
-        passed = self.certified(promise)
-        routed = (passed * [part[0].routed for part in self._parts]).sum(axis=0)
-        best = int(np.argmax(routed))  # the strictest of the thresholds that route the most
-        if routed[best] / traffic.cases >= WORTHWHILE:
-            wrong = passed[:, best] @ [part[0].wrong[best] for part in self._parts]
-            return replace(
-                unproven,
-                verdict="swap",
-                reason="within_budget",
-                threshold=float(self.thresholds[best]),
-                coverage=float(routed[best] / traffic.cases),
-                disagreement=float(wrong / routed[best]),
-                withheld=tuple(map(int, np.flatnonzero(~passed[:, best]))),
-            )
+            return replace(unproven, more_cases=self._whole(next_try).promise.fewest_tasks)
         if hopeless(whole, self._usable):
             few_routable = traffic.routed[-1] < WORTHWHILE * traffic.cases
             return replace(unproven, verdict="keep", reason="few_routable" if few_routable else "over_budget")
-        parts, misses = self._requirements(whole)
+        parts, misses = self._requirements(self._whole(next_try))
         reason = obstacle(whole)
         wide = traffic.routed >= WORTHWHILE * traffic.cases
         if (misses or parts[1:]) and np.any(wide & certified(whole)):
             reason = "misses" if misses else "costly_options"
-        elif self._answers.learnt is not None and np.any(
-            wide & certified(replace(whole, readings=[traffic, distinct]))
-        ):
+        elif self.answers.learnt is not None and np.any(wide & certified(replace(whole, readings=[traffic, distinct]))):
             reason = "common_inputs"
         return replace(unproven, reason=reason, more_cases=more_cases(whole, parts, misses, self._usable))

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import betaincinv
 
-from jc_pipeline.stats.tally import Floats
+from jc_pipeline.stats.promise import Promise
+from jc_pipeline.stats.tally import Floats, Ints, Tally
 
 _PRIOR_HITS = 2.0
 
@@ -38,3 +39,11 @@ def rate_interval(sums: Moments, tail: float) -> tuple[Floats, Floats]:
         low = np.where(hits == 0, 0.0, betaincinv(hits, misses + 1, tail))
         high = np.where(misses == 0, 1.0, betaincinv(hits + 1, misses, 1 - tail))
     return low, high
+
+
+def upper_bounds(tally: Tally, promise: Promise, cuts: Ints) -> Floats:
+    """On the disagreement at each of these cuts, taken alone."""
+    hits = tally.standings.wrong
+    trials = tally.standings.routed if promise.budget_of == "routed" else tally.standings.size
+    sums = tally.total(np.hstack([hits, trials, hits * hits, hits * trials, trials * trials]).astype(float))
+    return rate_interval(Moments(*sums[cuts].T), promise.doubt)[1]

@@ -10,6 +10,7 @@ from typing import Any
 import msgspec
 
 from jc_pipeline.core.questions import State
+from jc_pipeline.core.templates import without_dates
 
 LAST_TURNS = 3
 _MAIN_CHARACTERS = 3000
@@ -29,6 +30,7 @@ class View:
 
 
 def view_of(state: State) -> View:
+    state = without_dates(state)
     if state is None or isinstance(state, str):
         text = _clipped(state or "", _MAIN_CHARACTERS)
         return View(text, gist=text)

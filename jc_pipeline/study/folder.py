@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from jc_pipeline.study.settings.study import Settings
     from jc_pipeline.study.store import Store
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 _NEW_SETTINGS = """\
 # Keys are named by environment variable (key_env) and never stored here.
@@ -70,8 +70,15 @@ class Study:
         private_folder(self.exports)
         if not self.settings_file.exists():
             write_atomically(self.settings_file, _NEW_SETTINGS)
-        write_atomically(self._format_file, f"{FORMAT_VERSION}\n")
+        self.mark_format()
         self.trust()
+
+    @property
+    def is_of_earlier_format(self) -> bool:
+        return int(self._format_file.read_text(encoding="utf-8")) < FORMAT_VERSION
+
+    def mark_format(self) -> None:
+        write_atomically(self._format_file, f"{FORMAT_VERSION}\n")
 
     def trust(self) -> None:
         """Record that the user made or ran this copy, which lets sensors run its code and call its models."""

@@ -1,10 +1,16 @@
 """The one rule for telling which tasks are copies of each other.
 
-Two tasks of a choice are copies when they hold the same set of states. A task with a null state is never a copy,
-since nothing shows it to be one.
+Two tasks of a choice are copies when they hold the same set of states, dates, clocks and ids aside. A task with a null
+state is never a copy, since nothing shows it to be one.
 """
 
 import polars as pl
+
+from jc_pipeline.core.variables import PATTERN
+
+_VARIABLES = PATTERN.replace(r"\b", r"(?-u:\b)")  # Unicode word boundaries are many times slower
+BARE_STATE = pl.col("state").str.replace_all(r"\\n?", " ").str.replace_all(_VARIABLES, "")  # JSON has escapes
+COMMON = 5  # copies. Rarer tasks are as well sampled by a split as any other
 
 
 def merged_tasks(cases: pl.DataFrame | pl.LazyFrame) -> pl.DataFrame:
@@ -19,7 +25,7 @@ def numbered_tasks(cases: pl.LazyFrame) -> pl.DataFrame:
 
     `case` is the row's own, `task` that of its task's first row, and `unit` the `task` of its copy with the least id.
     """
-    hashed = cases.with_columns(digest=pl.col("state").hash(), unknown=pl.col("state").is_null()).drop("state")
+    hashed = cases.with_columns(digest=BARE_STATE.hash(), unknown=pl.col("state").is_null()).drop("state")
     rows = hashed.collect(engine="streaming").with_row_index("case")
     rows = rows.with_columns(task=pl.col("case").min().over("choice_id", "task_id"))
     stateless = rows.filter("unknown")["task"]

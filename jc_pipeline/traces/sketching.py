@@ -3,23 +3,20 @@
 Only the ends of a prompt are translated here; `payloads` translates the whole of those that are asked for.
 """
 
-import re
 from typing import Any
 
-from xxhash import xxh3_64_hexdigest
+from xxhash import xxh3_64, xxh3_64_hexdigest
 
 from jc_pipeline.core.calls import Message
-from jc_pipeline.core.dialects.messages import ATTACHMENT, gist
+from jc_pipeline.core.dialects.messages import gist
 from jc_pipeline.core.dialects.replies import is_cut_off, read_reply, reply_facts, settings_echoed
-from jc_pipeline.core.dialects.requests import Prompt
+from jc_pipeline.core.dialects.requests import HIDDEN, Prompt
 from jc_pipeline.core.dialects.usage import Usage, read_usage
 from jc_pipeline.core.dialects.values import Record, encode, label, unpacked
 from jc_pipeline.traces.span import Span
 
 HEAD_CHARS = 200
-_PYTHON_REPR = re.compile(r"\[?(?:\{'(?:role|messages|content)': |role=['<]|content=['\"]|\w*Message\()")
 _NOT_THE_USER = ("assistant", "system", "tool", "function_call", "function_call_output", "reasoning")
-_HIDDEN = frozenset(("__REDACTED__", "redacted-by-litellm", "[REDACTED]", "<redacted>", "<not captured>"))
 
 
 def set_usage(span: Span, usage: Usage) -> None:
@@ -39,6 +36,9 @@ def sketch_call(span: Span, given: Any, returned: Any, options: Record | None = 
             options = {**settings_echoed(body), **(options or {})}
     if given is not None and (prompt := Prompt(given, options)).turns:
         sketch_prompt(span, prompt)
+        if not (span.trace_id or span.task_id or span.session_id):
+            _mark_conversation(span, prompt.turns)
+        span.user_id = span.user_id or label(prompt.settings.get("user"))
         if type(given) is str and is_cut_off(given):
             span.prompt_fault = "cut_off"
     else:
@@ -50,27 +50,16 @@ def sketch_call(span: Span, given: Any, returned: Any, options: Record | None = 
 
 def sketch_prompt(span: Span, prompt: Prompt) -> None:
     turns, settings = prompt.turns, prompt.settings
-    role, closing = gist(turns[0])
-    span.prompt_head, span.has_system = closing[:HEAD_CHARS], role == "system"
-    if type(turns[0]) is not dict and _PYTHON_REPR.match(closing):
-        span.prompt_fault = "python_repr"
-    if len(turns) > 1:
-        closing = _last_user_text(turns, span)
-    elif ATTACHMENT in closing:
-        span.prompt_fault = "attachment"
-    span.prompt_tail = closing[-HEAD_CHARS:]
+    role, opening = gist(turns[0])
+    span.prompt_head, span.has_system = opening[:HEAD_CHARS], role == "system"
+    span.prompt_tail = (_last_user_text(turns) if len(turns) > 1 else opening)[-HEAD_CHARS:]
+    span.prompt_fault = prompt.lost() or span.prompt_fault
     if prompt.tools:
         span.tools = "\n".join([str(tool.get("name")) for tool in prompt.tool_fields()]) or None
     if prompt.has_format and (schema := prompt.schema()) is not None:
         span.schema_key = xxh3_64_hexdigest(encode(schema))
     if span.model is None and "model" in settings:
         span.model = label(settings["model"])
-    if prompt.flattened:
-        span.prompt_fault = "flattened"
-    elif len(closing) < 24 and closing in _HIDDEN:
-        span.prompt_fault = "hidden"
-    elif settings and settings.get("previous_response_id"):
-        span.prompt_fault = "history_elsewhere"
 
 
 def sketch_reply(span: Span, returned: Any) -> Message | None:
@@ -78,7 +67,7 @@ def sketch_reply(span: Span, returned: Any) -> Message | None:
     if reply is None:
         return None
     text = reply.content
-    if len(text) < 24 and text in _HIDDEN:
+    if len(text) < 24 and text in HIDDEN:
         span.reply_fault = "hidden"
         return None
     span.reply_text = text
@@ -89,18 +78,22 @@ def sketch_reply(span: Span, returned: Any) -> Message | None:
     return reply
 
 
-def _last_user_text(turns: list[Any], span: Span) -> str:
-    """Also notes attachments, which any earlier user turn that is made of parts may hold."""
-    last = None
+def _last_user_text(turns: list[Any]) -> str:
     for turn in reversed(turns):
-        if type(turn) is dict:
-            if last is not None and type(turn.get("content")) is str:
-                continue
-            if (role := turn.get("role")) != "user" and (role or turn.get("type")) in _NOT_THE_USER:
-                continue
-        role, text = gist(turn)
-        if ATTACHMENT in text:
-            span.prompt_fault = "attachment"
-        if last is None and role == "user":
-            last = text
-    return last or ""
+        if type(turn) is not dict or (turn.get("role") or turn.get("type")) not in _NOT_THE_USER:
+            role, text = gist(turn)
+            if role == "user":
+                return text
+    return ""
+
+
+def _mark_conversation(span: Span, turns: list[Any]) -> None:
+    """A call that names no trace continues the one whose whole prompt comes before its last assistant turn."""
+    said = xxh3_64((span.declared_site or "").encode())
+    for turn in turns:
+        role, text = ("assistant", "") if type(turn) is dict and turn.get("role") == "assistant" else gist(turn)
+        if role == "assistant":
+            span.continues = said.intdigest() >> 1
+        elif role != "system":
+            said.update(text.encode(errors="replace"))
+    span.prompt_key = said.intdigest() >> 1

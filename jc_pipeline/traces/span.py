@@ -22,6 +22,7 @@ _LABEL_KEYS = {
         *(_TRACELOOP + "thread_id", _TRACELOOP + "session_id"),
     ),
     "task_id": ("task_id",),
+    "user_id": ("user_id", "user.id", "enduser.id", "langfuse.user.id", "mlflow.trace.user", _TRACELOOP + "user_id"),
 }
 # For each key of metadata or attributes: its rank, the field that it fills, and itself.
 LABELS = {key: (rank, name, key) for name, keys in _LABEL_KEYS.items() for rank, key in enumerate(keys)}
@@ -66,6 +67,9 @@ class Span(msgspec.Struct, gc=False):
     reply_tools: str | None = None
     truth: str | None = None
     turns: int | None = None
+    user_id: str | None = None
+    prompt_key: int | None = None
+    continues: int | None = None
     payload: bytes = NO_PAYLOAD
     input_row: int | None = None  # where the input is: 0 for this row, -1 for the one before
     has_output: bool = False
@@ -76,7 +80,7 @@ class Span(msgspec.Struct, gc=False):
         self.input_row, self.has_output = None if given is None else 0, returned is not None
 
     def take_labels(self, metadata: Record) -> None:
-        """Take the site, agent and conversation from metadata or attributes."""
+        """Take the site, agent, conversation and user from metadata or attributes."""
         found = _LABEL_SET.intersection(metadata)
         for _rank, name, key in sorted(map(LABELS.__getitem__, found)) if found else ():
             if getattr(self, name) is None:

@@ -86,6 +86,16 @@ def fill_cache(study: Study, task_ids: Collection[str], names: Collection[str] |
     return asked
 
 
+def discard_outdated_answers(study: Study) -> None:
+    """Those to a question or state that has since changed. No model is asked, not even for its version."""
+    for assignment in assignments(study):
+        tested = study.tables.scan(ANSWERS, TEST_PARTS).filter(model=assignment.name).select(*ANSWER_KEY, "asked")
+        now = assignment.cases.select("case_id", now=asked_column(assignment.settings, assignment.questions))
+        discard_answers(
+            study, tested.join(now, "case_id").filter(pl.col("asked") != pl.col("now")).select(ANSWER_KEY).collect()
+        )
+
+
 def asked_column(settings: ModelSettings, questions: dict[str, Question]) -> pl.Expr:
     """For rows of CASES, a digest of all that goes into the request."""
     shaping = settings.model_dump(exclude_defaults=True)

@@ -34,7 +34,6 @@ def entrants_of(study: Study, choices: pl.DataFrame, answers: pl.DataFrame) -> p
         .with_columns(
             standing=pl.col("current") & ~removed & (pl.col("model") != BASELINE),
             compared=pl.col("rival").sum().over("choice_id"),
-            candidates=pl.col("model").filter("rival").n_unique().over("choice_id"),
         )
         .drop("claim", "rival", "tested", "tried")
         .sort(*CANDIDATE, "number")

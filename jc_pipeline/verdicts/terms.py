@@ -7,7 +7,7 @@ from jc_pipeline.core.digest import digest
 from jc_pipeline.study.folder import Study
 from jc_pipeline.study.schemas.verdicts import TERMS
 
-_PROMISE = {"budget", "budget_of", "level", "looks", "cases_per_task"}
+_PROMISE = {"budget", "budget_of", "level", "cases_per_task"}
 
 
 def with_terms(study: Study, recommendations: pl.DataFrame) -> pl.DataFrame:

@@ -1,189 +1,266 @@
-"""One candidate on one choice: its verdicts, and what each threshold would do."""
+"""One candidate on the choices of a call: its verdicts, and what each threshold would do."""
 
 import json
-from collections.abc import Callable
-from dataclasses import asdict, replace
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
+from xxhash import xxh3_64
 
-from jc_pipeline.stats.evidence import CAP_SHARES, Answers, Evidence, Verdict
-from jc_pipeline.stats.promise import Looks, Promise
-from jc_pipeline.stats.rates import Moments, rate_interval
-from jc_pipeline.stats.tally import Flags, Floats, Ints, Tally
+from jc_pipeline.core.digest import digest
+from jc_pipeline.stats.evidence import Answers, Evidence, Misses, Verdict
+from jc_pipeline.stats.looks import GROWTH
+from jc_pipeline.stats.promise import Promise
+from jc_pipeline.stats.rates import upper_bounds
+from jc_pipeline.stats.tally import Flags, Ints, Tally
 from jc_pipeline.stats.thresholds import Cap
 from jc_pipeline.study.schemas.table import Row
 from jc_pipeline.study.settings.study import Settings
+from jc_pipeline.verdicts.guards import Collapse, Guards
+from jc_pipeline.verdicts.judged import LONG_TASK
 
-BUDGETS = (0.01, 0.02, 0.05, 0.1)
 _CURVE_POINTS = 50
-_FIRST_VERSION = 0.7  # of the doubt, over many looks
 _SHORTER_CAPS = (2, 5, 10, 20)
-_FOR_SHORTER_CAPS = 0.2  # of the doubt, in one look at long tasks
-LONG_TASK = 10
+_FOR_SHORTER_CAPS = 0.2  # of a look's share, where tasks are long
+_TRIED = ("choice_id", "definition", "option_budgets", "miss_budgets")
+
+
+class Look(NamedTuple):
+    number: int
+    share: float  # of the allowed error
+    calls: int  # it saw the first so many
+    tasks: int
+
+
+class Proof(NamedTuple):
+    """What one look proved, as it stands on today's cases."""
+
+    verdict: Verdict | None  # a swap, unless a collapse ruled every threshold out
+    collapse: Collapse | None
+    look: int
+    cases_per_task: int
+    evidence: Evidence
+    passed: Flags
 
 
 class Trial:
+    """`members` are the entrants of one team, and `rows` theirs from `as_calls`. The ledger sets the looks."""
+
     def __init__(
-        self,
-        entrant: Row,
-        rows: pl.DataFrame,
-        pilot: pl.DataFrame | None,
-        learnt: pl.DataFrame | None,
-        settings: Settings,
-        looks: Looks,
+        self, members: Sequence[Row], rows: pl.DataFrame, pilot: pl.DataFrame | None, settings: Settings
     ) -> None:
-        self._entrant = entrant
-        self._stated = Promise(
-            settings.budget, settings.level, settings.budget_of, "many" if entrant["origin"] == "shadow" else looks
+        self.members: list[Row] = [member | {"budget_of": settings.budget_of} for member in members]
+        self.choice_ids = [member["choice_id"] for member in members]
+        self.promise = Promise(settings.budget, settings.level, settings.budget_of)
+        self.looks: list[Look] = []
+        self.next_share = 1.0
+        self._rows, self._pilot, self._own_cap = rows, pilot, settings.cases_per_task
+        self._costly = sorted(
+            (budget, member["entrant"], option)
+            for member in members
+            for option, budget in json.loads(member["option_budgets"] or "{}").items()
+            if option not in (member["never_route"] or ())
         )
-        budgets: dict[str, float] = json.loads(entrant["option_budgets"] or "{}")
-        misses: dict[str, float] = json.loads(entrant["miss_budgets"] or "{}")
-        self._options = [option for option in budgets if option not in (entrant["never_route"] or [])]
-        self._given = rows["answer"]
-        self._unit = _from_zero(rows["unit"])
-        self._answers = _answers(rows, self._unit, self._options, list(misses))
+        calls = rows.with_columns(self._limits()).filter("leads")
+        self._calls = calls.filter("at_stake") if settings.budget_of == "routed" else calls
+        self.calls = len(self._calls)
+        self.tasks = self._calls.filter(pl.col("usable").is_not_null(), ~pl.col("learnt"))["unit"].n_unique()
+        self._evidence: dict[tuple[int, int | None], Evidence] = {}
 
-        def evidence(answers: Answers, cap: Cap | None) -> Evidence:
-            return Evidence(
-                _with_learnt(answers, learnt, self._options, entrant["never_route"] or []),
-                cap=cap,
-                pilot=None if pilot is None else _pilot_arrays(pilot),
-                part_budgets=[budgets[option] for option in self._options],
-                miss_budget=min(misses.values(), default=None),
-                all_or_nothing=bool(entrant["all_or_nothing"]),
-            )
+    def _limits(self) -> Iterator[pl.Expr]:
+        """For each call: which tighter budget it falls under, and whether it holds or misses each guarded option."""
 
-        self._evidence = evidence(self._answers, Cap(settings.cases_per_task) if settings.cases_per_task else None)
-        long_tasks = not settings.cases_per_task and self._evidence.readings[0].longest >= LONG_TASK
-        self._share = 1 - _FOR_SHORTER_CAPS if long_tasks and self._stated.looks == "one" else 1.0
-        self.own = self._verdict(self._promise(settings.budget))
-        if long_tasks and self.own["verdict"] == "not proven":
-            self._try_shorter_caps(rows["turn"].to_numpy(), evidence)
+        def of_call(flag: pl.Expr) -> pl.Expr:
+            return flag.any().over("call") if not self._rows["leads"].all() else flag
 
-    def _try_shorter_caps(self, turn: Ints, evidence: Callable[[Answers, Cap], Evidence]) -> None:
-        """Long tasks weaken the evidence, so the first cases of every task may be proven where all are not."""
-        answers, uncapped, one_look = self._answers, self._evidence.readings[0], self._stated.looks == "one"
-        best = self.own, self._evidence, self._share
-        for cap in (cap for cap in _SHORTER_CAPS if cap < uncapped.longest):
-            capped = replace(answers, confidence=np.where(turn <= cap, answers.confidence, np.nan))
-            self._evidence = evidence(capped, Cap(cap, observed=one_look))
-            self._share = _FOR_SHORTER_CAPS / len(_SHORTER_CAPS) if one_look else CAP_SHARES[cap]
-            verdict = self._verdict(self._promise(self._stated.budget))
-            if verdict["verdict"] == "swap" and verdict["coverage"] > (best[0]["coverage"] or 0):
-                # Where long tasks are seen to fail, all would rest on the cap. That is for the user to decide.
-                confident = answers.confidence >= verdict["threshold"]
-                if answers.disagreed[confident].mean() <= self._stated.budget:
-                    best = verdict, self._evidence, self._share
-        self.own, self._evidence, self._share = best
+        def holds(column: str, entrant: int, option: str) -> pl.Expr:
+            return (pl.col("entrant") == entrant) & pl.col(column).eq_missing(option)
 
-    def _promise(self, budget: float) -> Promise:
-        """Over many looks there is always another version to try, so all of them share the doubt."""
-        promise, number = replace(self._stated, budget=budget).sharing(self._share), self._entrant["number"]
-        if promise.looks == "one":
-            return promise
-        return promise.sharing(_FIRST_VERSION if number == 1 else 2 * (1 - _FIRST_VERSION) / (number * (number + 1)))
+        parts = (pl.when(of_call(holds("answer", *costly[1:]))).then(n) for n, costly in enumerate(self._costly, 1))
+        yield pl.coalesce(*parts, 0).alias("part")
+        yield of_call(pl.col("failed")).alias("failed")
+        for number, (entrant, option, _budget) in enumerate(self._guarded):
+            guarded = holds("reference", entrant, option)
+            yield of_call(guarded).alias(f"guarded {number}")
+            yield of_call(guarded & pl.col("answer").ne_missing(option)).alias(f"missed {number}")
 
-    def _verdict(self, promise: Promise) -> Row:
-        verdict = self._evidence.verdict(promise)
-        stated = {**asdict(self._stated), "budget": promise.budget}
-        return {**stated, **vars(verdict), "never_route": self._withheld(verdict)}
+    @cached_property
+    def _guarded(self) -> list[tuple[int, str, float]]:
+        limits = ((member["entrant"], json.loads(member["miss_budgets"] or "{}")) for member in self.members)
+        return [(entrant, option, most) for entrant, own in limits for option, most in own.items() if most < 1]
 
-    def _withheld(self, verdict: Verdict) -> list[str]:
+    @cached_property
+    def _guards(self) -> Guards:
+        return Guards(self.members, self._rows.filter(~pl.col("learnt")), self._pilot)
+
+    def evidence(self, calls: int) -> str:
+        """A digest of what was tried and how it did on the first so many calls, in whatever order those came."""
+        seen = self._calls.head(calls).select(
+            pl.col("usable").fill_null(-1).round(6) * 2 + pl.col("call_differs") * 8 + pl.len().over("task") * 16
+        )
+        outcomes = xxh3_64(np.sort(seen.to_series().to_numpy()).tobytes()).hexdigest()
+        return digest([[member[term] for term in _TRIED] for member in self.members], self._own_cap, outcomes)
+
+    def _tallied(self, calls: int, cap: int | None) -> Evidence:
+        """Of the first so many calls, with no more than `cap` routed in a run."""
+        if (calls, cap) not in self._evidence:
+            self._evidence[calls, cap] = self._evidence_of(self._calls.head(calls), cap)
+        return self._evidence[calls, cap]
+
+    def _evidence_of(self, calls: pl.DataFrame, cap: int | None) -> Evidence:
+        # A learnt case is no evidence, and stands as a task of its own: it only has to weigh what it does in traffic.
+        calls = calls.filter(~pl.col("learnt") | (pl.col("learnt") & pl.col("call_differs")).any())
+        learnt = calls["learnt"].to_numpy()
+        task = _from_zero(calls.select(pl.when("learnt").then("call").otherwise("task") * 2 + pl.col("learnt")))
+        unit = _from_zero(calls.select("unit"))
+        first_copy = np.full(unit.max(initial=0) + 1, task.max(initial=0))
+        np.minimum.at(first_copy, unit, task)
+        usable = (
+            calls["usable"] if cap is None else calls.select(pl.when(pl.col("turn") <= cap).then("usable")).to_series()
+        )
+        answers = Answers(
+            usable.to_numpy(),
+            calls["call_differs"].to_numpy(),
+            task,
+            original=(first_copy[unit] == task) & ~learnt,
+            part=calls["part"].to_numpy(),
+            learnt=learnt if learnt.any() else None,
+        )
+        bound = None
+        if limit := cap or self._own_cap:
+            runs = int(calls["runs"].to_numpy().max(initial=1))
+            bound = Cap(limit * runs, observed=cap is not None or runs > 1)
+        pilot = self._pilot
+        return Evidence(
+            answers,
+            cap=bound,
+            pilot=None if pilot is None else (pilot["usable"].to_numpy(), pilot["call_differs"].to_numpy()),
+            part_budgets=[budget for budget, _entrant, _option in self._costly],
+            misses=[
+                Misses(calls[f"guarded {number}"].to_numpy(), calls[f"missed {number}"].to_numpy(), budget)
+                for number, (_entrant, _option, budget) in enumerate(self._guarded)
+            ],
+            all_or_nothing=all(member["all_or_nothing"] for member in self.members),
+        )
+
+    def _longest(self, calls: int) -> int:
+        """The most cases that a run made, up to the last of so many calls."""
+        rows = (
+            self._rows if calls == self.calls else self._rows.filter(pl.col("call") <= self._calls["call"][calls - 1])
+        )
+        return self._own_cap or int(rows["turn"].to_numpy().max(initial=1))
+
+    def _proofs(self, promise: Promise) -> Iterator[Proof]:
+        for look in self.looks:
+            longest = self._longest(look.calls)
+            long_tasks = not self._own_cap and self._tallied(look.calls, None).readings[0].longest >= LONG_TASK
+            uncapped = self._proof(look, promise.sharing(look.share * (1 - _FOR_SHORTER_CAPS * long_tasks)), None)
+            yield uncapped
+            # Long tasks weaken the evidence, so the first cases of every task may be proven where all are not.
+            for cap in _SHORTER_CAPS if long_tasks and not (uncapped.verdict or uncapped.collapse) else ():
+                if cap < longest:
+                    proof = self._proof(look, promise.sharing(look.share * _FOR_SHORTER_CAPS / len(_SHORTER_CAPS)), cap)
+                    # Where long tasks are seen to fail, all would rest on the cap. That is for the user to decide.
+                    confident = self._calls.filter(
+                        pl.col("usable") >= ((proof.verdict and proof.verdict.threshold) or 0)
+                    )
+                    if confident["call_differs"].sum() <= promise.budget * len(confident):
+                        yield proof
+
+    def _proof(self, look: Look, promise: Promise, cap: int | None) -> Proof:
+        then = self._tallied(look.calls, cap)
+        limit = cap or self._longest(look.calls)
+        now = self._tallied(self.calls, limit if limit < self._longest(self.calls) else None)
+        passed = np.array([np.isin(now.thresholds, then.thresholds[part]) for part in then.certified(promise)])
+        if len(self.members) > 1:  # one call can fall under several budgets
+            passed &= passed.all(axis=0)
+        collapse = None
+        if now.swap(passed):
+            left, collapse = self._guards.passed(now.thresholds, passed.max(axis=0), promise.budget)
+            passed &= left
+        return Proof(now.swap(passed), collapse, look.number, limit, now, passed)
+
+    def judged(self, budget: float) -> tuple[list[Row], Proof | None]:
+        """A verdict for each member, and the proof of a swap. A swap's coverage is left to `savings`."""
+        promise = replace(self.promise, budget=budget)
+        proofs = list(self._proofs(promise))
+        swaps = [proof for proof in proofs if proof.verdict]
+        best = max(swaps, key=lambda proof: (proof.verdict and proof.verdict.coverage) or 0, default=None)
+        collapse = best.collapse if best else next((proof.collapse for proof in proofs if proof.collapse), None)
+        verdict = (best and best.verdict) or self._without_swap(promise, collapse)
+        shared = {
+            **vars(verdict),
+            **vars(promise),
+            "looks": "many",
+            "look": best.look if best else max((look.number for look in self.looks), default=None),
+            "cases_per_task": best.cases_per_task if best else self._longest(self.calls),
+            "collapse": collapse and collapse.kind,
+            "lost_option": collapse and collapse.option,
+        }
+        own = (
+            {"entrant": member["entrant"], "never_route": self._withheld(member, verdict)} for member in self.members
+        )
+        return [shared | each for each in own], best
+
+    def _without_swap(self, promise: Promise, collapse: Collapse | None) -> Verdict:
+        evidence = self._tallied(self.calls, None)
+        verdict = evidence.without_swap(promise, promise.sharing(self.next_share))
+        failed = self._calls["failed"]
+        if collapse:
+            return replace(verdict, verdict="not proven", reason=collapse.kind, more_cases=None)
+        if failed.any() and (verdict.verdict == "keep" or verdict.reason == "few_routable"):
+            # An outage says nothing of a model, so the answers that it did give must bear the verdict out.
+            answered = self._evidence_of(self._calls.filter(~failed), None).without_swap(promise, promise)
+            if answered.verdict != "keep":
+                return replace(verdict, verdict="not proven", reason="no_answers", more_cases=None)
+        if verdict.more_cases is None or not self.tasks:
+            return verdict
+        due = GROWTH * max((look.tasks for look in self.looks), default=0)
+        growth = max(due, promise.sharing(self.next_share).fewest_tasks) / self.tasks - 1
+        per_call = int(self._rows["leads"].sum()) / self.calls
+        return replace(verdict, more_cases=math.ceil(max(verdict.more_cases, growth * verdict.cases) * per_call))
+
+    def _withheld(self, member: Row, verdict: Verdict) -> list[str]:
         """Where the budget is a share of routed cases, a costly option may be proven while the rest is not."""
-        options = {self._options[part - 1] for part in verdict.withheld if part}
+        costly = [option for _budget, _entrant, option in self._costly]
+        options = {costly[part - 1] for part in verdict.withheld if part}
         if 0 in verdict.withheld:
-            options |= {*self._entrant["options"], *self._given.drop_nulls().unique()} - set(self._options)
-        return sorted(options.union(self._entrant["never_route"] or []))
+            options |= {*member["options"], *self._rows["answer"].drop_nulls().unique()} - set(costly)
+        return sorted(options.union(member["never_route"] or []))
 
-    def at_other_budgets(self) -> list[Row]:
-        return [self._verdict(self._promise(budget)) for budget in BUDGETS if budget != self._stated.budget]
-
-    def among_rivals(self) -> Row:
-        """The verdict that still holds after picking the best of everything that was tried."""
-        rivals = self._entrant["compared" if self._stated.looks == "one" else "candidates"]
-        if rivals <= 1 or self.own["verdict"] != "swap":
-            return self.own
-        verdict = self._verdict(self._promise(self._stated.budget).sharing(1 / rivals))
-        return verdict if verdict["verdict"] == "swap" else {**verdict, "reason": "several_candidates"}
-
-    def curve(self, marked: float | None) -> list[Row]:
-        """Thresholds spread evenly by coverage, with the verdict's and the `marked` one."""
-        evidence, promise = self._evidence, self._promise(self._stated.budget)
-        thresholds, withheld = evidence.thresholds, list(self.own["withheld"])
+    def curve(self, proof: Proof | None) -> list[Row]:
+        """Thresholds spread evenly by coverage, with the verdict's."""
+        evidence, verdict = proof.evidence if proof else self._tallied(self.calls, None), proof and proof.verdict
+        thresholds, withheld = evidence.thresholds, list(verdict.withheld if verdict else ())
         tally = evidence.readings[0]
         if withheld or len(evidence.readings) > 1:
-            judged = evidence.cut[: len(self._unit)]
-            cut = np.where(np.isin(np.asarray(self._answers.part), withheld), len(thresholds), judged)
-            tally = Tally(len(thresholds), cut, self._answers.disagreed, self._unit)
+            answers, calls = evidence.answers, self._calls.filter(~pl.col("learnt"))
+            judged = slice(None) if answers.learnt is None else ~answers.learnt
+            cut = np.where(np.isin(calls["part"].to_numpy(), withheld), len(thresholds), evidence.cut[judged])
+            tally = Tally(len(thresholds), cut, answers.disagreed[judged], _from_zero(calls.select("unit")))
         if not tally.routed[-1]:
             return []
         spread = np.searchsorted(tally.routed, np.linspace(1, tally.routed[-1], _CURVE_POINTS))
-        chosen = [np.flatnonzero(thresholds == threshold) for threshold in (self.own["threshold"], marked)]
-        cuts = np.unique(np.concatenate([spread, *chosen]))
-        trials = tally.routed[cuts] if promise.budget_of == "routed" else tally.cases
-        bound = _upper_bounds(tally, self._stated, cuts)
-        certified = np.zeros(len(cuts), bool)
-        if self.own["verdict"] == "swap":
-            certified = np.delete(evidence.certified(promise), withheld, axis=0).min(axis=0)[cuts]
+        cuts = np.union1d(spread, np.flatnonzero(thresholds == (verdict and verdict.threshold)))
+        certified = np.delete(proof.passed, withheld, axis=0).min(axis=0)[cuts] if proof else np.zeros(len(cuts), bool)
+        bound = upper_bounds(tally, self.promise, cuts)
         columns = {
             "threshold": thresholds[cuts],
             "certified": certified,
-            "routed": tally.routed[cuts],
-            "coverage": tally.routed[cuts] / tally.cases,
-            "disagreement": tally.wrong[cuts] / trials,
-            "bound": np.where(certified, np.minimum(bound, promise.budget), bound),
+            "disagreement": tally.wrong[cuts]
+            / (tally.routed[cuts] if self.promise.budget_of == "routed" else tally.cases),
+            "bound": np.where(certified, np.minimum(bound, self.promise.budget), bound),
         }
-        points = zip(*(column.tolist() for column in columns.values()), strict=True)
-        return [dict(zip(columns, point, strict=True)) for point in points]
+        points = [
+            dict(zip(columns, point, strict=True))
+            for point in zip(*map(np.ndarray.tolist, columns.values()), strict=True)
+        ]
+        return [point | {"entrant": member["entrant"]} for member in self.members for point in points]
 
 
-def _from_zero(numbers: pl.Series) -> Ints:
-    return np.unique(numbers.to_numpy(), return_inverse=True)[1]
-
-
-def _answers(rows: pl.DataFrame, unit: Ints, costly: list[str], guarded: list[str]) -> Answers:
-    task = _from_zero(rows["task"])
-    first_copy = np.full(unit.max(initial=0) + 1, task.max(initial=0))
-    np.minimum.at(first_copy, unit, task)
-    part = _parts(rows["answer"], costly)
-    answers = Answers(rows["usable"].to_numpy(), rows["disagreed"].to_numpy(), task, first_copy[unit] == task, part)
-    if not guarded:
-        return answers
-    is_guarded = rows["reference"].cast(pl.String).is_in(guarded).fill_null(False)
-    missed = is_guarded & rows["answer"].ne_missing(rows["reference"])
-    return replace(answers, guarded=is_guarded.to_numpy(), missed=missed.to_numpy())
-
-
-def _parts(given: pl.Series, costly: list[str]) -> Ints:
-    part = np.zeros(len(given), np.int64)
-    for number, option in enumerate(costly, 1):
-        part[given.eq_missing(option).to_numpy()] = number
-    return part
-
-
-def _with_learnt(judged: Answers, learnt: pl.DataFrame | None, costly: list[str], never: list[str]) -> Answers:
-    """Traffic is a mix of the judged cases with and without these, so it keeps a budget that both keep."""
-    if learnt is None or not len(judged.task) or not learnt["disagreed"].any():
-        return judged
-    usable = learnt.select(pl.when(~pl.col("answer").is_in(never)).then("confidence")).to_series()
-    added = np.ones(learnt.height, bool)
-    return Answers(
-        np.append(judged.confidence, usable.to_numpy()),
-        np.append(judged.disagreed, learnt["disagreed"].to_numpy()),
-        np.append(judged.task, judged.task.max() + added.cumsum()),
-        np.append(np.asarray(judged.original), ~added),
-        np.append(np.asarray(judged.part), _parts(learnt["answer"], costly)),
-        learnt=np.append(np.zeros(len(judged.task), bool), added),
-    )
-
-
-def _pilot_arrays(pilot: pl.DataFrame) -> tuple[Floats, Flags]:
-    return pilot["confidence"].clip(0, 1).to_numpy(), pilot["disagreed"].fill_null(True).to_numpy()
-
-
-def _upper_bounds(tally: Tally, promise: Promise, cuts: Ints) -> Floats:
-    hits = tally.standings.wrong
-    trials = tally.standings.routed if promise.budget_of == "routed" else tally.standings.size
-    sums = tally.total(np.hstack([hits, trials, hits * hits, hits * trials, trials * trials]).astype(float))
-    return rate_interval(Moments(*sums[cuts].T), promise.doubt)[1]
+def _from_zero(numbers: pl.DataFrame) -> Ints:
+    return np.unique(numbers.to_series().to_numpy(), return_inverse=True)[1]

@@ -20,8 +20,10 @@ To add a choice that was missed, give it a name, a `site`, a `field` and `option
 You can also add these to a choice:
   rest_unused: true            the app ignores what else the reply writes; or name the parts: [reason]
   prose: [summary]             arguments whose wording need not match when whole calls are compared
-  never_route: [refund]        options that the main model must always confirm
-  option_budgets: {book: 0.01} a tighter budget for costly options
+  never_route: [refund]        answers that are left to the main model
+  option_budgets: {book: 0.01} how often an answer may be given wrongly, where that is costly
+  miss_budgets: {block: 0.1}   how often an option that the main model picks may be missed
+  variables: [Acme Ltd]        text in the prompts that will vary, though the log has only this value
 """
 
 _NOTHING = ("", "~", "null", "none")
@@ -79,9 +81,13 @@ class Entry(Section):
     prose: Names = ()
     """Arguments or keys that are free wording, which a whole-call comparison skips."""
     never_route: Names = ()
-    """Options that the main model must always confirm."""
+    """Answers that are left to the main model. A swap that is seen to miss them is not given."""
     option_budgets: dict[str, Annotated[float, Field(gt=0, lt=1)]] = {}
     """A tighter budget for each costly option."""
+    miss_budgets: dict[str, Annotated[float, Field(gt=0, le=1)]] = {}
+    """For each option, the share of the main model's picks of it that may be answered otherwise. 1 allows all."""
+    variables: Names = ()
+    """Text in the site's prompts that is not wording, such as a customer's name. Dates and ids need no mention."""
     may_fit: bool = True
     """false if the main model's terms bar fitting a student on its answers."""
     notice: str = ""

@@ -16,6 +16,7 @@ from jc_pipeline.core.choice import Choice
 from jc_pipeline.core.digest import digest
 from jc_pipeline.core.options import ABSENT, JOINER, REPLY
 from jc_pipeline.core.replies.fields import TEXT_FIELDS, name_of
+from jc_pipeline.core.variables import MARK, masked
 from jc_pipeline.study.folder import Study
 
 _NEW_WORDING = "the wording of its prompts has changed."
@@ -133,10 +134,12 @@ def _site_notice(entry: Entry, before: Inventory, now: Inventory) -> str | None:
     """Wording that more tasks reveal in the user's turn was there all along. Any other change is a new prompt."""
     if entry.site not in before.sites or entry.site not in now.sites:
         return None
+    if before.sites[entry.site].variables != now.sites[entry.site].variables:
+        return None  # the reviewer's own doing
     old, new = before.sites[entry.site].template, now.sites[entry.site].template
-    was, is_now = old.wording, new.wording
+    was, is_now = masked(old.wording), new.wording
     lost = any(sentence not in is_now for sentence in sentences(was))
-    gained = any(sentence not in was for piece in new.system.pieces for sentence in sentences(piece))
+    gained = any(sentence not in was and MARK not in sentence for sentence in sentences("\n".join(new.system.pieces)))
     return _NEW_WORDING if lost or gained else None
 
 

@@ -84,14 +84,17 @@ def sync_choices(study: Study) -> None:
                 "approved": choice.approved,
                 "writes": bool(choice.writes),
                 "never_route": list(choice.never_route),
-                "option_budgets": msgspec.json.encode(choice.option_budgets).decode()
-                if choice.option_budgets
-                else None,
+                "option_budgets": _json_or_null(choice.option_budgets),
+                "miss_budgets": _json_or_null(choice.miss_budgets),
                 "may_fit": choice.may_fit,
             }
             for choice in _choices(study, read_entries(study), inventory).values()
         )
         study.tables.write(CHOICES, frame_of(CHOICES, rows), ORIGIN)
+
+
+def _json_or_null(budgets: dict[str, float]) -> str | None:
+    return msgspec.json.encode(budgets).decode() if budgets else None
 
 
 def _choices(study: Study, entries: dict[str, Entry], inventory: Inventory) -> dict[str, Choice]:
@@ -104,10 +107,18 @@ def _choices(study: Study, entries: dict[str, Entry], inventory: Inventory) -> d
             raise InputError(f"{study.choices_file}: {owners[key]} and {name} have the same site and field. Keep one.")
         choice = _choice(name, entry, detected.get(key), inventory.sites.get(entry.site, Site()))
         never = [option for typed in entry.never_route for option in _holding(study, choice, typed)]
-        loosest_first = sorted(entry.option_budgets.items(), key=lambda item: -item[1])
-        budgets = {option: budget for typed, budget in loosest_first for option in _holding(study, choice, typed)}
-        choices[name] = msgspec.structs.replace(choice, never_route=tuple(dict.fromkeys(never)), option_budgets=budgets)
+        choices[name] = msgspec.structs.replace(
+            choice,
+            never_route=tuple(dict.fromkeys(never)),
+            option_budgets=_by_option(study, choice, entry.option_budgets),
+            miss_budgets=_by_option(study, choice, entry.miss_budgets),
+        )
     return choices
+
+
+def _by_option(study: Study, choice: Choice, budgets: dict[str, float]) -> dict[str, float]:
+    loosest_first = sorted(budgets.items(), key=lambda item: -item[1])
+    return {option: budget for typed, budget in loosest_first for option in _holding(study, choice, typed)}
 
 
 def _holding(study: Study, choice: Choice, typed: str) -> list[str]:
@@ -144,6 +155,7 @@ def _choice(name: str, entry: Entry, detected: Choice | None, site: Site) -> Cho
         template=site.template,
         options_vary=bool(detected and detected.options_vary),
         menu_lead=detected.menu_lead if detected else None,
+        beside=site.beside,
         writes=writing_options(entry.field, options),
         approved=entry.approve,
         rest_unused=entry.rest_unused,

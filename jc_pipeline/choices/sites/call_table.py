@@ -1,13 +1,15 @@
 """Every model call as a row of cheap features, and the way from those rows to whole calls."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import polars as pl
 
 from jc_pipeline.choices.sites.recovered_tools import recovered_reply, with_recovered_tools
 from jc_pipeline.choices.sites.sample import Call, before_decision
 from jc_pipeline.study.folder import Study
+from jc_pipeline.study.schemas.choices import PLACEMENTS
 from jc_pipeline.study.schemas.traces import STEPS
+from jc_pipeline.study.time_order import IN_TIME
 from jc_pipeline.traces.payloads import call_features, logged_calls
 
 SAMPLE = 100
@@ -18,7 +20,8 @@ _SHORT_BYTES = 40
 def call_table(study: Study) -> pl.DataFrame:
     """In the order of the steps table.
 
-    Samples go by `rank`, which is random but fixed, so that they change little as data grows.
+    Samples go by `rank`, which is random but fixed, so that they change little as data grows. `when` is the call's
+    place in time or, failing that, in the log.
     """
     features = call_features(
         study,
@@ -43,9 +46,19 @@ def call_table(study: Study) -> pl.DataFrame:
     features = features.with_columns(shape=shape.cast(pl.Int8)).drop("reply_head")
     lacking = pl.col("shape").is_null().cast(pl.UInt64) * 2 + pl.col("prompt_head").is_null().cast(pl.UInt64)
     features = features.with_columns(rank=lacking * 2**60 + pl.col("step_id").hash() // 16)
-    columns = ("trace_id", "task_id", "parent_id", pl.col("name", "model").cast(pl.Categorical), "cost_usd")
+    columns = (
+        "trace_id",
+        "task_id",
+        "parent_id",
+        pl.col("name", "model").cast(pl.Categorical),
+        "cost_usd",
+        "started_at",
+    )
     steps = study.tables.scan(STEPS).filter(pl.col("kind") == "llm").select(columns)
-    return steps.collect(engine="streaming").hstack(features)
+    calls = steps.collect(engine="streaming").hstack(features)
+    return calls.with_columns(when=IN_TIME).with_columns(
+        opens_task=pl.col("when") == pl.col("when").min().over("task_id")
+    )
 
 
 def drawn(calls: pl.DataFrame, size: int = SAMPLE, among: pl.Expr | bool = True) -> pl.DataFrame:
@@ -70,10 +83,20 @@ class CallReader:
     def stream(self, rows: pl.DataFrame) -> Iterator[Call]:
         if rows.is_empty():
             return
-        columns = ("step_id", "trace_id", "task_id", "prompt_complete", "cost_usd", "recovered")
+        columns = ("step_id", "trace_id", "task_id", "prompt_complete", "cost_usd", "recovered", "model", "opens_task")
         facts = {row[0]: row for row in rows.select(columns).iter_rows()}
         for logged in logged_calls(self.study, list(facts)):
-            step_id, trace_id, task_id, complete, cost, recovered = facts[logged.step_id]
+            step_id, trace_id, task_id, complete, cost, recovered, model, opens_task = facts[logged.step_id]
+            asked_for, logged.request.model = logged.request.model, model or logged.request.model
             request = before_decision(logged.request, logged.reply, self._logged_late)
-            reply = logged.reply or recovered_reply(recovered)
-            yield Call(step_id, trace_id, task_id, request, reply, bool(complete), cost, request is not logged.request)
+            reply, cut = logged.reply or recovered_reply(recovered), request is not logged.request
+            yield Call(step_id, trace_id, task_id, request, reply, bool(complete), cost, cut, asked_for, opens_task)
+
+    def placed(self, rows: pl.DataFrame, key: str, place_of: Callable[[Call], int | None]) -> pl.Series:
+        """`place_of` each call. What it gave is kept under `key`, so that only new calls are read."""
+        known = self.study.tables.read(PLACEMENTS, key)
+        new = [(call.step_id, place_of(call)) for call in self.stream(rows.join(known, on="step_id", how="anti"))]
+        known = pl.concat([known, pl.DataFrame(new, known.schema, orient="row")])
+        placed = rows.select("step_id").join(known, on="step_id", how="left", maintain_order="left")
+        self.study.tables.write(PLACEMENTS, placed, key)
+        return placed["marker"]

@@ -53,7 +53,7 @@ def with_hints(calls: pl.DataFrame, steps: pl.LazyFrame) -> pl.DataFrame:
         common = counts.filter(pl.col("count") > len(calls) / _MAX_HINTS / 10).top_k(_MAX_HINTS, by=["count", "hint"])
         kept = pl.col("hint").is_in(common["hint"].implode())
         calls = calls.with_columns(hint=pl.when(kept).then("hint"), declared=kept.fill_null(False) & pl.col("declared"))
-    return calls.drop("declared_site", "agent", "model", "parent_id").cast({"hint": pl.Categorical})
+    return calls.drop("declared_site", "agent", "parent_id").cast({"hint": pl.Categorical})
 
 
 def _declared_name(name: str) -> str | None:

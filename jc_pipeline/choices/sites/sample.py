@@ -1,6 +1,8 @@
 """The few calls of a site that detection reads in full."""
 
+import math
 import re
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,9 +12,10 @@ from msgspec.structs import replace
 from jc_pipeline.core.calls import ChatRequest, Message
 from jc_pipeline.core.menus.finding import prompt_text
 from jc_pipeline.core.replies.fields import Parts, parts_of
+from jc_pipeline.core.templates import system_and_turns, turn_text
 
 _SENTENCE_WORDS = 8
-_ENOUGH_CALLS = 10
+_BY_CHANCE = 0.01
 _RANDOM_ID = re.compile(r"(?=[a-zA-Z]*\d)[a-zA-Z\d]{9}")  # ids such as call_0 come round again
 
 
@@ -26,6 +29,12 @@ class Call:
     complete: bool  # the prompt is logged, and nothing says that a part is missing
     cost_usd: float | None
     cut: bool = False  # the logged prompt held the reply
+    asked_for: str | None = None  # the request's own name for the model. `request.model` is the one that answered
+    opens_task: bool = True  # no earlier call of its task could have written a turn of its prompt
+
+    @property
+    def said(self) -> str | None:
+        return turn_text(self.reply) if self.reply else None
 
     @cached_property
     def parts(self) -> Parts:
@@ -66,18 +75,18 @@ def _places_of(reply: Message, request: ChatRequest) -> list[int]:
 
 
 def is_logged_late(sample: Sequence[Call]) -> bool:
-    """Whether every prompt holds its own reply as a turn. Worked examples would hold the other replies too."""
-    calls = [(call, call.reply) for call in sample if call.reply and call.complete]
-    uncut = [(call.request, reply) for call, reply in calls if not call.cut]
-    places = [len(_places_of(reply, request)) for request, reply in uncut]
-    if len(calls) < _ENOUGH_CALLS or not all(places) or places.count(1) <= len(places) / 2:
-        return False
-    replies = [reply for _, reply in calls]
-    others = [
-        (request, next((each for each in replies if _said(each) != _said(reply)), None)) for request, reply in uncut
+    """Whether the prompts that hold one of the site's replies as a turn always hold their own.
+
+    Earlier turns of a conversation would sometimes hold another, and worked examples would hold others too.
+    """
+    calls = [call for call in sample if call.reply and call.complete]
+    replies = Counter(call.said for call in calls)
+    held = [
+        (call.said, [text for role, text in system_and_turns(call.request)[1] if role == "assistant"])
+        for call in calls
+        if not call.cut and call.opens_task
     ]
-    return sum(other is not None and not _places_of(other, request) for request, other in others) > len(others) / 2
-
-
-def _said(reply: Message) -> object:
-    return reply.content.strip(), reply.tool_calls
+    suspects = [(own, turns) for own, turns in held if any(turn in replies for turn in turns)]
+    by_chance = math.prod(replies[own] / len(calls) for own, _turns in suspects)
+    alone = sum(sum(turn in replies for turn in turns) == 1 for _own, turns in suspects)
+    return all(own in turns for own, turns in suspects) and alone > len(suspects) / 2 and by_chance < _BY_CHANCE

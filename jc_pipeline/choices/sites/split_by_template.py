@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
+from functools import partial
 
 import polars as pl
 
@@ -17,7 +18,6 @@ from jc_pipeline.core.digest import digest
 from jc_pipeline.core.options import MAX_LABEL
 from jc_pipeline.core.replies.fields import TEXT, name_of
 from jc_pipeline.core.templates import system_and_turns
-from jc_pipeline.study.schemas.choices import PLACEMENTS
 from jc_pipeline.traces.payloads import call_features
 
 _PER_SHAPE = 20
@@ -37,11 +37,11 @@ _INSTRUCTION = re.compile(
 _SHARE_OF_ONE_TRACE = 0.1  # a template seen in fewer than three tasks must make up this much of its group
 
 
-def carved(group: Group, read: CallReader) -> list[Group]:
+def split_by_template(group: Group, read: CallReader) -> list[Group]:
     return [part for templated in _by_template(group, read) for part in _by_shape(templated)]
 
 
-def _may_be_carved(group: Group) -> bool:
+def _may_be_split(group: Group) -> bool:
     """Tools and schemas already tell sites apart, and so does a site's own name where all its replies are prose."""
     rows = group.calls
     if group.declared and len(rows) > SAMPLE and (rows["shape"] == LONG_REPLY).all():
@@ -58,7 +58,7 @@ def _sample(rows: pl.DataFrame) -> pl.DataFrame:
 
 def _by_template(group: Group, read: CallReader) -> list[Group]:
     rows = group.calls
-    if not _may_be_carved(group):
+    if not _may_be_split(group):
         return [group]
     calls = [call for call in read(_sample(rows)) if call.prompt and call.reply]
     markers = _markers(calls, group.declared)
@@ -178,20 +178,7 @@ def _marker_of_each(rows: pl.DataFrame, markers: list[str], sample: list[Call], 
     checked = rows.filter(pl.col("step_id").is_in(list(expected))).select("step_id", by_ends)
     if dict(checked.iter_rows()) == expected:
         return rows.select(by_ends).to_series()
-
-    tables, part = read.study.tables, digest(markers)
-    known = tables.read(PLACEMENTS, part)
-    new = [
-        (call.step_id, _first_marker(markers, call)) for call in read.stream(rows.join(known, on="step_id", how="anti"))
-    ]
-    placed = rows.select("step_id").join(
-        pl.concat([known, pl.DataFrame(new, known.schema, orient="row")]),
-        on="step_id",
-        how="left",
-        maintain_order="left",
-    )
-    tables.write(PLACEMENTS, placed, part)
-    return placed["marker"]
+    return read.placed(rows, digest(markers), partial(_first_marker, markers))
 
 
 def _first_marker(markers: list[str], call: Call) -> int | None:

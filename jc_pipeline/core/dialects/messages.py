@@ -25,6 +25,7 @@ _KEYED_MEDIA = ("inline_data", "inlineData", "file_data", "fileData", "image", "
 _KEYED_ASIDES = ("reasoningContent", "cachePoint")
 ATTACHMENT = "[attachment not shown]"
 _MEDIA = ("image", "image_url", "input_image", "audio", "input_audio", "file", "input_file", "document", "blob")
+_MEDIA_KEYS = frozenset(("source", "data", "image_url", "file_id", "file_url", "file_data"))
 _EXTRA_KEYS = frozenset(
     ("tool_calls", "toolCalls", "function_call", "additional_kwargs", "refusal", "tool_call_id", "toolCallId", "name")
 )
@@ -51,7 +52,10 @@ def is_part(item: Any) -> bool:
         return False
     kind = item.get("type")
     if type(kind) is str:
-        return kind in _ITEMS or (kind in _TEXT and ("text" in item or "content" in item))
+        holds_media = kind in _MEDIA and (kind in item or not _MEDIA_KEYS.isdisjoint(item))
+        return holds_media or kind in _ITEMS or (kind in _TEXT and ("text" in item or "content" in item))
+    if len(item) == 1 and _keyed(item, _KEYED_MEDIA):
+        return True
     return item.keys() == {"text"} or "toolName" in item or any(key in item for key in _KEYED_CALLS + _KEYED_RESULTS)
 
 
@@ -186,4 +190,6 @@ def _tool_result(part: Record) -> Message:
         _read_parts(result, message)
     else:
         message.content = as_text(result)
+    if part.get("parts"):  # where Gemini puts a result's images
+        message.content += f"\n{ATTACHMENT}"
     return message

@@ -5,8 +5,19 @@ from functools import lru_cache
 from typing import Any
 
 from jc_pipeline.core.calls import ChatRequest, Message, Tool
-from jc_pipeline.core.dialects.messages import gist, is_message, is_part, read_message
-from jc_pipeline.core.dialects.values import NOTHING, Record, as_text, count, first, listed, mapping, number, unpacked
+from jc_pipeline.core.dialects.messages import ATTACHMENT, gist, is_message, is_part, read_message
+from jc_pipeline.core.dialects.values import (
+    NOTHING,
+    Record,
+    as_text,
+    count,
+    first,
+    label,
+    listed,
+    mapping,
+    number,
+    unpacked,
+)
 
 _SYSTEM_KEYS = ("system", "instructions", "system_instruction", "systemInstruction", "system_prompt")
 _TURN_KEYS = ("messages", "contents", "input", "prompt", "prompts")
@@ -27,6 +38,8 @@ SETTING_KEYS = frozenset(
     )
 )
 _PLAIN_PROMPT_KEYS = SETTING_KEYS | {*_TURN_KEYS, "stream", "stop", "top_p", "n"}
+HIDDEN = frozenset(("__REDACTED__", "redacted-by-litellm", "[REDACTED]", "<redacted>", "<not captured>"))
+_PYTHON_REPR = re.compile(r"\[?(?:\{'(?:role|messages|content)': |role=['<]|content=['\"]|\w*Message\()")
 _FLAT_TURN = re.compile(r"^(system|developer|user|assistant|tool): ", re.MULTILINE)
 
 
@@ -132,6 +145,25 @@ class Prompt:
             return wanted
         return {} if first(settings, _MIME_KEYS) == "application/json" else None
 
+    def lost(self) -> str | None:
+        """Why the messages that can be read are not all that the model was shown. None if they are."""
+        if self.flattened:
+            return "flattened"
+        if self.settings and self.settings.get("previous_response_id"):
+            return "history_elsewhere"
+        for turn in self.turns:
+            if type(turn) is dict and (type(text := turn.get("content")) is str or turn.get("role") == "assistant"):
+                if type(text) is str and len(text) < 24 and text in HIDDEN:
+                    return "hidden"
+            elif type(turn) is str and _PYTHON_REPR.match(turn):
+                return "python_repr"
+            elif texts := [message.content for message in read_message(turn)]:
+                if any(ATTACHMENT in text for text in texts):
+                    return "attachment"
+                if texts[-1] in HIDDEN:
+                    return "hidden"
+        return None
+
     def request(self) -> ChatRequest:
         return ChatRequest(
             messages=_joined([message for turn in self.turns for message in read_message(turn)]),
@@ -140,6 +172,8 @@ class Prompt:
             response_schema=self.schema(),
             temperature=number(self.settings.get("temperature")),
             max_tokens=count(first(self.settings, _LIMIT_KEYS)),
+            model=label(self.settings.get("model")),
+            lost=self.lost(),
         )
 
 

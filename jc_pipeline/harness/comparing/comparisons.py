@@ -9,7 +9,6 @@ from jc_pipeline.harness.attempts import MAIN
 from jc_pipeline.harness.comparing.arm_notes import Pairs, describe_arm, describe_baseline
 from jc_pipeline.harness.verifying import drop_outdated_verification
 from jc_pipeline.stats.paired import Comparison, compare_amounts, compare_scores
-from jc_pipeline.stats.promise import Looks
 from jc_pipeline.study.folder import Study
 from jc_pipeline.study.schemas.answers import BASELINE
 from jc_pipeline.study.schemas.choices import CASES
@@ -22,7 +21,7 @@ from jc_pipeline.trials.replay_arms import replay_arms
 _AMOUNTS = ("duration_ms", "main_calls", *MEASURES[1:])
 
 
-def compare_arms(study: Study, looks: Looks | None = None) -> dict[str, int]:
+def compare_arms(study: Study) -> dict[str, int]:
     """Fill ARMS and COMPARISONS. It follows the verdicts, since the recommended swaps are an arm too."""
     drop_outdated_verification(study)
     _write_imported_arms(study)
@@ -42,7 +41,7 @@ def compare_arms(study: Study, looks: Looks | None = None) -> dict[str, int]:
             pairs = arm.join(baseline, on="task_id", suffix="_baseline", maintain_order="left")
             if pairs.is_empty():
                 continue
-            compared = _compare(study, pairs, looks or study.settings.looks)
+            compared = _compare(study, pairs)
             arms.append(describe_arm(study, pairs, compared.get("score")))
             comparisons += [_row(study, pairs, metric, comparison) for metric, comparison in compared.items()]
     study.tables.write(ARMS, frame_of(ARMS, arms))
@@ -91,7 +90,7 @@ def _write_arm_choices(study: Study, runs: pl.LazyFrame) -> None:
     study.tables.write(ARM_CHOICES, choices.sort("arm", "choice_id").collect())
 
 
-def _compare(study: Study, pairs: Pairs, looks: Looks) -> dict[str, Comparison]:
+def _compare(study: Study, pairs: Pairs) -> dict[str, Comparison]:
     # An outage of the main model says nothing about the task, and its 0 would flatter the arm.
     pairs = pairs.filter(pl.col("stopped_baseline").ne_missing("model error"))
     settings, compared = study.settings, {}
@@ -104,7 +103,7 @@ def _compare(study: Study, pairs: Pairs, looks: Looks) -> dict[str, Comparison]:
     )
     if scored.height and pairs.drop_nulls(["score", "score_baseline"]).height:
         before, after = pairs["score_baseline"].to_numpy(), pairs["score"].to_numpy()
-        score = compare_scores(before, after, settings.margin, settings.level, looks=looks, groups=groups)
+        score = compare_scores(before, after, settings.margin, settings.level, looks="many", groups=groups)
         # No arm can lose the margin to a baseline that scores less than it: such a test cannot fail.
         vacuous = (score.baseline or 0) <= settings.margin and (score.low or 0) <= 0
         compared["score"] = replace(score, verdict="not proven", more_tasks=None) if vacuous else score

@@ -77,13 +77,14 @@ class PolicyDecider:
         if rule.origin == "harness":
             state = case_state(rule.question, question, state)
             asked = asked if rule.question.instructions == QUESTION_IN_STATE else question
-        proposal = self._router.propose(Request(state, {rule.choice_id: asked}), task_id)[rule.choice_id]
+        proposals = self._router.propose(Request(state, {rule.choice_id: asked}), task_id)
+        proposal = proposals[rule.choice_id]
         answer = proposal.answer
         if answer.answer or proposal.usage.cost_usd:
             spend(step, proposal.usage, main=False)
         step.source, step.proposed, step.confidence = rule.model, names.get(answer.answer or ""), answer.confidence
-        if not proposal.routable:
-            step.escalated = proposal.reason.replace("_", " ")
+        if reason := next((each.reason for each in proposals.values() if not each.routable), None):
+            step.escalated = reason.replace("_", " ")
             return None
         return Answer(
             step.proposed, {names[name]: share for name, share in (answer.probabilities or {}).items()} or None

@@ -21,6 +21,7 @@ from typing import BinaryIO
 
 import msgspec
 
+from jc_pipeline.core.child_process import private_pipes
 from jc_pipeline.core.errors import InputError, JcpError
 from jc_pipeline.core.paths import located
 from jc_pipeline.core.user_code import load_module
@@ -30,7 +31,6 @@ from jc_pipeline.harness.worker.deciders import Models
 from jc_pipeline.harness.worker.meter import Meter, Stopped, as_text, describe
 from jc_pipeline.harness.worker.scoring import score_of
 from jc_pipeline.harness.worker.tools import Tape, Tools
-from jc_pipeline.inputs.child_process import private_pipes
 from jc_pipeline.models.failures import CostLimitReached
 from jc_pipeline.study.folder import Study
 from jc_pipeline.study.schemas.answers import BASELINE

@@ -11,7 +11,7 @@ from jc_pipeline.scan.asking.sample_cases import Pair, differs, write_sample
 from jc_pipeline.scan.asking.sampling import sample_of
 from jc_pipeline.scan.job import Job
 from jc_pipeline.scan.results import Result
-from jc_pipeline.stats.evidence import Answers, Evidence, Verdict
+from jc_pipeline.stats.evidence import Answers, Evidence, Misses, Verdict
 from jc_pipeline.stats.promise import Promise
 
 
@@ -19,7 +19,7 @@ class Escalation:
     def __init__(self, job: Job, scan: str, main: Assessor, cheap: Assessor) -> None:
         self._job, self._scan, self._main, self._cheap = job, scan, main, cheap
         study = job.study.settings
-        self._promise = Promise(job.settings.budget or study.budget, study.level, looks=study.looks)
+        self._promise = Promise(job.settings.budget or study.budget, study.level)
         self._version: str | None = None
         self._all_or_nothing = False
         self._sampled = self._warned = self._missed = self._routed = self._escalated = 0
@@ -75,10 +75,9 @@ class Escalation:
             disagreed=np.array([differs(*both) for both in fields], dtype=bool),
             task=task,
             original=np.array(original, dtype=bool)[task],
-            guarded=warned,
-            missed=warned & ~warned_too,
         )
-        evidence = Evidence(answers, all_or_nothing=self._all_or_nothing, miss_budget=self._job.settings.miss_budget)
+        misses = Misses(warned, warned & ~warned_too, self._job.settings.miss_budget)
+        evidence = Evidence(answers, all_or_nothing=self._all_or_nothing, misses=[misses])
         return evidence.verdict(self._promise.sharing(1 / tried))
 
     def __str__(self) -> str:

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
 
+from jc_pipeline.core.app_code.process import AppCode, Job
 from jc_pipeline.core.errors import InputError
 from jc_pipeline.core.progress import note
-from jc_pipeline.shadow.app_code.process import AppCode, Job
 from jc_pipeline.shadow.records import Record
 from jc_pipeline.shadow.suites.files import suite_record
 

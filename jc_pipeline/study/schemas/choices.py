@@ -18,13 +18,30 @@ CHOICES = Table(
         "cases": ("int", "How often it was made."),
         "approved": ("bool", "Null until a reviewer decides."),
         "writes": ("bool", "Whether an option seems to trigger a write, such as a booking."),
-        "never_route": ("texts", "Options that the main model must always confirm."),
+        "never_route": ("texts", "Answers that are left to the main model."),
         "option_budgets": ("text", "Tighter budgets for costly options, as JSON."),
         "miss_budgets": (
             "text",
-            "For a rare option, the share of the reference's uses of it that may be missed, as JSON.",
+            "For each option, the share of the reference's uses of it that may be missed, as JSON.",
         ),
         "may_fit": ("bool", "False where the reference's terms bar training on it."),
+    },
+)
+
+VERSIONS = Table(
+    "versions",
+    "One version of a site: its main model, fixed wording, tools and schema. Only a current one is evidence.",
+    {
+        "origin": ("text", "traces or shadow."),
+        "site": ("text", "The site. Versions that run side by side each have their own."),
+        "choice_id": ("text", "For recorded traffic, the question."),
+        "number": ("int", "1 for the site's first version."),
+        "current": ("bool", "Whether it is still in use."),
+        "model": ("text", "The main model."),
+        "change": ("text", "How it differs from the version before."),
+        "first_at": ("time", "Its first call."),
+        "last_at": ("time", "Its last call."),
+        "calls": ("int", "How many it has had."),
     },
 )
 
@@ -35,7 +52,10 @@ CASES = Table(
         "case_id": ("text", "Unique in the study, and stable across imports."),
         "choice_id": ("text", "The choice."),
         "task_id": ("text", "The task."),
-        "trace_id": ("text", "The run of the task."),
+        "trace_id": ("text", "The trace."),
+        "run_id": ("text", "The performance of the task, where the log repeats it."),
+        "user_id": ("text", "The end user, where the log names one."),
+        "current": ("bool", "False for a case of an earlier version of its site, which can only teach a student."),
         "step_id": ("text", "The call. Cases that share it were decided by one reply."),
         "state": (
             "text",
@@ -71,7 +91,7 @@ BARREN_CALLS = Table(
 
 PLACEMENTS = Table(
     "placements",
-    "Which of several templates a call's prompt is, where its ends do not tell. A part for each set of templates.",
+    "Which of several templates or versions a call is of, where only its whole request tells.",
     {"step_id": ("text", "The call."), "marker": ("int", "The template's number; null for none of them.")},
     published=False,
 )

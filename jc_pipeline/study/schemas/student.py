@@ -1,5 +1,6 @@
 """How students were fitted."""
 
+from jc_pipeline.study.schemas.answers import ANSWERS
 from jc_pipeline.study.schemas.table import Table
 
 SPLITS = Table(
@@ -46,12 +47,6 @@ PILOTS = Table(
 LEARNT_COPIES = Table(
     "learnt_copies",
     "A student's answer to each case of a much repeated task on its fitting side. It can only count against a swap.",
-    {
-        "choice_id": ("text", "The choice."),
-        "model": ("text", "The candidate."),
-        "answer": ("text", "The option that it picked."),
-        "confidence": ("float", "Null where the answer would be held back."),
-        "disagreed": ("bool", "Whether it differed from the reference."),
-    },
+    ANSWERS.columns,
     published=False,
 )

@@ -18,27 +18,37 @@ _VERDICT: _Columns = {
     "budget": ("float", "The share of cases that may differ from the reference."),
     "budget_of": ("text", "routed or all: the cases that the budget is a share of."),
     "level": ("float", "How sure a swap is."),
-    "looks": ("text", "one, or many if the verdict holds however often it is refreshed."),
+    "looks": ("text", "many: the verdict holds however often it is refreshed."),
+    "look": ("int", "The look that proved a swap, or else the latest. Null while there are too few tasks for one."),
     "verdict": ("text", "swap, keep or not proven."),
     "reason": (
         "text",
-        "within_budget for a swap; over_budget or few_routable for a keep; for a not proven, no_cases, few_tasks, "
-        "repeated_tasks, long_tasks, near_budget, likely_over_budget, few_routable, several_candidates, "
-        "routed_together (it is over budget where its call's other choices are routed too), "
+        "within_budget for a swap; over_budget or few_routable for a keep; for a not proven, no_cases, no_answers, "
+        "few_tasks, repeated_tasks, long_tasks, near_budget, likely_over_budget, few_routable, a collapse, "
+        "routed_together (each choice of the call passes, but not all together), "
         "common_inputs (a student differs on repeated tasks that it learnt from), costly_options (their own budgets "
-        "are unproven) or misses (a scan's miss budget is).",
+        "are unproven) or misses (a miss budget is).",
     ),
+    "collapse": (
+        "text",
+        "What ruled out a looser threshold, or every one: option_lost, latest_traffic, some_users or "
+        "no_better_than_a_constant.",
+    ),
+    "lost_option": ("text", "The option, for option_lost."),
     "threshold": ("float", "Route at or above this confidence; 0 routes every answer. Null unless swap."),
     "all_or_nothing": ("bool", "Whether the candidate gave no probabilities, so that a swap routes every answer."),
     "cases_per_task": ("int", "The verdict covers the first so many cases of this choice in a task. Route no more."),
     "never_route": ("texts", "Answers that are not routed: the reviewer's, and those whose own budget is unproven."),
+    "together": ("texts", "The choices that are proven with it among spared calls. Null if it spares none."),
+    "needs_reply": ("texts", "Answers that spare no call by themselves, as the reply then holds more."),
     "coverage": ("float", "The share of cases routed. Null unless swap."),
-    "disagreement": ("float", "As observed among routed cases. Null unless swap."),
+    "disagreement": ("float", "As observed among spared calls, or else among routed cases. Null unless swap."),
     "agreement": ("float", "Over all judged cases, with no threshold."),
     "cases": ("int", "Cases judged, failures included."),
     "tasks": ("int", "Independent tasks among them. Copies count once."),
     "more_cases": ("int", "An estimate of the further judged cases that would settle a not proven."),
     "whole_call": ("bool", "Whether the candidate wrote the whole reply."),
+    "on_actions": ("bool", "Whether it was judged by what the app does, and not by the answers themselves."),
     "calls_saved": ("float", "Main-model calls saved per case. Null unless swap."),
     "saving_per_1000": ("float", "USD per 1,000 cases, net of the candidate's cost. Null unless swap."),
     "seconds_per_1000": ("float", "Seconds saved per 1,000 cases, net of the candidate's time. Null unless swap."),
@@ -64,21 +74,25 @@ BUDGET_VERDICTS = Table(
 
 RECOMMENDATIONS = Table(
     "recommendations",
-    "What to do about one choice, allowing for every candidate and checkpoint tried. Without a swap, the closest one.",
+    "What to do about one choice: the swap that saves most or, without one, the closest candidate.",
     {
         **_VERDICT,
         "compared": ("int", "The candidates and checkpoints that were tried."),
+        "origin": ("text", "traces, harness, shadow or scan."),
+        "share_of_tasks": ("float", "Of its origin's tasks, those that make this choice."),
+        "was_swap": ("bool", "Whether it has lost a swap that it had."),
+        "left_out": ("text", "Why `jcp export` leaves this swap out. It then saves nothing."),
         **_SAVING,
     },
 )
 
 SAVINGS = Table(
     "savings",
-    "All recommended swaps together, for each origin of cases.",
+    "What the exported policy would save, for each origin of cases. A repeated task counts once for each run.",
     {
         "origin": ("text", "traces, harness, shadow or scan."),
         "tasks": ("int", "All its tasks, judged or not."),
-        "swaps": ("int", "Choices with a recommended swap."),
+        "swaps": ("int", "Choices that are handed over: exported, and sparing calls."),
         "bill_per_1000_tasks": ("float", "USD for all the main model's calls today."),
         "main_calls_per_1000_tasks": ("float", "Its calls today."),
         "main_seconds_per_1000_tasks": ("float", "Their time today."),
@@ -111,7 +125,7 @@ PERFORMANCE = Table(
         "model_version": ("text", "The version."),
         "number": ("int", "1 for the candidate's first version on this choice."),
         "current": ("bool", "Whether verdicts are about this version."),
-        "looks": ("int", "How many different amounts of data this candidate has been judged on, over all versions."),
+        "looks": ("int", "The looks that this candidate has had, over all versions."),
         "cases": ("int", "Cases judged, failures included."),
         "tasks": ("int", "Independent tasks among them."),
         "failed": ("int", "Cases with no readable answer."),
@@ -230,13 +244,17 @@ RULINGS = Table(
 
 LOOKS = Table(
     "looks",
-    "A body of answers on which a verdict was given.",
+    "One try at proving a swap: on new data, a new wording, a new candidate or a new checkpoint.",
     {
         **_CANDIDATE,
         "model_version": ("text", "The version."),
-        "cases": ("int", "Cases judged."),
+        "apart": ("bool", "Whether the choice was tried by itself, after its call could not be spared."),
+        "look": ("int", "1 for the choice's first. Candidates that were tried together share a number."),
+        "share": ("float", "Its share of the allowed error."),
+        "cases": ("int", "Calls judged."),
+        "tasks": ("int", "Independent tasks with an answer that could be routed."),
+        "evidence": ("text", "A digest of the outcomes. While the first so many calls give it, the proof stands."),
     },
-    published=False,
 )
 
 TERMS = Table(

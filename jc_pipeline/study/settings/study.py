@@ -1,8 +1,8 @@
 """The top level of study.yaml."""
 
-from typing import Literal
+from typing import Any, Literal
 
-from pydantic import Field, field_validator
+from pydantic import Field, field_validator, model_validator
 
 from jc_pipeline.models.settings import ModelSettings
 from jc_pipeline.models.settings_section import Section
@@ -25,8 +25,6 @@ class Settings(Section):
     """Whether the budget is a share of routed cases or of all cases."""
     level: float = Field(0.95, ge=0.5, lt=1)
     """How sure a swap must be."""
-    looks: Literal["one", "many"] = "one"
-    """Use many if you will keep adding data until a verdict turns. Sensors, schedules and shadow traffic do."""
     cases_per_task: int | None = Field(None, gt=0)
     """Route only the first so many cases of a choice in a task. The default covers the longest task seen."""
     margin: float = Field(0.05, gt=0, lt=1)
@@ -59,6 +57,12 @@ class Settings(Section):
     """Models that only scans use, by name. Unlike candidates, they are never sent traces."""
     scans: dict[str, ScanSettings] = {}
     """Tables to scan again when they change, by name."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _without_looks(cls, settings: Any) -> Any:
+        """Studies of format 1 may have this setting. Every verdict now allows for all looks."""
+        return {key: settings[key] for key in settings if key != "looks"} if isinstance(settings, dict) else settings
 
     @field_validator("candidates")
     @classmethod

@@ -31,6 +31,7 @@ _FIELDS = {
     "task": "taskid",
     "session": "sessionid conversationid threadid",
     "trace": "traceid runid",
+    "user": "userid enduser customerid tenantid",
     "site": "site span name step node operation",
     "model": "model modelname deployment",
     "sent": "prompttokens inputtokens usageprompttokens usageinputtokens",
@@ -48,7 +49,14 @@ _FIELDS = {
     "metadata": "metadata",
     "parameters": "modelparameters parameters params",
 }
-_LABELS = {"task": "task_id", "session": "session_id", "trace": "trace_id", "site": "name", "model": "model"}
+_LABELS = {
+    "user": "user_id",
+    "task": "task_id",
+    "session": "session_id",
+    "trace": "trace_id",
+    "site": "name",
+    "model": "model",
+}
 _FAILED_BODY = frozenset(("error", "type", "status", "status_code", "request_id"))
 _NUMBERED = re.compile(r"(request|response)\d+")
 

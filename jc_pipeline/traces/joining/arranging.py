@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from jc_pipeline.traces.joining.tree import ROW, all_distinct, depths, first_rows, nearest, parent_rows, text
+from jc_pipeline.traces.joining.tree import ROW, all_distinct, depths, first_rows, nearest, no_rows, parent_rows, text
 from jc_pipeline.traces.joining.wrappers import IN_A_TREE, USAGE, count_once
 
 _kind = pl.col("kind")
@@ -11,14 +11,36 @@ _kind = pl.col("kind")
 def with_tasks(spans: pl.DataFrame, by_session: bool) -> pl.DataFrame:
     """Adds `trace`, a number. A trace's own record is a step only if nothing else of the trace was exported."""
     spans = spans.with_columns(trace=first_rows(spans["trace_id"].hash()))
-    named = [name for name in (("task_id", "session_id") if by_session else ("task_id",)) if spans[name].count()]
-    firsts = (spans[name].gather(first_rows(spans["trace"], spans[name].is_not_null())) for name in named)
-    spans = spans.with_columns(task_id=pl.coalesce(*firsts, "trace_id")).drop("session_id", "repeats")
+
+    def of_trace(name: str) -> pl.Series:
+        return spans[name].gather(first_rows(spans["trace"], spans[name].is_not_null()))
+
+    conversation = [of_trace("session_id")] if by_session and spans["session_id"].count() else []
+    if spans["continues"].count():
+        conversation.append(_first_traces(spans))
+    run = pl.coalesce(*conversation, "trace_id")
+    spans = spans.with_columns(
+        *(of_trace(name) for name in ("task_id", "user_id") if spans[name].count()), run_id=run
+    ).with_columns(task_id=pl.coalesce("task_id", "run_id"))
+    spans = spans.drop("session_id", "repeats", "prompt_key", "continues")
     if (spans["kind"] == "trace").any():
         spans = spans.filter(_kind.ne_missing("trace") | pl.col("trace").is_unique())
     return spans.with_columns(
         kind=pl.when(_kind.is_in(["llm", "tool", "wrapper"])).then(_kind).otherwise(text("other"))
     )
+
+
+def _first_traces(spans: pl.DataFrame) -> pl.Series:
+    """For calls that name no trace, the one that began their conversation. Those that open alike pair up in order."""
+    calls = spans.select("trace", "prompt_key", "continues", "start").drop_nulls("prompt_key")
+    calls = calls.sort("start", maintain_order=True)
+    earlier = calls.select(continues="prompt_key", place=ROW.over("prompt_key"), parent="trace")
+    later = calls.drop_nulls("continues").join(earlier.group_by("continues").len(), "continues", maintain_order="left")
+    later = later.with_columns(place=ROW.over("continues") % pl.col("len")).join(earlier, ["continues", "place"])
+    later = later.filter(pl.col("prompt_key") != pl.col("continues"))
+    parents = no_rows(len(spans)).scatter(later["trace"], later["parent"])
+    firsts = nearest(spans.select(pl.when(parents.is_null()).then("trace_id")).to_series(), parents)
+    return firsts.gather(spans["trace"])
 
 
 def arranged(steps: pl.DataFrame) -> tuple[pl.DataFrame, pl.Series]:

@@ -41,8 +41,6 @@ def _with_erased_ids(spans: pl.DataFrame) -> pl.DataFrame:
 def _compact(name: str, column: pl.Expr) -> pl.Expr:
     if name in _FLAGS:
         return pl.when(column.is_not_null()).then(True).alias(_FLAGS[name])
-    if name == "cost_usd":  # exporters write 0 when they have no price for the model
-        return pl.when(column > 0).then(column).alias(name)
     return (column.cast(pl.Categorical) if name in _FEW_VALUES else column).alias(name)
 
 

@@ -5,7 +5,7 @@ from pathlib import PurePath
 import polars as pl
 
 from jc_pipeline.core.digest import digest
-from jc_pipeline.study.folder import Study
+from jc_pipeline.study.folder import FORMAT_VERSION, Study
 from jc_pipeline.study.schemas.traces import LINKS, PROBLEMS, SCORES, STEPS
 from jc_pipeline.study.store import schema_of
 from jc_pipeline.traces.joining.arranging import arranged, with_positions, with_tasks
@@ -25,7 +25,7 @@ _CROWDED_SESSION = 50
 def rebuild_steps(study: Study, manifest: Manifest) -> None:
     """Does nothing unless the spans, or the settings that bear on them, have changed."""
     store, settings = study.tables, study.settings
-    inputs = digest(settings.price_in, settings.price_out, settings.task_is)
+    inputs = digest(settings.price_in, settings.price_out, settings.task_is, FORMAT_VERSION)
     if manifest.joined == inputs and store.files(STEPS):
         return
     steps = without_forgotten(store, manifest, identified_spans(store, manifest))

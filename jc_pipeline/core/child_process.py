@@ -10,8 +10,6 @@ from contextlib import suppress
 from io import BufferedReader, BufferedWriter
 from typing import IO, cast
 
-import psutil
-
 
 def python_command(module: str) -> list[str]:
     """-P keeps the working folder, and any jc_pipeline in it, off the import path."""
@@ -58,6 +56,8 @@ class Child:
         with suppress(subprocess.TimeoutExpired):
             self._process.wait(patience_s)
         if self._process.returncode is None:
+            import psutil
+
             with suppress(psutil.Error):
                 for descendant in psutil.Process(self._process.pid).children(recursive=True):
                     descendant.kill()

@@ -8,8 +8,8 @@ from typing import Any
 
 import msgspec
 
+from jc_pipeline.core.child_process import Child, python_command
 from jc_pipeline.core.errors import InputError, JcpError
-from jc_pipeline.inputs.child_process import Child, python_command
 
 JAVASCRIPT = (".js", ".mjs", ".cjs")
 
@@ -34,6 +34,22 @@ class Outcome(msgspec.Struct):
 class _Result(msgspec.Struct):
     outcomes: list[Outcome] = []
     unloadable: str | None = None
+
+
+def action_changed(original: Outcome, outcome: Outcome) -> bool | None:
+    """None where the code has no view on this request, which leaves the options to be compared."""
+    if original.error or outcome.error:
+        return True
+    if original.value is None and outcome.value is None:
+        return None
+    return decision_of(original) != decision_of(outcome)
+
+
+def decision_of(outcome: Outcome) -> dict[str, Any]:
+    value = outcome.value
+    if isinstance(value, dict) and "action" in value:
+        return {name: part for name, part in value.items() if name != "reason"}
+    return {"action": value}
 
 
 def check_code(path: Path) -> None:

@@ -15,7 +15,7 @@ from typing import Any
 
 import msgspec
 
-from jc_pipeline.inputs.child_process import private_pipes
+from jc_pipeline.core.child_process import private_pipes
 
 
 class _Fields(dict[str, Any]):

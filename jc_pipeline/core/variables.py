@@ -1,0 +1,50 @@
+"""Dates, clocks and ids. They are never a prompt's wording, and never what makes one task differ from another."""
+
+import re
+
+MARK = "<varies>"
+
+_MONTH = (
+    r"(?:jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?|sept?(?:ember)?|oct(?:ober)?"
+    r"|nov(?:ember)?|dec(?:ember)?)\.?"
+)
+_WEEKDAY = r"(?:mon|tue|tues|wed|wednes|thu|thurs|fri|sat|satur|sun)(?:day)?"
+_DAY = r"[0-9]{1,2}(?:st|nd|rd|th)?"
+_DATE = (
+    rf"(?:{_WEEKDAY},? )?(?:[0-9]{{4}}[-/.][0-9]{{1,2}}[-/.][0-9]{{1,2}}|[0-9]{{1,2}}[-/.][0-9]{{1,2}}[-/.][0-9]{{2,4}}"
+    rf"|{_DAY}[ -](?:of )?{_MONTH}(?:,?[ -][0-9]{{4}})?|{_MONTH} +(?:[0-9]{{4}}|{_DAY}(?:,? [0-9]{{4}})?))"
+    rf"(?: \({_WEEKDAY}\))?"
+)
+_TIME = (
+    r"[0-9]{1,2}:[0-9]{2}(?::[0-9]{2}(?:[.,][0-9]+)?)?(?: ?[ap]m)?"
+    r"(?:z| ?[+-][0-9]{2}:?[0-9]{2}| (?:utc|gmt|bst|ist|jst|ces?t|[ecmp][sd]t))?"
+)
+_TOKEN = r"[a-z0-9_-]*[0-9][a-z0-9_-]*"
+_KINDS = (
+    rf"{_DATE}(?:(?:t|,? |,? at ){_TIME}(?: [0-9]{{4}})?)?",
+    _TIME,
+    rf"(?:today is|day:|week:) {_WEEKDAY}(?:,? {_DATE})?",
+    r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}",
+    r"[0-9a-f]{8,}(?:\.[0-9]+)?",
+    rf"(?:[a-z]+_|request|trace|session|user)?id(?: is |[\"':=# ]+){_TOKEN}",
+    rf"(?:request|req|trace|session|correlation|ref)[:=# _-]+{_TOKEN}",
+    r"(?:account|order|customer|user)(?: number| no\.?)?[:=# _-]+[a-z]?[0-9]{4,}",
+    r"[a-z]{2,10}_[a-z]*[0-9][a-z0-9]{5,}",
+)
+# Polars reads it too, so it has no look-around.
+PATTERN = rf"(?i)\b(?:{'|'.join(_KINDS)})\b|{MARK}"
+
+_VARIABLE = re.compile(PATTERN, re.ASCII)
+# The pattern is slow, and most lines of a prompt hold no digit.
+_LINE_TO_READ = re.compile(rf"^.*?(?:[0-9]|day|{MARK}).*", re.MULTILINE)
+
+
+def masked(text: str, found: list[str] | None = None) -> str:
+    """The text with `MARK` for each date, clock and id. These are added to `found`, in order."""
+
+    def mark(variable: re.Match[str]) -> str:
+        if found is not None:
+            found.append(variable[0])
+        return MARK
+
+    return _LINE_TO_READ.sub(lambda line: _VARIABLE.sub(mark, line[0]), text)

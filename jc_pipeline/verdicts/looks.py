@@ -1,0 +1,76 @@
+"""The study's ledger of looks. Whatever could turn a verdict spends a share of the allowed error, once."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+
+import polars as pl
+
+from jc_pipeline.stats.looks import GROWTH, share_of_look
+from jc_pipeline.study.folder import Study
+from jc_pipeline.study.schemas.table import Row
+from jc_pipeline.study.schemas.verdicts import LOOKS
+from jc_pipeline.study.store import frame_of
+from jc_pipeline.verdicts.trial import Look, Trial
+
+_LATEST = 3  # looks whose proofs are tried again, besides the first. Older ones had far less data
+_FEWEST_CASES = 59  # that a look of format 1 could prove anything with
+
+
+class Ledger:
+    def __init__(self, study: Study) -> None:
+        stored = study.tables.read(LOOKS)
+        self._rows: defaultdict[tuple[str, bool], list[Row]] = defaultdict(list)
+        for row in (*_of_format_1(stored), *stored.drop_nulls("look").iter_rows(named=True)):
+            self._rows[row["choice_id"], row["apart"]].append(row)
+
+    def table(self) -> pl.DataFrame:
+        return frame_of(LOOKS, (row for _, rows in sorted(self._rows.items()) for row in rows))
+
+    def open(self, trials: Sequence[Trial], apart: bool) -> None:
+        """Give each trial the looks whose evidence still stands, and a new one if its evidence is new.
+
+        Candidates that are due together share one look. `apart` is for choices whose call could not be spared.
+        """
+        due = []
+        for trial in trials:
+            trial.looks = self._standing(trial, apart)
+            number = self._next(trial, apart)
+            grown = trial.tasks >= GROWTH * max((look.tasks for look in trial.looks), default=0)
+            if grown and trial.tasks >= trial.promise.sharing(share_of_look(number)).fewest_tasks:
+                due.append((trial, number))
+        rivals = Counter(choice_id for trial, _ in due for choice_id in trial.choice_ids)
+        for trial, number in due:
+            share = share_of_look(number) / max(rivals[choice_id] for choice_id in trial.choice_ids)
+            look = Look(number, share, trial.calls, trial.tasks)
+            trial.looks.append(look)
+            facts = {"apart": apart, "look": number, "share": share, "cases": look.calls, "tasks": look.tasks}
+            for member in trial.members:
+                names = {name: member[name] for name in ("choice_id", "model", "model_version")}
+                self._rows[member["choice_id"], apart].append(names | facts | {"evidence": trial.evidence(look.calls)})
+        for trial in trials:
+            trial.next_share = share_of_look(self._next(trial, apart))
+
+    def _next(self, trial: Trial, apart: bool) -> int:
+        return 1 + max((row["look"] for name in trial.choice_ids for row in self._rows[name, apart]), default=0)
+
+    def _standing(self, trial: Trial, apart: bool) -> list[Look]:
+        first = trial.members[0]
+        own = [
+            row
+            for row in self._rows[first["choice_id"], apart]
+            if (row["model"], row["model_version"]) == (first["model"], first["model_version"])
+            and row["cases"] <= trial.calls
+        ]
+        looks = [
+            Look(row["look"], row["share"], row["cases"], row["tasks"])
+            for row in own
+            if row["evidence"] == trial.evidence(row["cases"])
+        ]
+        return looks[:1] + looks[1:][-_LATEST:]
+
+
+def _of_format_1(stored: pl.DataFrame) -> list[Row]:
+    """Those studies noted only how many cases each verdict had. All but each model's last are spent."""
+    earlier = stored.filter(pl.col("look").is_null(), pl.col("cases") >= _FEWEST_CASES)
+    spent = earlier.filter(~pl.struct("choice_id", "model").is_last_distinct())
+    return spent.with_columns(look=pl.int_range(1, pl.len() + 1).over("choice_id"), apart=False).to_dicts()
