@@ -96,6 +96,7 @@ class Template(msgspec.Struct, frozen=True, omit_defaults=True):
     system_rest: Rest = Rest()
     first_rest: Rest = Rest()
     last_rest: Rest = Rest()
+    fewest_turns: int = 1
     most_turns: int | None = None
     later_system: tuple[Wording, ...] = (Wording(),)  # a system turn after the opening must have one of these
     closed_later_system: bool = False
@@ -234,7 +235,8 @@ def _difference_around_text(template: Template, request: ChatRequest, turns: Tur
         rests = (wording.remainder(text) for wording in template.later_system)
         if not any(rest == "" or (rest and not template.closed_later_system) for rest in rests):
             return "a later system turn"
-    return "the number of turns" if template.most_turns and len(turns) - opening > template.most_turns else None
+    count = len(turns) - opening
+    return None if template.fewest_turns <= count <= (template.most_turns or count) else "the number of turns"
 
 
 def changed_settings(template: Template, request: ChatRequest) -> list[str]:

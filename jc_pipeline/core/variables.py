@@ -20,21 +20,21 @@ _TIME = (
     r"(?:z| ?[+-][0-9]{2}:?[0-9]{2}| (?:utc|gmt|bst|ist|jst|ces?t|[ecmp][sd]t))?"
 )
 _TOKEN = r"[a-z0-9_-]*[0-9][a-z0-9_-]*"
-_KINDS = (
+_OF_A_REQUEST = (
     rf"{_DATE}(?:(?:t|,? |,? at ){_TIME}(?: [0-9]{{4}})?)?",
     _TIME,
     rf"(?:today is|day:|week:) {_WEEKDAY}(?:,? {_DATE})?",
     r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}",
     r"[0-9a-f]{8,}(?:\.[0-9]+)?",
     rf"(?:[a-z]+_|request|trace|session|user)?id(?: is |[\"':=# ]+){_TOKEN}",
-    rf"(?:request|req|trace|session|correlation|ref)[:=# _-]+{_TOKEN}",
-    r"(?:account|order|customer|user)(?: number| no\.?)?[:=# _-]+[a-z]?[0-9]{4,}",
+    rf"(?:request|req|trace|session|correlation)[:=# _-]+{_TOKEN}",
     r"[a-z]{2,10}_[a-z]*[0-9][a-z0-9]{5,}",
 )
-# Polars reads it too, so it has no look-around.
-PATTERN = rf"(?i)\b(?:{'|'.join(_KINDS)})\b|{MARK}"
+_OF_A_CUSTOMER = r"(?:account|order|customer|user|ticket|case|ref)(?: number| no\.?)?[:=# _-]+[a-z]?-?[0-9]{4,}"
+# What tells no two tasks apart. Polars reads it, so it has no look-around, and Unicode's word boundaries are slow.
+CLOCKS_AND_IDS = rf"(?i)(?-u:\b)(?:{'|'.join(_OF_A_REQUEST)})(?-u:\b)"
 
-_VARIABLE = re.compile(PATTERN, re.ASCII)
+_VARIABLE = re.compile(rf"\b(?:{'|'.join(_OF_A_REQUEST)}|{_OF_A_CUSTOMER})\b|{MARK}", re.ASCII | re.IGNORECASE)
 # The pattern is slow, and most lines of a prompt hold no digit.
 _LINE_TO_READ = re.compile(rf"^.*?(?:[0-9]|day|{MARK}).*", re.MULTILINE)
 

@@ -1,15 +1,14 @@
 """The one rule for telling which tasks are copies of each other.
 
-Two tasks of a choice are copies when they hold the same set of states, dates, clocks and ids aside. A task with a null
-state is never a copy, since nothing shows it to be one.
+Two tasks of a choice are copies when they hold the same set of states, dates, clocks and request ids aside. A task with
+a null state is never a copy, since nothing shows it to be one.
 """
 
 import polars as pl
 
-from jc_pipeline.core.variables import PATTERN
+from jc_pipeline.core.variables import CLOCKS_AND_IDS
 
-_VARIABLES = PATTERN.replace(r"\b", r"(?-u:\b)")  # Unicode word boundaries are many times slower
-BARE_STATE = pl.col("state").str.replace_all(r"\\n?", " ").str.replace_all(_VARIABLES, "")  # JSON has escapes
+BARE_STATE = pl.col("state").str.replace_all(r"\\n?", " ").str.replace_all(CLOCKS_AND_IDS, "")  # JSON has escapes
 COMMON = 5  # copies. Rarer tasks are as well sampled by a split as any other
 
 

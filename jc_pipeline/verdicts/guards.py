@@ -47,9 +47,10 @@ class Guards:
         if any(member["whole_call"] or member["miss_budgets"] for member in self._members):
             return True
         usual = pl.col("reference").eq_missing(pl.col("reference").mode().sort().first().over("entrant"))
-        if len(self._calls) < len(self._rows):
-            usual = usual.all().over("call")
-        unusual = self._rows.select(~usual, "leads").filter("leads").to_series().to_numpy()
+        rows = self._rows.select("call", "leads", unusual=~usual)
+        if len(self._calls) < len(rows):
+            rows = rows.with_columns(pl.col("unusual").any().over("call"))
+        unusual = rows.filter("leads")["unusual"].to_numpy()
         if unusual.mean() > budget:
             return True
         confidence, wrong = (self._calls[name].to_numpy() for name in ("usable", "call_differs"))

@@ -65,11 +65,13 @@ class Trial:
             for option, budget in json.loads(member["option_budgets"] or "{}").items()
             if option not in (member["never_route"] or ())
         )
-        calls = rows.with_columns(self._limits()).filter("leads")
+        self._rows = rows.with_columns(self._limits())
+        calls = self._rows.filter("leads")
         self._calls = calls.filter("at_stake") if settings.budget_of == "routed" else calls
         self.calls = len(self._calls)
         self.tasks = self._calls.filter(pl.col("usable").is_not_null(), ~pl.col("learnt"))["unit"].n_unique()
         self._evidence: dict[tuple[int, int | None], Evidence] = {}
+        self._guards_by_withheld: dict[tuple[int, ...], Guards] = {}
 
     def _limits(self) -> Iterator[pl.Expr]:
         """For each call: which tighter budget it falls under, and whether it holds or misses each guarded option."""
@@ -93,9 +95,12 @@ class Trial:
         limits = ((member["entrant"], json.loads(member["miss_budgets"] or "{}")) for member in self.members)
         return [(entrant, option, most) for entrant, own in limits for option, most in own.items() if most < 1]
 
-    @cached_property
-    def _guards(self) -> Guards:
-        return Guards(self.members, self._rows.filter(~pl.col("learnt")), self._pilot)
+    def _guards(self, withheld: tuple[int, ...]) -> Guards:
+        if withheld not in self._guards_by_withheld:
+            rows = self._rows.filter(~pl.col("learnt"))
+            rows = rows.with_columns(usable=pl.when(~pl.col("part").is_in(withheld)).then("usable"))
+            self._guards_by_withheld[withheld] = Guards(self.members, rows, None if withheld else self._pilot)
+        return self._guards_by_withheld[withheld]
 
     def evidence(self, calls: int) -> str:
         """A digest of what was tried and how it did on the first so many calls, in whatever order those came."""
@@ -179,8 +184,8 @@ class Trial:
         if len(self.members) > 1:  # one call can fall under several budgets
             passed &= passed.all(axis=0)
         collapse = None
-        if now.swap(passed):
-            left, collapse = self._guards.passed(now.thresholds, passed.max(axis=0), promise.budget)
+        if swap := now.swap(passed):
+            left, collapse = self._guards(swap.withheld).passed(now.thresholds, passed.max(axis=0), promise.budget)
             passed &= left
         return Proof(now.swap(passed), collapse, look.number, limit, now, passed)
 

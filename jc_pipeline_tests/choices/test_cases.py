@@ -174,7 +174,12 @@ def test_a_live_prompt_gives_the_same_state_or_none(study):
 
     def live(system="Help the user.", offered=("stop", "search")):
         messages = [Message("system", system), Message("user", message(2))]
-        return split(choice.template, ChatRequest(messages, [Tool(name) for name in offered]))
+        return split(
+            choice.template,
+            ChatRequest(
+                messages, [Tool(name, f"Runs {name}.", tools[0]["function"]["parameters"]) for name in offered]
+            ),
+        )
 
     assert live() == cases["agent.tool", 2]["state"] == message(2)
     assert live("Help the user. Never stop.") is None

@@ -4,6 +4,7 @@ from hypothesis import strategies as st
 
 from jc_pipeline.choices.sites.hints import telling_name
 from jc_pipeline.choices.sites.learning_templates import learn_template
+from jc_pipeline.choices.sites.sample import Call
 from jc_pipeline.choices.writing_options import writing_options
 from jc_pipeline.core.calls import ChatRequest, Message
 from jc_pipeline.core.menus.finding import menus_in
@@ -63,7 +64,9 @@ def test_a_known_reading_is_made_of_options_whatever_the_text(prompt, reply):
 def test_splitting_loses_no_input(before, between, after, fillers):
     texts = [f"{before} X{n}X {between} {filler} Y{n}Y {after}" for n, filler in enumerate(fillers)]
     requests = [ChatRequest([Message("user", text)]) for text in texts]
-    template = learn_template(requests, tasks=len(texts))
+    template = learn_template(
+        [Call(str(n), str(n), str(n), request, None, True, None) for n, request in enumerate(requests)]
+    )
     for n, request in enumerate(requests):
         state = split(template, request)
         assert f"X{n}X" in state

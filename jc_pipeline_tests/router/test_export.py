@@ -133,7 +133,7 @@ def test_the_choices_of_one_reply_are_decided_together(tmp_path):
 def test_hostile_names_stay_text_in_the_snippet(policy):
     rule = Policy.read(policy).rules["triage"]
     names = ["x\"'\nraise SystemExit #", "class", "router", "1st", "日本", "a_async", "a", "A", "{name}"]
-    rules = {name: msgspec.structs.replace(rule, choice_id=name, model=names[0]) for name in names}
+    rules = {name: msgspec.structs.replace(rule, choice_id=name, together=(name,), model=names[0]) for name in names}
     tree = ast.parse(snippet_of(Policy(rules=rules)))
     functions = [node.name for node in tree.body if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef)]
     assert len(set(functions)) == 2 * len(names) == len(tree.body) - 4

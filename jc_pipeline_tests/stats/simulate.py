@@ -1,12 +1,10 @@
 """python -m jc_pipeline_tests.stats.simulate [TRIALS] prints the tables in docs/method.md."""
 
 import sys
-import tempfile
 
 import numpy as np
 
-from jc_pipeline.study.folder import Study
-from jc_pipeline_tests.stats import worlds
+from jc_pipeline_tests.stats import whole_studies, worlds
 from jc_pipeline_tests.stats.worlds import CORRELATED_CURVE, CURVE, WORLDS, lowest_passing, ours, swaps
 
 SIZES = (30, 100, 300, 1000, 5000)
@@ -37,13 +35,18 @@ def coverages(trials):
             yield f"{tasks:,} {unit}", *(f"{coverage:.3f} ({wrong:.1%})" for wrong, coverage in results)
 
 
-def selections(trials):
-    for name in ("Flat, just over budget", "The curve"):
-        rates = (worlds.wrong_at_any_look(WORLDS[name], trials // 10, looks) for looks in ("many", "one"))
-        yield f"100 looks at up to 3,000 tasks: {name.lower()}", *(f"{rate:.1%}" for rate in rates)
-    with tempfile.TemporaryDirectory() as folder:
-        unadjusted, recommended = worlds.wrong_among_candidates(Study.open(folder), trials // 2, 5)
-    yield "Best of 5 candidates on 300 cases, all just over budget", f"{recommended:.1%}", f"{unadjusted:.1%}"
+def studies(trials):
+    count = trials // 5
+    for name, (wrong, coverage) in (
+        ("100 daily runs of 30 tasks: flat, just over budget", whole_studies.daily_runs(count // 2)),
+        ("100 daily runs of 30 tasks: the curve", whole_studies.daily_runs(count // 2, CURVE)),
+        ("Five rewordings on 300 tasks: flat", whole_studies.rewordings(count)),
+        ("Three candidates on 300 tasks: flat", whole_studies.candidates(count)),
+        ("Two choices a call on 1,500 tasks: 2.6% each", whole_studies.two_choices(count)),
+        ("First look at 300 tasks: the curve", whole_studies.first_look(trials, 300)),
+        ("First look at 1,000 tasks: the curve", whole_studies.first_look(trials, 1000)),
+    ):
+        yield name, f"{wrong:.1%}", f"{coverage:.3f}"
 
 
 def drifts(trials):
@@ -55,7 +58,7 @@ def drifts(trials):
 def main(trials):
     table(("Traffic", *RULES), wrong_swaps(trials))
     table(("Sample", *RULES, "jc-pipeline, many looks"), coverages(trials))
-    table(("Setting", "With the allowance", "Without"), selections(trials))
+    table(("Study", "Ever a wrong swap", "Coverage at the end"), studies(trials))
     sizes = (10, 20, 50, 100, 300, 1000)
     losses = (
         (name, *(f"{worlds.called_safe(loss, tasks, trials // 2):.1%}" for tasks in sizes))
@@ -63,6 +66,8 @@ def main(trials):
     )
     table(("Scores", *(f"{tasks:,} tasks" for tasks in sizes)), losses)
     table(("Drift from 3% to", "From the start", "After 1,000 audits", "After 10,000"), drifts(trials))
+    served = (worlds.served_until_alarm(wrong, trials // 5) for wrong in (0.12, 0.2, 0.5))
+    print("\nMedian wrong answers served by a policy wrong on 12%, 20% and 50%:", *map(np.median, served))
     alarms = np.isfinite(worlds.audits_until_alarm(worlds.BUDGET, worlds.BUDGET, 0, trials, horizon=10_000))
     print(f"\nFalse alarms in 10,000 audits exactly at the budget: {alarms.mean():.1%}")
 

@@ -60,12 +60,6 @@ def test_a_hundred_looks_need_the_many_looks_form():
     assert worlds.wrong_at_any_look(FLAT, 20, "one", step=10) >= 0.1
 
 
-def test_a_recommendation_allows_for_every_candidate(study):
-    unadjusted, recommended = worlds.wrong_among_candidates(study, trials=60, candidates=6, tasks=200)
-    assert within_level(recommended, 60)
-    assert recommended < unadjusted
-
-
 @pytest.mark.parametrize("sizes", [(1,), (1, 2, 3)])
 def test_keep_is_rarely_wrong_and_often_shown(sizes):
     def kept(world):
@@ -98,6 +92,10 @@ def test_the_audit_catches_a_drift_soon_however_long_the_history():
         delays = worlds.audits_until_alarm(0.03, 0.3, history, runs=20)
         assert delays.min() > 0
         assert delays.max() < 150
+
+
+def test_a_policy_that_is_wrong_from_its_first_day_serves_few_wrong_answers():
+    assert np.median(worlds.served_until_alarm(0.2, runs=100)) <= 100
 
 
 def test_the_audit_rarely_stops_a_router_that_keeps_its_budget():

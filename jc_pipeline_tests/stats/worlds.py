@@ -5,15 +5,10 @@ from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
-import polars as pl
 
 from jc_pipeline import certify
 from jc_pipeline.stats.audit import Audit
 from jc_pipeline.stats.paired import compare_scores
-from jc_pipeline.study.schemas.answers import ANSWERS
-from jc_pipeline.study.schemas.choices import CASES, CHOICES
-from jc_pipeline.study.schemas.verdicts import RECOMMENDATIONS, VERDICTS
-from jc_pipeline.verdicts.engine import compute_verdicts
 
 BUDGET = 0.05
 _DOUBTS = (np.arange(20_000) + 0.5) / 20_000
@@ -125,22 +120,6 @@ def wrong_at_any_look(world, runs, looks, step=30, count=100):
     return wrong / runs
 
 
-def wrong_among_candidates(study, trials, candidates, tasks=300):
-    """Each choice is a trial, and every candidate is over budget. The shares with any swap, and with one advised."""
-    rng = np.random.default_rng(0)
-    choices = pl.DataFrame({"choice_id": np.arange(trials).astype(str)})
-    cases = choices.join(pl.DataFrame({"task_id": np.arange(tasks).astype(str)}), how="cross")
-    cases = cases.with_columns(case_id=pl.format("{}-{}", "choice_id", "task_id"), reference=pl.lit("a"))
-    answers = cases.join(pl.DataFrame({"model": np.arange(candidates).astype(str)}), how="cross")
-    confidence, disagreed, _ = FLAT.draw(rng, answers.height)
-    study.tables.write(CHOICES, choices.with_columns(approved=True))
-    study.tables.write(CASES, cases)
-    study.tables.write(ANSWERS, answers.with_columns(confidence=confidence, answer=np.where(disagreed, "b", "a")))
-    compute_verdicts(study)
-    swapped = (study.tables.read(table).filter(verdict="swap")["choice_id"] for table in (VERDICTS, RECOMMENDATIONS))
-    return tuple(choice_ids.n_unique() / trials for choice_ids in swapped)
-
-
 def _shifted(rng, tasks, changes, chances):
     change = rng.choice(changes, tasks, p=chances)
     baseline = np.where(change < 0, 1.0, 0.0)
@@ -170,3 +149,14 @@ def audits_until_alarm(before, after, change_at, runs, horizon=3000):
         outcomes = (rng.random(len(chance)) < chance).tolist()
         delays.append(audit.audited - change_at if any(map(audit.observe, outcomes)) else np.inf)
     return np.array(delays)
+
+
+def served_until_alarm(wrong, runs):
+    """For each run, the wrong answers that a router gives at its default audit rate before it stops."""
+    rng, served = np.random.default_rng(0), np.zeros(runs, int)
+    for run in range(runs):
+        audit = Audit(BUDGET)
+        while not audit.broken:
+            served[run] += rng.binomial(rng.geometric(audit.rate()) - 1, wrong)
+            audit.observe(rng.random() < wrong)
+    return served

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from collections import Counter
 
 import pytest
 
@@ -155,10 +156,31 @@ def test_a_session_is_one_task_unless_the_study_says_otherwise(study):
     assert import_exports(study, []).tasks == 3
 
 
+def test_a_logged_cost_of_zero_is_zero(study):
+    usage = {"prompt_tokens": 1000, "completion_tokens": 100}
+    add(study, lines(call(0, model="gpt-4o", cost=0, usage=usage), call(1, model="gpt-4o", cost=0.5, usage=usage)))
+    assert steps(study, "cost_usd", "cost_from") == [(0, "log"), (0.5, "log")]
+
+
+def test_calls_that_continue_a_conversation_are_one_task_though_the_log_has_no_ids(study):
+    def conversation(number):
+        turns = [{"role": "system", "content": f"Help. It is 10:{number:02}."}]
+        for text in ("hi", f"where is parcel {number}?", "thanks")[: 1 + number % 3]:
+            turns = [*turns, {"role": "user", "content": text}]
+            yield {"messages": turns, "output": "ok"}
+            turns = [*turns, {"role": "assistant", "content": "ok"}]
+
+    examples = [{"role": "user", "content": "a"}, {"role": "assistant", "content": "b"}]
+    alone = [{"messages": [*examples, {"role": "user", "content": str(n)}], "output": "b"} for n in range(5)]
+    calls = sorted((call for n in range(30) for call in conversation(n)), key=lambda call: len(call["messages"]))
+    add(study, lines(*calls, *alone))
+    assert sorted(Counter(steps(study, "task_id")).values()) == [1] * 15 + [2] * 10 + [3] * 10
+
+
 def test_cost_comes_from_the_log_then_the_study_then_the_list(study):
     usage = {"prompt_tokens": 1000, "completion_tokens": 100, "prompt_tokens_details": {"cached_tokens": 600}}
     long = {"prompt_tokens": 900_000, "completion_tokens": 1}
-    logged = [call(0, cost=0.25), call(1, model="gpt-4o", cost=0, usage=usage), call(2, model="mine", usage=usage)]
+    logged = [call(0, cost=0.25), call(1, model="gpt-4o", usage=usage), call(2, model="mine", usage=usage)]
     add(study, lines(*logged, call(3, model="gpt-4o"), call(4, model="gemini-2.5-pro", usage=long)))
     listed, tiered = listed_price("gpt-4o").cost(1000, 100, 600), listed_price("gemini-2.5-pro").cost(900_000, 1)
     assert [cost for (cost,) in steps(study, "cost_usd")] == pytest.approx([0.25, listed, None, None, tiered])

@@ -22,8 +22,12 @@ def _numbered(choice_id, count):
 
 
 def add_choice(study, choice_id, count, choice=None, **columns):
-    """By default each case is a task and a call of its own, costs a cent and has the reference `a`."""
+    """By default each case is a task and a call of its own, costs a cent and has the reference `a`.
+
+    A constant would do as well on those, so the reviewer is taken to have said that the other options may be missed.
+    """
     row = {"choice_id": choice_id, "origin": "traces", "type": "choice", "options": ["a", "b", "c"], "approved": True}
+    row["miss_budgets"] = '{"b": 1, "c": 1}'
     study.tables.write(CHOICES, frame_of(CHOICES, [{**row, "cases": count, **(choice or {})}]), choice_id)
     cases = _numbered(choice_id, count).with_columns(task_id="t" + pl.col("number"), step_id="case_id", state="case_id")
     defaults = {"reference": "a", "call_choices": 1, "needs_rest": False, "call_cost_usd": 0.01, "call_ms": 500.0}

@@ -8,6 +8,7 @@ import pytest
 from scipy.stats import binomtest
 
 from jc_pipeline import certify
+from jc_pipeline.stats.looks import share_of_look
 from jc_pipeline.study.folder import Study
 from jc_pipeline.study.schemas import TABLES
 from jc_pipeline.study.schemas.answers import CHECKPOINTS, ORDER_CHECKS
@@ -20,6 +21,7 @@ from jc_pipeline_tests.stats.worlds import CURVE
 from jc_pipeline_tests.verdicts.studies import add_answers, add_choice, configure
 
 N = 1000
+FIRST_LOOK = 1 - 0.05 * share_of_look(1)
 INDEX = np.arange(N)
 CONFIDENCE, DISAGREED, _ = CURVE.draw(np.random.default_rng(0), N)
 ON_CURVE = {"confidence": CONFIDENCE, "answer": np.where(DISAGREED, "b", "a")}
@@ -118,14 +120,16 @@ def judged(tmp_path_factory):
 
 
 def test_the_verdict_is_that_of_certify(judged):
-    expected = certify(CONFIDENCE, DISAGREED, groups=INDEX)
+    expected = certify(CONFIDENCE, DISAGREED, level=FIRST_LOOK, groups=INDEX)
     verdict = row(judged, "verdicts", "curve")
     has(verdict, verdict="swap", threshold=expected.threshold, coverage=expected.coverage, more_cases=None)
     has(verdict, agreement=1 - DISAGREED.mean(), saving_per_1000=10 * expected.coverage - 1, estimated=False)
     has(verdict, task_change=np.mean(DISAGREED & (expected.threshold <= CONFIDENCE)), budget=0.05, level=0.95)
     by_budget = rows(judged, "budget_verdicts", choice_id="curve")
     assert by_budget["budget"].to_list() == [0.01, 0.02, 0.05, 0.1]
-    assert by_budget["coverage"].to_list() == [certify(CONFIDENCE, DISAGREED, b).coverage for b in by_budget["budget"]]
+    assert by_budget["coverage"].to_list() == pytest.approx(
+        [certify(CONFIDENCE, DISAGREED, b, FIRST_LOOK).coverage for b in by_budget["budget"]]
+    )
 
 
 @pytest.mark.parametrize(
@@ -156,7 +160,7 @@ def test_the_verdict_is_that_of_certify(judged):
         "arguments": {"calls_saved": 0, "saving_per_1000": -1},
         "whole_call": {"calls_saved": 1, "saving_per_1000": 10},
         "unapproved_sibling": {"coverage": 1, "calls_saved": 0},
-        "first_of_call": {"coverage": 1, "calls_saved": 0.3},
+        "first_of_call": {"coverage": 0.6, "calls_saved": 0.3},
         "second_of_call": {"coverage": 0.6, "calls_saved": 0.3},
     }.items(),
 )
@@ -169,7 +173,7 @@ def test_a_rejected_choice_has_no_results(judged):
 
 
 def test_the_recommendation_saves_most_and_counts_everything_tried(judged):
-    stricter = certify(CONFIDENCE, DISAGREED, level=0.975)
+    stricter = certify(CONFIDENCE, DISAGREED, level=(1 + FIRST_LOOK) / 2)
     has(row(judged, "recommendations", "rivals"), model="cheap", compared=2, coverage=stricter.coverage, level=0.95)
     assert rows(judged, "routes", choice_id="rivals")["routed"].mean() == stricter.coverage
     has(row(judged, "recommendations", "versions"), model_version="new", compared=3)
@@ -248,27 +252,16 @@ def test_a_cap_lifts_the_hold_of_one_long_task(study, budget_of):
     add(study, "loop", cases={"task_id": ids("t", np.minimum(INDEX, 800))})
     add(study, "bad", cases={"task_id": ids("t", np.minimum(INDEX, 800))}, answer="b")
     add(study, "failing", cases={"task_id": ids("t", np.minimum(INDEX, 800))}, answer=np.where(INDEX > 900, "b", "a"))
-    for looks in ("one", "many"):
-        compute_verdicts(study, looks)
-        loop = row(study, "verdicts", "loop")
-        assert loop["cases_per_task"] <= 20
-        routed = (800 + loop["cases_per_task"]) / N
-        has(loop, verdict="swap", coverage=routed, calls_saved=routed)
-        has(row(study, "verdicts", "failing"), verdict="not proven", cases_per_task=200 if looks == "one" else 320)
+    compute_verdicts(study)
+    loop = row(study, "verdicts", "loop")
+    assert loop["cases_per_task"] <= 20
+    routed = (800 + loop["cases_per_task"]) / N
+    has(loop, verdict="swap", coverage=routed, calls_saved=routed)
+    has(row(study, "verdicts", "failing"), verdict="not proven", cases_per_task=200)
     configure(study, cases_per_task=1)
     compute_verdicts(study)
     has(row(study, "verdicts", "loop"), verdict="swap", coverage=0.801, cases_per_task=1, calls_saved=0.801)
     assert row(study, "verdicts", "bad")["verdict"] != "swap"
-
-
-def test_over_many_looks_a_later_checkpoint_must_show_more(study):
-    for choice_id, versions in (("first", ["v1"]), ("tenth", [*"abcdefghi", "v1"])):
-        add_choice(study, choice_id, 150)
-        add_answers(study, choice_id, 150)
-        add_checkpoints(study, choice_id, "student", versions, "v1")
-    assert compute_verdicts(study) == {"swap": 2, "keep": 0, "not proven": 0}
-    compute_verdicts(study, "many")
-    assert rows(study, "verdicts")["verdict"].to_list() == ["swap", "not proven"]
 
 
 def test_a_second_run_gives_the_same_rows_and_counts_no_look(judged):

@@ -39,7 +39,7 @@ def number(case_id):
 def answered(study):
     add_choice(study, "sort", N, {"options": ["a", "b", "1.0", "+1"]}, state=[f'=SUM({n}), "é"\nx' for n in range(N)])
     add_answers(study, "sort", N, confidence=CONFIDENCE, answer=np.where(DISAGREED, "b", "a"))
-    compute_verdicts(study, "many")
+    compute_verdicts(study)
     return study
 
 

@@ -75,6 +75,7 @@ def learn_template(calls: Sequence[Call], variables: Sequence[str] = ()) -> Temp
         system_rest=Rest() if closed or tasks < _ENOUGH_FOR_WORDS else _bounded(rests),
         first_rest=first[1],
         last_rest=last[1],
+        fewest_turns=min(*lengths, 2),
         most_turns=max(lengths) if len(lengths) == 1 and tasks >= _ENOUGH_FOR_WORDS else None,
         later_system=later,
         closed_later_system=closed_later,

@@ -40,13 +40,17 @@ def tell_versions(calls: list[Call], variables: Sequence[str]) -> list[Version]:
     for part in parts:
         version = learn_template(part, variables), part
         for place, known in enumerate(versions):
-            if _covers(known, version) or _covers(version, known):
+            if _covers(known, version) or (_tasks(part) >= ENOUGH_TASKS and _covers(version, known)):
                 joined = known[1] + part
                 versions[place] = learn_template(joined, variables), joined
                 break
         else:
             versions.append(version)
-    return sorted(versions, key=lambda version: version[0].strictness, reverse=True)
+
+    def looseness(version: Version) -> float:
+        return sum(share_admitted(version[0], other[1]) for other in versions if other is not version)
+
+    return sorted(versions, key=looseness)
 
 
 def _tasks(calls: Sequence[Call]) -> int:
@@ -142,7 +146,8 @@ def _spells(calls: list[Call], variables: Sequence[str]) -> Marks:
         # In a log that is sorted by its answers, what users write comes in spells too.
         and not (isinstance(mark, tuple) and mark[0] == "turn" and len({said[place] for place in seen}) == 1)
     }
-    return [frozenset(spells & tasks[call.task_id]) for call in calls]
+    found = [frozenset(spells & tasks[call.task_id]) for call in calls]
+    return found if len(set(found)) <= _MOST_VERSIONS else []  # more is a rolling context, such as recent events
 
 
 def _side_by_side(calls: list[Call], marks: Marks) -> Marks:

@@ -22,7 +22,7 @@ from jc_pipeline.study.schemas.table import Row
 _SETTLED_TASKS = 20
 _LATEST = 40  # calls that are read besides the random ones, so that a change of this morning shows
 _WHOLE_TASKS, _CALLS_OF_EACH = 10, 6
-_ALIKE = 0.6
+_COMPARED, _ALIKE = 40, 0.5  # calls, and the share of their fixed words
 
 
 @dataclass
@@ -53,11 +53,16 @@ def _follows(later: Group, earlier: Group, read: CallReader) -> bool:
         return False
     if later.declared:
         return True
-    old, new = (
-        set.intersection(*(set(re.findall(r"\w+", call.prompt.lower())) for call in read(drawn(group.calls, 5))))
-        for group in (earlier, later)
+    old, new = (read(drawn(group.calls, _COMPARED)) for group in (earlier, later))
+    before, after = (
+        set.intersection(*(set(re.findall(r"\w+", call.prompt.lower())) for call in calls)) for calls in (old, new)
     )
-    return len(old & new) > _ALIKE * max(len(old), len(new))
+    # With nothing to name the site, it must also answer as it did.
+    answers = [
+        {call.reply.tool_calls[0].name if call.reply.tool_calls else call.said for call in calls if call.reply}
+        for calls in (old, new)
+    ]
+    return len(before & after) > _ALIKE * max(len(before), len(after)) and not answers[0].isdisjoint(answers[1])
 
 
 def current_versions(

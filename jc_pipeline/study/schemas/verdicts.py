@@ -23,7 +23,7 @@ _VERDICT: _Columns = {
     "verdict": ("text", "swap, keep or not proven."),
     "reason": (
         "text",
-        "within_budget for a swap; over_budget or few_routable for a keep; for a not proven, no_cases, no_answers, "
+        "within_budget for a swap; over_budget or few_routable for a keep; otherwise no_cases, no_answers, "
         "few_tasks, repeated_tasks, long_tasks, near_budget, likely_over_budget, few_routable, a collapse, "
         "routed_together (each choice of the call passes, but not all together), "
         "common_inputs (a student differs on repeated tasks that it learnt from), costly_options (their own budgets "
