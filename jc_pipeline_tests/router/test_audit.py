@@ -1,5 +1,7 @@
 import json
 
+import pytest
+
 from jc_pipeline import Router
 from jc_pipeline.choices.review.reviewed import reviewed_choices
 from jc_pipeline.policy.exporting import export_policy
@@ -72,3 +74,26 @@ def test_an_unwritable_folder_is_said_once_and_the_audit_still_works(policy, cap
     router = Router(policy, audit_rate=0.5, seed=0)
     assert serve(router, range(2000, 2300), drifted=True)[-1].reason == "switched_off"
     assert caplog.text.count("The audit cannot use") == 1
+
+
+def test_by_default_it_starts_high_and_falls_to_the_usual_rate(policy):
+    reasons = [each.reason for each in serve(Router(policy, seed=0, log_audits=False), range(1000, 4000))]
+    assert reasons[:200].count("audit") / 200 > 0.08
+    assert reasons[:600].count("audit") / 600 < 0.1
+    assert 0.01 < reasons[1000:].count("audit") / 2000 < 0.03
+
+
+CHUNK = {"object": "chat.completion.chunk", "choices": [{"delta": {"content": "bil"}}]}
+
+
+@pytest.mark.parametrize(
+    "stream",
+    [lambda: iter([CHUNK]), lambda: [CHUNK, CHUNK], lambda: ["bil", "ling"], lambda: b"data: {}", lambda: None],
+)
+def test_a_streamed_reply_is_left_out_and_left_unread(policy, caplog, stream):
+    router = Router(policy, audit_rate=1)
+    for number in range(30):
+        reply = router.decide("triage", request=request_for(ticket(number)[0]), main=stream, task_id=number).reply
+    assert router.status()["triage"] == (False, 0, 0)
+    assert caplog.text.count("not a stream") == 1
+    assert list(reply or ()) == list(stream() or ())

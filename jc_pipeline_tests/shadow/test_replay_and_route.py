@@ -34,9 +34,8 @@ def kev():
 @pytest.fixture(scope="module")
 def home(tmp_path_factory, kev):
     jcp = Jcp(tmp_path_factory.mktemp("replay"))
-    lines = [
-        record(number, {"team": team(0.9)}, {"team": team(0.1)}, questions={"team": PLAIN}) for number in range(500)
-    ]
+    said = [team(0.1 if number % 4 == 1 else 0.9) for number in range(500)]
+    lines = [record(n, {"team": said[n]}, {"team": team(0.1)}, questions={"team": PLAIN}) for n in range(500)]
     with Stub() as star:
         config = {"star": {"url": star.root}, "doubles": [{"name": "kev", "url": kev.root}]}
         (jcp.folder / "stuntdouble.json").write_text(json.dumps(config))
@@ -56,12 +55,14 @@ def test_a_replay_judges_the_new_checkpoint_and_resumes_with_what_failed(home):
     [verdict] = home.sql("SELECT model_version, verdict, coverage FROM verdicts")
     assert verdict == {"model_version": "kev-2", "verdict": "swap", "coverage": 0.5}
     versions = home.sql("SELECT agreement FROM performance WHERE model = 'kev' ORDER BY model_version")
-    assert versions == [{"agreement": 0}, {"agreement": 0.5}]
+    assert versions == [{"agreement": 0.25}, {"agreement": 0.75}]
 
 
 def test_a_suite_does_not_route_a_question_that_traffic_has_its_own_verdict_on(study, tmp_path):
     def lines(numbers, billing, **more):
-        return [record(number, {"team": team(0.9)}, {"team": team(billing)}, **more) for number in numbers]
+        return [
+            record(n, {"team": team(abs(n % 2 - 0.9))}, {"team": team(abs(n % 2 - billing))}, **more) for n in numbers
+        ]
 
     with study.editing_settings() as document:
         document["candidates"] = {"kev": {"api": "systemone", "url": "http://127.0.0.1:1"}}
@@ -102,12 +103,13 @@ def test_certified_questions_are_answered_locally_in_the_upstreams_format(home, 
         question = {**PLAIN, "name": "team", "choices": [{"value": option} for option in PLAIN["criteria"]]}
         client = openai.OpenAI(base_url=f"{proxy.url}/v1", api_key="k", _strict_response_validation=True)
         assert (
-            client.decisions.create(model="m", input='{"ticket": 4}', questions=[question]).answers[0].choice
+            client.decisions.create(model="jev-latest", input='{"ticket": 4}', questions=[question]).answers[0].choice
             == "billing"
         )
         assert upstream.calls == 0
 
         assert routed(decision({"ticket": 6}, team=PLAIN)) == "kev"
+        assert routed(decision({"ticket": 6}, team=PLAIN) | {"model": "another"}) is None
         assert routed(decision({"ticket": 7}, team=PLAIN)) is None
         assert routed(decision({"ticket": 6}, team=TEAM)) is None
         assert routed(decision({"ticket": 6}, team=PLAIN, urgent=URGENT)) is None
@@ -116,7 +118,7 @@ def test_certified_questions_are_answered_locally_in_the_upstreams_format(home, 
                 changed.setattr(kev, name, value)
                 assert routed(decision({"ticket": 8}, team=PLAIN)) is None
         counts = proxy.stop()
-    assert (counts["routed"], counts["escalated"], counts["recorded"]) == (3, 1, 4)
+    assert (counts["routed"], counts["escalated"], counts["recorded"]) == (3, 1, 5)
 
 
 def test_the_audit_stops_routing_after_a_drift_and_a_restart_remembers(home, jcp):

@@ -168,7 +168,7 @@ def _settings(calls: list[Call], _variables: Sequence[str]) -> Marks:
 def _in_system(units: Callable[[list[str]], frozenset[Hashable]], least: float) -> Callable[..., Marks]:
     def marks_of(calls: list[Call], variables: Sequence[str]) -> Marks:
         # `Plan: gold` is a fact about the customer, however few plans there are.
-        texts = [_LABELLED_VALUE.sub("", system_and_turns(call.request)[0]) for call in calls]
+        texts = [_LABELLED_VALUE.sub("", _system_text(call)) for call in calls]
         marks = list(map(units, _varying_lines(texts, variables)))
         counts = Counter(unit for mark in marks for unit in mark)
         kept = {unit for unit, count in counts.items() if count >= least * len(calls)}
