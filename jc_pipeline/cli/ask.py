@@ -26,8 +26,8 @@ def command(
             "--model",
             "-m",
             metavar="M",
-            help="A name in the study, a hosted model such as jev-1.13.0, [NAME=]URL[,MODEL], a Python file or "
-            "local:MODEL. The default is the study's only candidate.",
+            help="A name in the study or in `jcp models list`, a hosted model such as jev-1.13.0, [NAME=]URL[,MODEL], "
+            "a Python file or local:MODEL. The default is the study's only candidate.",
         ),
     ] = None,
     option: Annotated[
@@ -49,15 +49,20 @@ def command(
     from jc_pipeline.core.questions import Request
     from jc_pipeline.models.cost.wallet import Wallet
     from jc_pipeline.models.evaluator import Evaluator
-    from jc_pipeline.models.naming import model_named, models_in
+    from jc_pipeline.models.naming import FORMS, model_named
     from jc_pipeline.study.folder import Study
+    from jc_pipeline.study.model_names import models_in
+    from jc_pipeline.study.schemas.answers import BASELINE
 
     asked = _question(question, option, level)
     images = tuple(map(_data_url, image or ()))
     request = Request(_state(text, file, needed=not images), {"answer": asked}, images)
     folder = Study(study)
     known = models_in(folder)
-    name, settings = model_named(model, known)
+    usable = [name for name, settings in known.items() if not settings.fitted and name != BASELINE]
+    if not model and len(usable) != 1:
+        raise InputError(f"--model takes {FORMS}. The study has {', '.join(known) or 'none'}.")
+    name, settings = model_named(model or usable[0], known)
     wallet = Wallet.of(folder) if known.get(name) is settings else None
     with Evaluator(name, settings, root=folder.root, wallet=wallet) as evaluator:
         response = evaluator.evaluate_one(request)

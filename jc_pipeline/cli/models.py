@@ -74,9 +74,7 @@ def serve(
     if as_json:
         print_json(msgspec.structs.asdict(server) | {"url": server.url})
         return
-    lines = as_yaml(
-        server.name, {"api": "chat", "url": server.url, "model": server.name, "price_in": 0, "price_out": 0}
-    )
+    lines = as_yaml(server.name, server.settings)
     print(printable(f"{server.name} is ready at {server.url}. Add to study.yaml:\n\n{lines}"))
     _advise(model)
 

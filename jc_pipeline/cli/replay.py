@@ -50,11 +50,11 @@ def candidates_to_ask(
     study: "Study", flags: Sequence[str], config: Path | None, actions: Path | None, budget: float | None
 ) -> list[str]:
     """Save the options. Return the candidates that they name, or else all of the study's."""
-    from jc_pipeline.models.probe import parsed_flag
+    from jc_pipeline.models.naming import ModelName
     from jc_pipeline.pipeline.setup import configure
     from jc_pipeline.shadow.stuntdouble.config import Stuntdouble
 
-    names = [parsed_flag(flag)[0] for flag in flags]
+    names = [ModelName.parse(flag).name for flag in flags]
     if config:
         stuntdouble = Stuntdouble(config)
         stuntdouble.save(study)

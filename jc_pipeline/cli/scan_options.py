@@ -50,7 +50,7 @@ class Asking:
         Option(
             envvar="JCP_SCAN_MODEL",
             metavar="M",
-            help="A name in the study, a hosted decision model such as jev-1.13.0, or NAME=URL[,MODEL].",
+            help="A name in the study or in `jcp models list`, a hosted one such as jev-1.13.0, or [NAME=]URL[,MODEL].",
         ),
     ] = None
     id_column: Annotated[str | None, Option(metavar="NAME", help="The column that names an entry.")] = None

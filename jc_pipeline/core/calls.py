@@ -32,3 +32,11 @@ class ChatRequest(msgspec.Struct, omit_defaults=True, gc=False):
     response_schema: dict[str, Any] | None = None  # JSON Schema; {} asks for any JSON object
     temperature: float | None = None
     max_tokens: int | None = None
+    extras: dict[str, Any] = {}  # more of the original body, such as `stop`, in the form of chat completions
+
+    def as_sent(self) -> "ChatRequest":
+        """Only what a model is sent, so that what the parser notes about a request never changes its cache key."""
+        return ChatRequest(
+            *(self.messages, self.tools, self.tool_choice, self.response_schema, self.temperature, self.max_tokens),
+            extras=self.extras,
+        )

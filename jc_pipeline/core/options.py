@@ -1,6 +1,7 @@
 """Matching what a model wrote to an option, whatever its case, quotes or full stop."""
 
 import re
+import unicodedata
 from functools import cached_property, lru_cache
 from typing import Any
 
@@ -19,6 +20,7 @@ _AFTER_LABEL = " \t\r\n\"'`*.!])”"
 _OUT_OF = re.compile(r"(?<=\d)(?:/| out of )\d+$")
 _GAPS = re.compile(r"(?<=\w)[\s_-]+(?=\w)")
 _SYNONYMS = {"yes": "true", "no": "false", "true": "yes", "false": "no"}
+_DIGITS = {"1": "true", "1.0": "true", "0": "false", "0.0": "false"}
 _BREAK = re.compile(
     r"[*`\"'\])]*(?:\s*$|[ \t]*[\n.,;:!(\[|/\u2013\u2014\u3002\uff0c]|\s+-|\s+(?:because|since|out of)\b)"
 )
@@ -33,7 +35,7 @@ def undressed(text: str) -> str:
 
 
 def folded(text: str) -> str:
-    return _GAPS.sub(" ", undressed(text)).casefold()
+    return _GAPS.sub(" ", undressed(text if text.isascii() else unicodedata.normalize("NFC", text))).casefold()
 
 
 def joined(labels: list[str]) -> str:
@@ -44,6 +46,8 @@ class Matcher:
     def __init__(self, options: tuple[str, ...]) -> None:
         self._exact = set(options)
         self._folded = {folded(option): option for option in reversed(options)}
+        self._ambiguous = {word for option in options if self._folded[word := folded(option)] != option}
+        self._digits = _DIGITS if self._folded.keys() in ({"true", "false"}, {"yes", "no"}) else {}
         for word, synonym in _SYNONYMS.items():
             if synonym in self._folded:
                 self._folded.setdefault(word, self._folded[synonym])
@@ -67,12 +71,15 @@ class Matcher:
         return re.compile(rf"(?<![\w/-])(?<!\d\.)(?<!not )({self._either})$", re.IGNORECASE)
 
     def whole(self, value: Any) -> str | None:
+        """The one option that a label, number or boolean stands for. For yes or no, 1 and 0 do too."""
         text = label_of(value)
         if text in self._exact:
             return text
         if type(value) in (int, float):  # JSON does not tell 1 from 1.0
             text = text.removesuffix(".0") if text.endswith(".0") else f"{text}.0"
-        return self._folded.get(folded(text)) if len(text) <= self._reach else None
+        if len(text) > self._reach or (word := folded(text)) in self._ambiguous:
+            return None
+        return self._folded.get(self._digits.get(word, word))
 
     def first(self, text: str, *, set_off: bool) -> tuple[str, str] | None:
         """The option that the text starts with, and the text after it. `set_off` wants a break between them."""

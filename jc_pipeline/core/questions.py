@@ -5,6 +5,8 @@ from typing import Any, Literal
 
 import msgspec
 
+from jc_pipeline.core.calls import Message
+
 QuestionType = Literal["choice", "score", "noul"]
 
 # Text, or any JSON value. A conversation is a list of {"role", "content"} objects.
@@ -42,23 +44,28 @@ class Answer(msgspec.Struct, frozen=True, omit_defaults=True):
     """One of the question's options, or else an `error`.
 
     `held_back` is the reason why a readable answer must not be routed, such as an unfamiliar input.
+    `confidence` is what a threshold is set on. Unless it is given, it is the chosen option's probability. It is never
+    read from a server, because servers mean different things by the word.
     """
 
     answer: str | None = None
     probabilities: dict[str, float] | None = None
     error: str | None = None
     held_back: str | None = None
+    confidence: float | None = None
+
+    def __post_init__(self) -> None:
+        if self.confidence is None and self.probabilities and self.answer is not None:
+            msgspec.structs.force_setattr(self, "confidence", self.probabilities.get(self.answer))
 
     @classmethod
     def most_probable(cls, probabilities: Mapping[str, float], held_back: str | None = None) -> "Answer":
         return cls(max(probabilities, key=probabilities.__getitem__), dict(probabilities), held_back=held_back)
 
     @property
-    def confidence(self) -> float | None:
-        """The chosen option's probability: computed here, because servers mean different things by the word."""
-        if self.answer is None or not self.probabilities:
-            return None
-        return self.probabilities[self.answer]
+    def failed(self) -> bool:
+        """A model that abstains has not failed."""
+        return self.answer is None and not self.held_back
 
 
 class Usage(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -71,15 +78,32 @@ class Usage(msgspec.Struct, frozen=True, omit_defaults=True):
     latency_ms: float | None = None
 
 
-class Response(msgspec.Struct, frozen=True, omit_defaults=True):
-    """An answer for each question asked. When `cached`, `usage` is that of the original call."""
+class TokenLogprob(msgspec.Struct, frozen=True, array_like=True, gc=False):
+    token: str
+    logprob: float
 
-    answers: dict[str, Answer]
+
+class Response(msgspec.Struct, frozen=True, omit_defaults=True):
+    """To a Request, an answer for each question. To a ChatRequest, a whole `message`, or else an `error`.
+
+    When `cached`, `usage` is that of the original call.
+    """
+
+    answers: dict[str, Answer] = {}
     version: str | None = None
     usage: Usage = Usage()
     cached: bool = False
     shortened: bool = False
     answered_at: float | None = None  # seconds since 1970
+    message: Message | None = None
+    confidence: float | None = None  # that the whole message agrees, from a model that can say
+    logprobs: list[TokenLogprob] | None = None  # None unless there is a sound one for every token
+    finish_reason: str | None = None
+    error: str | None = None
+
+    @property
+    def failed(self) -> bool:
+        return self.error is not None or any(answer.failed for answer in self.answers.values())
 
 
 def state_to_columns(state: State) -> tuple[str | None, bool]:

@@ -32,7 +32,7 @@ PROMPTS = {
 
 
 @dataclass(frozen=True)
-class Step:
+class AgentCall:
     """A model call at a site in PROMPTS, or else a tool call."""
 
     name: str
@@ -45,28 +45,28 @@ def search(city: str, attempt: int, task_id: str) -> list[int]:
     return [chance.randrange(380, 1700) for _ in range(3)]
 
 
-def run_agent(traveller: Traveller) -> Iterator[Step]:
-    yield Step("triage", traveller.message, traveller.desk)
+def run_agent(traveller: Traveller) -> Iterator[AgentCall]:
+    yield AgentCall("triage", traveller.message, traveller.desk)
     notes = f"Desk: {traveller.desk}."
     if traveller.desk in SEARCH_DESKS and traveller.budget is not None:
         for attempt in range(MAX_SEARCHES):
             prices = search(traveller.city, attempt, traveller.id)
-            yield Step(f"search_{traveller.desk}", json.dumps({"city": traveller.city}), json.dumps(prices))
+            yield AgentCall(f"search_{traveller.desk}", json.dumps({"city": traveller.city}), json.dumps(prices))
             affordable = min(prices) <= traveller.budget
             review = {
                 "next": "show_options" if affordable else "search_again",
                 "reason": f"The cheapest offer is ${min(prices)} against a budget of ${traveller.budget}.",
             }
             offers = ", ".join(f"${price}" for price in prices)
-            yield Step("check_offers", f"Request: {traveller.message}\nOffers: {offers}", json.dumps(review))
+            yield AgentCall("check_offers", f"Request: {traveller.message}\nOffers: {offers}", json.dumps(review))
             if affordable:
                 break
         notes += f" Cheapest offer: ${min(prices)}."
-        yield Step("may_book", traveller.message, "yes" if traveller.wants_booking else "no")
+        yield AgentCall("may_book", traveller.message, "yes" if traveller.wants_booking else "no")
         if traveller.wants_booking and affordable:
-            yield Step("book", json.dumps({"city": traveller.city, "price": min(prices)}), '"confirmed"')
+            yield AgentCall("book", json.dumps({"city": traveller.city, "price": min(prices)}), '"confirmed"')
             notes += " Booked."
-    yield Step("write_reply", f"Message: {traveller.message}\nNotes: {notes}", _reply(traveller, notes))
+    yield AgentCall("write_reply", f"Message: {traveller.message}\nNotes: {notes}", _reply(traveller, notes))
 
 
 def _reply(traveller: Traveller, notes: str) -> str:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from jc_pipeline.core.atomic import write_atomically
-from jc_pipeline.demo.agent import MAIN_MODEL, PRICE_IN, PRICE_OUT, PROMPTS, Step, run_agent
+from jc_pipeline.demo.agent import MAIN_MODEL, PRICE_IN, PRICE_OUT, PROMPTS, AgentCall, run_agent
 from jc_pipeline.demo.travellers import Traveller, travellers
 
 TASKS = 400
@@ -49,7 +49,7 @@ def _trace(traveller: Traveller, started: datetime) -> dict[str, Any]:
     }
 
 
-def _generation(step: Step) -> dict[str, Any]:
+def _generation(step: AgentCall) -> dict[str, Any]:
     prompt = PROMPTS[step.name]
     tokens_in, tokens_out = (len(prompt) + len(step.input)) // 4, len(step.output) // 4 + 1
     return {

@@ -11,8 +11,8 @@ Stop = Literal["crash", "timeout", "side effect", "model error"]
 MAIN = "main"
 
 
-class Step(msgspec.Struct, tag=True, omit_defaults=True):
-    """One use of ctx. The fields that RUN_STEPS also has are described there."""
+class AttemptStep(msgspec.Struct, tag="Step", omit_defaults=True):
+    """One use of ctx. The fields that RUN_STEPS also has are described there. Stored attempts hold the tag."""
 
     kind: Literal["llm", "tool", "decision"]
     name: str
@@ -60,8 +60,8 @@ class Attempt(msgspec.Struct, omit_defaults=True):
     ending: Ending
     packed_steps: msgspec.Raw  # decoded a task at a time, to keep memory low
 
-    def steps(self) -> list[Step]:
-        return msgspec.json.decode(self.packed_steps, type=list[Step])
+    def steps(self) -> list[AttemptStep]:
+        return msgspec.json.decode(self.packed_steps, type=list[AttemptStep])
 
 
 class Arm(msgspec.Struct, omit_defaults=True):
@@ -93,7 +93,7 @@ class Job(msgspec.Struct, tag=True):
     task: str
     arm: str
     round: str
-    recorded: list[Step]  # the round's tool calls so far
+    recorded: list[AttemptStep]  # the round's tool calls so far
 
 
 class Failure(msgspec.Struct, tag=True):

@@ -9,7 +9,7 @@ from jc_pipeline.core.digest import digest
 from jc_pipeline.core.progress import note
 from jc_pipeline.core.questions import Question, state_from_columns, state_to_columns
 from jc_pipeline.harness.attempt_journal import Ledger
-from jc_pipeline.harness.attempts import Step
+from jc_pipeline.harness.attempts import AttemptStep
 from jc_pipeline.harness.options import QUESTION_IN_STATE, case_state, choice_id_of
 from jc_pipeline.harness.plan import ORIGIN, Plan, PlannedArm
 from jc_pipeline.harness.tables import finished
@@ -23,12 +23,12 @@ from jc_pipeline.study.schemas.table import Row
 from jc_pipeline.study.store import frame_of
 from jc_pipeline.study.truths import with_attached_truth
 from jc_pipeline.trials.answer_store import TEST_PARTS, store_answers
-from jc_pipeline.trials.testing import asked_column
+from jc_pipeline.trials.stamps import menu_stamps
 
 
 def write_cases(plan: Plan, ledger: Ledger, arms: list[PlannedArm]) -> None:
     """Candidates are asked about the other cases later, so that none is judged only on the paths that it took."""
-    made: defaultdict[str, list[tuple[str, Step, Question]]] = defaultdict(list)
+    made: defaultdict[str, list[tuple[str, AttemptStep, Question]]] = defaultdict(list)
     said: dict[tuple[str, str], Row] = {}
     deciders = {planned.arm.name: planned.arm.decider for planned in arms}
     for task, baseline, attempts in finished(plan, ledger, arms):
@@ -69,7 +69,7 @@ def write_cases(plan: Plan, ledger: Ledger, arms: list[PlannedArm]) -> None:
 def _store(study: Study, answers: pl.DataFrame, cases: pl.DataFrame, definitions: dict[str, Question]) -> None:
     """As test answers, so that no case is asked or counted twice."""
     for (model,), own in answers.partition_by("model", as_dict=True).items():
-        asked = cases.select("case_id", asked=asked_column(study.settings.tested[str(model)], definitions))
+        asked = cases.select("case_id", asked=menu_stamps(study.settings.tested[str(model)], definitions).list.first())
         own = own.drop("asked").join(asked, on="case_id", maintain_order="left")
         stored = study.tables.scan(ANSWERS, TEST_PARTS)
         store_answers(study, own.lazy().join(stored, on=own.columns, how="anti", nulls_equal=True).collect())
@@ -105,11 +105,11 @@ def _choice_row(choice_id: str, site: str, definition: Question, cases: int) -> 
     }
 
 
-def _case_id(task_id: str, step: Step) -> str:
+def _case_id(task_id: str, step: AttemptStep) -> str:
     return f"{ORIGIN}.{digest(task_id, step.identity)}"
 
 
-def _case_row(task_id: str, step: Step, question: Question, definition: Question) -> Row:
+def _case_row(task_id: str, step: AttemptStep, question: Question, definition: Question) -> Row:
     state, structured = state_to_columns(
         case_state(definition, question, state_from_columns(step.input, step.structured))
     )

@@ -4,7 +4,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from jc_pipeline.core.calls import Message
-from jc_pipeline.core.questions import NOUL_OPTIONS, Question, QuestionType, State
+from jc_pipeline.core.options import matcher
+from jc_pipeline.core.questions import Question, QuestionType, State
 from jc_pipeline.core.replies.fields import FIRST, LAST, parts_of
 from jc_pipeline.core.replies.reading import read_field
 
@@ -43,10 +44,9 @@ def label(value: Any) -> str:
 
 def option_of(value: Any, options: Sequence[str]) -> str:
     """The option that a value stands for. One that stands for none is kept as it is, and so matches no answer."""
-    menu = tuple(options)
-    if menu == NOUL_OPTIONS and value in (0, 1):
-        value = bool(value)
-    text = label(int(value) if isinstance(value, float) and value.is_integer() and str(value) not in menu else value)
+    menu, text = tuple(options), label(value)
+    if (option := matcher(menu).whole(value if type(value) in (int, float) else text)) is not None:
+        return option
     parts = parts_of(Message("assistant", text))
     for field in (FIRST, LAST, *parts.values):
         if (reading := read_field(field, parts, menu)) and reading.said in menu:

@@ -27,13 +27,6 @@ from jc_pipeline.trials.students.splits import FIT, draw_of
 
 ORIGIN = "harness"
 
-# A new value for one of these changes nothing that was measured.
-_INCIDENTAL = {"key_env", "timeout_s", "retries", "concurrency", "requests_per_minute", "tokens_per_minute"}
-
-
-def model_stamp(settings: ModelSettings) -> str:
-    return digest(settings.model_dump(exclude=_INCIDENTAL, exclude_defaults=True))
-
 
 def arm_settings(study: Study) -> dict[str, ArmSettings]:
     """Every arm, the baseline first."""
@@ -69,7 +62,9 @@ class Plan:
     @cached_property
     def task_stamps(self) -> dict[str, str]:
         measured_by = self.harness.model_dump(include={"seed", "scorer", "expected_field", "side_effects"})
-        common = digest(code_stamp(located(self.study.root, self.harness.path)), measured_by, model_stamp(self.main))
+        common = digest(
+            code_stamp(located(self.study.root, self.harness.path)), measured_by, digest(self.main.result_settings)
+        )
         return {task.id: digest(common, task.text) for task in self.tasks}
 
     def baseline(self, tasks: Iterable[Task]) -> PlannedArm:
@@ -80,7 +75,7 @@ class Plan:
         planned = []
         for arm in self._arms(students=False):
             model = self.study.settings.tested[arm.decider] if arm.decider else None
-            stamp = digest(arm, model_stamp(model)) if model else ""
+            stamp = digest(arm, digest(model.result_settings)) if model else ""
             arm.model = model.model_dump(exclude_defaults=True) if model else None
             planned.append(PlannedArm(arm, stamp, frozenset(task.id for task in self.chosen)))
         return planned
@@ -93,7 +88,7 @@ class Plan:
             for choice_id, definition in choices:
                 if fitted := fitted_settings(self.study, str(arm.decider), choice_id):
                     question = msgspec.json.decode(definition, type=Question)
-                    arm.students[choice_id] = (fitted.model_dump(exclude_defaults=True), question)
+                    arm.students[choice_id] = (fitted.result_settings, question)
             if arm.students:
                 splits = self.study.tables.read(SPLITS).filter(pl.col("choice_id").is_in(list(arm.students)))
                 learnt, share = set(splits.filter(side=FIT)["task_id"]), min(splits["test_share"])
@@ -120,4 +115,4 @@ class Plan:
             for name, arm in arm_settings(self.study).items()
         )
         tested = self.study.settings.tested
-        return [arm for arm in arms if students == bool(arm.decider and tested[arm.decider].api == "student")]
+        return [arm for arm in arms if students == bool(arm.decider and tested[arm.decider].fitted)]

@@ -6,13 +6,13 @@ from contextlib import suppress
 import msgspec
 
 from jc_pipeline.core.errors import InputError, JcpError
-from jc_pipeline.harness.attempts import Ending, Failure, Job, Ready, Setup, Step
+from jc_pipeline.harness.attempts import AttemptStep, Ending, Failure, Job, Ready, Setup
 from jc_pipeline.inputs.child_process import Child, python_command
 from jc_pipeline.models.failures import CostLimitReached
 
 _LOAD_SECONDS = 900  # the harness's imports, and any model that must be downloaded first
 _ERRORS = {"input": InputError, "cost": CostLimitReached, "run": JcpError}
-_DECODER = msgspec.json.Decoder(Step | Ending | Ready | Failure)
+_DECODER = msgspec.json.Decoder(AttemptStep | Ending | Ready | Failure)
 
 
 class Supervisor:
@@ -39,13 +39,13 @@ class Supervisor:
             self._ready = message
         return self._ready
 
-    def attempt(self, job: Job) -> tuple[list[Step], Ending]:
+    def attempt(self, job: Job) -> tuple[list[AttemptStep], Ending]:
         self.ready()
         self._send(msgspec.json.encode(job))
         started = time.monotonic()
-        steps: list[Step] = []
+        steps: list[AttemptStep] = []
         try:
-            while isinstance(message := self._receive(started + self._timeout_s), Step):
+            while isinstance(message := self._receive(started + self._timeout_s), AttemptStep):
                 steps.append(message)
         except TimeoutError:
             self._end()
@@ -71,12 +71,12 @@ class Supervisor:
         if self._child:
             self._child.send(line)
 
-    def _receive(self, deadline: float) -> Step | Ending | Ready | None:
+    def _receive(self, deadline: float) -> AttemptStep | Ending | Ready | None:
         """None if the worker has died."""
         line = self._child.receive(deadline - time.monotonic()) if self._child and not self._cancelled else None
         if self._cancelled:
             raise JcpError("The harness run was cancelled.")
-        message: Step | Ending | Ready | Failure | None = _DECODER.decode(line) if line else None
+        message: AttemptStep | Ending | Ready | Failure | None = _DECODER.decode(line) if line else None
         if isinstance(message, Failure):
             raise _ERRORS[message.kind](message.message)
         return message

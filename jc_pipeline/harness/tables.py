@@ -7,7 +7,7 @@ import polars as pl
 
 from jc_pipeline.core.digest import digest
 from jc_pipeline.harness.attempt_journal import Ledger
-from jc_pipeline.harness.attempts import MAIN, Attempt, Step
+from jc_pipeline.harness.attempts import MAIN, Attempt, AttemptStep
 from jc_pipeline.harness.options import choice_id_of
 from jc_pipeline.harness.plan import ORIGIN, Plan, PlannedArm
 from jc_pipeline.harness.tasks import Task
@@ -17,7 +17,7 @@ from jc_pipeline.study.store import frame_of
 
 _LONGEST_TEXT = 20_000
 _STEPS_PER_FRAME = 20_000
-_STEP_COLUMNS = [name for name in Step.__struct_fields__ if name in RUN_STEPS.columns]
+_STEP_COLUMNS = [name for name in AttemptStep.__struct_fields__ if name in RUN_STEPS.columns]
 
 
 def finished(plan: Plan, ledger: Ledger, arms: list[PlannedArm]) -> Iterator[tuple[Task, Attempt, list[Attempt]]]:
@@ -50,7 +50,7 @@ def write_runs(plan: Plan, ledger: Ledger, arms: list[PlannedArm], part: str) ->
     plan.study.tables.write(RUNS, frame_of(RUNS, runs), part)
 
 
-def _step_row(attempt: Attempt, position: int, step: Step, faced: dict[str, str | None]) -> dict[str, Any]:
+def _step_row(attempt: Attempt, position: int, step: AttemptStep, faced: dict[str, str | None]) -> dict[str, Any]:
     row = {name: getattr(step, name) for name in _STEP_COLUMNS}
     row.update(task_id=attempt.task_id, arm=attempt.arm, mode=ORIGIN, position=position)
     row.update(input=_shown(step.input), output=_shown(step.output))

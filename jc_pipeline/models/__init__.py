@@ -1,1 +1,1 @@
-"""One small adapter per API behind one evaluate path."""
+"""Asking models: one `Model` protocol, an adapter per API, and an `Evaluator` that caches their answers."""

@@ -3,14 +3,14 @@
 import asyncio
 import math
 from collections.abc import Coroutine, Iterable, Iterator, Sequence
-from typing import Any, Protocol
+from typing import Any
 
 from msgspec.structs import replace
 
 from jc_pipeline.core.errors import JcpError
 from jc_pipeline.core.questions import MAX_OPTIONS, Answer, Question, Request, Response, Usage
 from jc_pipeline.models.failures import CallFailed, TooLarge, TooManyOptions
-from jc_pipeline.models.settings import ModelSettings
+from jc_pipeline.models.model import Model
 from jc_pipeline.models.shortening import shortened
 from jc_pipeline.models.wire.validation import NO_ANSWER, as_text
 
@@ -18,17 +18,6 @@ ABSTAINED = "the model abstained"
 
 _GROUP = 20  # most servers list no more alternatives for a token
 _SHORTEST_STATE = 200
-
-
-class Adapter(Protocol):
-    max_questions: int
-    max_options: int
-
-    def wire(self, request: Request) -> dict[str, Any]:
-        """What `ask` would send."""
-
-    async def ask(self, request: Request) -> Response:
-        """One call, validated. It raises CallFailed if the call failed as a whole."""
 
 
 class Interrupted(Exception):
@@ -39,14 +28,13 @@ class Interrupted(Exception):
         self.answered = answered
 
 
-class Asker:
-    """With `at_once` false it never waits on an event loop, so an in-process model needs none."""
+class Batcher:
+    """Asks a model a whole request, in as many calls as that takes."""
 
-    def __init__(self, adapter: Adapter, settings: ModelSettings, at_once: bool) -> None:
-        self._adapter = adapter
-        self._settings = settings
-        self._at_once = at_once
-        self._max_options = min(settings.max_options or MAX_OPTIONS, adapter.max_options)
+    def __init__(self, model: Model) -> None:
+        self._model = model
+        self._settings = settings = model.settings
+        self._max_options = min(settings.max_options or MAX_OPTIONS, model.max_options)
         self._adjusts = bool(settings.abstain or settings.temperatures or settings.temperature != 1)
 
     def calls(self, request: Request) -> Iterator[Request]:
@@ -61,6 +49,8 @@ class Asker:
                 yield _with_options(batch, name, options)
 
     async def ask(self, request: Request) -> Response:
+        if self._model.instant:
+            return await self._model.answer(request)
         prepared = self._prepared(request)
         try:
             response = await self._all(self._batches(prepared))
@@ -99,7 +89,9 @@ class Asker:
         # What went to the abstain option is doubt about all of the others.
         doubt = (total - sum(weights[option] for option in question.options)) / len(question.options)
         shares = {option: (weights[option] + doubt) / total for option in question.options}
-        return Answer.most_probable(shares, ABSTAINED) if abstained else replace(answer, probabilities=shares)
+        if abstained:
+            return Answer.most_probable(shares, ABSTAINED)
+        return Answer(answer.answer, shares, held_back=answer.held_back)
 
     def _batches(self, request: Request) -> list[Request]:
         questions = request.questions
@@ -107,7 +99,7 @@ class Asker:
             return [request]
         room = self._settings.batch_tokens * 2  # bytes: JSON and other scripts come near two a token
         longest = max(len(question.options) for question in questions.values())
-        fits = len(questions) <= self._adapter.max_questions and longest <= self._max_options
+        fits = len(questions) <= self._model.max_questions and longest <= self._max_options
         if fits and len(as_text(request)) <= room:
             return [request]
         room = max(room - len(as_text(request.state)), room // 4)
@@ -115,7 +107,7 @@ class Asker:
         used = 0
         for name, question in questions.items():
             size = room + 1 if len(question.options) > self._max_options else len(as_text(question))
-            if not batches or used + size > room or len(batches[-1]) == self._adapter.max_questions:
+            if not batches or used + size > room or len(batches[-1]) == self._model.max_questions:
                 batches.append({})
                 used = 0
             batches[-1][name] = question
@@ -124,11 +116,11 @@ class Asker:
 
     async def _all(self, requests: Sequence[Request]) -> Response:
         if len(requests) == 1:
-            return await self._fitted(requests[0])
-        return merged(await self._each(self._fitted(request) for request in requests), self._at_once)
+            return await self._within_limits(requests[0])
+        return merged(await self._each(self._within_limits(request) for request in requests), self._model.overlaps)
 
     async def _each(self, calls: Iterable[Coroutine[Any, Any, Response]]) -> list[Response]:
-        if not self._at_once:
+        if not self._model.overlaps:
             return [await call for call in calls]
         results = await asyncio.gather(*calls, return_exceptions=True)
         answered = [result for result in results if isinstance(result, Response)]
@@ -139,7 +131,7 @@ class Asker:
                 raise Interrupted(cause, merged(answered)) if answered and isinstance(cause, JcpError) else cause
         return answered
 
-    async def _fitted(self, request: Request) -> Response:
+    async def _within_limits(self, request: Request) -> Response:
         names = list(request.questions)
         longest = max([len(question.options) for question in request.questions.values()])
         limit = self._settings.max_state_chars
@@ -147,12 +139,12 @@ class Asker:
             if limit and self._settings.too_long == "fail" and len(as_text(request.state)) > limit:
                 raise CallFailed("the state is longer than max_state_chars")
             if longest <= self._max_options:
-                response = await self._adapter.ask(request)
+                response = await self._model.answer(request)
                 return response if len(names) == 1 else await self._with_stragglers(request, response)
             return await (self._in_groups(request) if len(names) == 1 else self._all(self._batches(request)))
         except TooManyOptions as failure:
             self._max_options = min(self._max_options, failure.limit)
-            return await self._fitted(request)
+            return await self._within_limits(request)
         except TooLarge as failure:
             if len(names) > 1:
                 half = len(names) // 2
@@ -167,7 +159,7 @@ class Asker:
         if not 0 < len(missing) < len(request.questions):
             return response
         try:
-            return merged([response, await self._fitted(only(request, missing))], at_once=False)
+            return merged([response, await self._within_limits(only(request, missing))], at_once=False)
         except JcpError as cause:
             raise Interrupted(cause, response) from None
 
@@ -178,7 +170,7 @@ class Asker:
         state = shortened(request.state, size * 2 // 3)
         if len(as_text(state)) > size * 0.9:
             return None
-        return replace(await self._fitted(replace(request, state=state)), shortened=True)
+        return replace(await self._within_limits(replace(request, state=state)), shortened=True)
 
     def _groups(self, options: tuple[str, ...]) -> list[tuple[str, ...]]:
         count = math.ceil(len(options) / min(_GROUP, self._max_options))
@@ -191,14 +183,16 @@ class Asker:
             raise CallFailed(f"more than {MAX_OPTIONS} options")
         groups = self._groups(question.options)
         try:
-            rounds = await self._each(self._fitted(_with_options(request, name, group)) for group in groups)
+            rounds = await self._each(self._within_limits(_with_options(request, name, group)) for group in groups)
         except Interrupted as interruption:
             raise interruption.cause from None
         heats = [heat.answers[name] for heat in rounds]
         winners = tuple(heat.answer for heat in heats if heat.answer is not None)
         if len(winners) < len(groups):
             return replace(merged(rounds), answers={name: next(heat for heat in heats if heat.answer is None)})
-        whole = merged([merged(rounds), await self._fitted(_with_options(request, name, winners))], at_once=False)
+        whole = merged(
+            [merged(rounds), await self._within_limits(_with_options(request, name, winners))], at_once=False
+        )
         final = whole.answers[name]
         if final.answer is None:
             return whole

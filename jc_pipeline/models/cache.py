@@ -112,6 +112,7 @@ class _StoredAnswer(msgspec.Struct, array_like=True, omit_defaults=True, gc=Fals
     position: int | None
     probabilities: list[float] | None = None
     held_back: str | None = None
+    confidence: float | None = None
 
 
 class _Stored(msgspec.Struct, array_like=True, gc=False):
@@ -129,12 +130,12 @@ def packed(request: Request, response: Response) -> bytes | None:
     answers: list[_StoredAnswer | None] = []
     for name, question in request.questions.items():
         answer = response.answers.get(name)
-        if answer is None or (answer.answer is None and not answer.held_back):
+        if answer is None or answer.failed:
             answers.append(None)
             continue
         position = None if answer.answer is None else question.options.index(answer.answer)
         shares = [answer.probabilities[option] for option in question.options] if answer.probabilities else None
-        answers.append(_StoredAnswer(position, shares, answer.held_back))
+        answers.append(_StoredAnswer(position, shares, answer.held_back, answer.confidence))
     if not any(answers):
         return None
     usage = msgspec.structs.astuple(response.usage)
@@ -153,10 +154,17 @@ def unpacked(request: Request, version: str, value: bytes) -> Response | None:
                 answers[name] = Answer(error=kept.held_back, held_back=kept.held_back)
             else:
                 shares = dict(zip(question.options, kept.probabilities, strict=True)) if kept.probabilities else None
-                answers[name] = Answer(question.options[kept.position], shares, None, kept.held_back)
+                answers[name] = Answer(question.options[kept.position], shares, None, kept.held_back, kept.confidence)
     except (ValueError, IndexError):
         return None
     return Response(answers, version, Usage(*stored.usage), True, stored.shortened, stored.answered_at)
+
+
+def unpacked_reply(value: bytes) -> Response | None:
+    try:
+        return msgspec.structs.replace(msgspec.json.decode(value, type=Response), cached=True)
+    except ValueError:
+        return None
 
 
 def forget_replies(cache: Path) -> None:

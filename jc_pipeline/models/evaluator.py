@@ -1,51 +1,40 @@
-"""The one way to ask any model."""
+"""The one way to ask any model: from the cache if the answer is there, else from the model, and then into the cache."""
 
-import asyncio
-import atexit
-from collections.abc import Awaitable, Callable, Coroutine, Iterable, Iterator
-from functools import partial
+import time
+from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
+import msgspec
+import xxhash
 from msgspec.structs import replace
 
 from jc_pipeline.core.calls import ChatRequest
-from jc_pipeline.core.digest import digest
+from jc_pipeline.core.errors import InputError
 from jc_pipeline.core.questions import Request, Response
-from jc_pipeline.models.batching import only
-from jc_pipeline.models.blocking import LoopThread, Shared, without_waiting
-from jc_pipeline.models.caching import Answering, key_of
+from jc_pipeline.models.adapters import ADAPTERS
+from jc_pipeline.models.batching import Batcher, Interrupted, failed, merged, only
+from jc_pipeline.models.cache import ANSWERS, REPLIES, Cache, packed, unpacked, unpacked_reply
 from jc_pipeline.models.cost.estimate import MENU_REPLY, WRITTEN_REPLY, Estimate, estimate_of
 from jc_pipeline.models.cost.meter import Meter
-from jc_pipeline.models.cost.wallet import Wallet
-from jc_pipeline.models.failures import ModelStopped
-from jc_pipeline.models.http.endpoint import Endpoint
+from jc_pipeline.models.cost.wallet import Payer, Wallet
+from jc_pipeline.models.failures import CallFailed
 from jc_pipeline.models.http.hosted import completed
-from jc_pipeline.models.in_process import InProcessModel
-from jc_pipeline.models.remote import RemoteModel
+from jc_pipeline.models.model import Keyed, Model, Setup
 from jc_pipeline.models.settings import ModelSettings
 from jc_pipeline.models.wire import chat
-from jc_pipeline.models.wire.chat import ChatResult
-from jc_pipeline.student.fitted import FittedModel
-from jc_pipeline.study.folder import Study
 
-Item = TypeVar("Item")
-Result = TypeVar("Result", Response, ChatResult)
-
-# The settings that can change an answer. Prices, limits and time-outs cannot, so changing them keeps the cache.
-_SHAPING = {
-    *("api", "url", "model", "path", "headers", "extra_body", "logprobs", "temperature", "temperatures", "abstain"),
-    *("prompt", "system_prompt", "max_tokens", "max_options", "max_state_chars", "too_long"),
-}
+_ENCODER = msgspec.json.Encoder(enc_hook=str)
+_UNSENDABLE = "the request is not valid Unicode, or is nested too deeply"
 
 
 class Evaluator:
-    """Use it in `with` or `async with`. One failed case is an Answer with an error; ModelStopped ends a run.
+    """Use it in `with` or `async with`. One failed case is a Response with an error; ModelStopped ends a run.
 
     `root` is where the settings' paths start. With no `cache` folder every request is a real call, and with `refresh`
     the cache is written but not read. `key` is kept in memory only. `client` is an object that stands in for the file
-    of `api: python`, known to the cache by its class and its `version`, if it has one. The blocking methods can be
-    called from several threads.
+    of `api: python`, known to the cache by its class and its `version`, if it has one. `fitted` is the class of a
+    student, from a caller that has one. The blocking methods can be called from several threads.
     """
 
     def __init__(
@@ -59,125 +48,81 @@ class Evaluator:
         key: str | None = None,
         client: Any = None,
         refresh: bool = False,
+        fitted: type[Model] | None = None,
     ) -> None:
-        self.name = name
-        self.settings = settings = (
-            completed(settings) if client is None else settings.model_copy(update={"api": "python"})
+        settings = completed(settings) if client is None else settings.model_copy(update={"api": "python"})
+        if (adapter := ADAPTERS.get(settings.api, fitted)) is None:
+            raise InputError(
+                f"{name} is a student, which answers only the choices that it was fitted on. Name another."
+            )
+        identity = settings.answer_key(
+            client is not None and (type(client).__qualname__, getattr(client, "version", None))
         )
-        shaping = settings.model_dump(include=_SHAPING, exclude_defaults=True)
-        identity = digest(shaping, client is not None and (type(client).__qualname__, getattr(client, "version", None)))
+        folder = cache / identity if cache and not adapter.instant else None
+        shared = cache or (wallet.ledger.parent / "cache" if wallet else None)
+        self.name, self.settings = name, settings
+        self.model = adapter(Setup(name, settings, Meter(name, settings, wallet), root, folder, shared, key, client))
+        self._batcher = Batcher(self.model)
         self._identity = identity.encode()
-        self._shares = cache is not None
-        self._meter = Meter(name, settings, wallet)
-        self._student = FittedModel(name, settings, root) if settings.api == "student" else None
-        folder = cache and cache / identity
-        self._model: RemoteModel | InProcessModel
-        if settings.api in ("chat", "systemone", "decisions"):
-            turns = cache or (wallet.ledger.parent / "cache" if wallet else None)
-            self._model = RemoteModel(Endpoint(name, settings, self._meter, key, turns), settings, root, folder)
-        else:
-            self._model = InProcessModel(name, settings, self._meter, root, folder, client)
-        self._inline = isinstance(self._model, InProcessModel)
-        self._answering = Answering(self._model, self._meter, folder, refresh)
-        self._in_flight = Shared()
-        self._loop = LoopThread()
+        self._answers, self._replies = (Cache(folder / part) if folder else None for part in (ANSWERS, REPLIES))
+        self._refresh = refresh
 
     @classmethod
-    def of(cls, study: Study, name: str, settings: ModelSettings, refresh: bool = False) -> Self:
+    def of(cls, study: Payer, name: str, settings: ModelSettings, **options: Any) -> Self:
         """With the study's cache, and within its max_cost."""
-        return cls(name, settings, root=study.root, cache=study.cache, wallet=Wallet.of(study), refresh=refresh)
-
-    def key(self, request: Request | ChatRequest) -> str:
-        """Changes with the request and with any setting that can change its answer, but not with the version."""
-        return key_of(self._identity, request) or ""
+        return cls(name, settings, root=study.root, cache=study.cache, wallet=Wallet.of(study), **options)
 
     def current_version(self) -> str:
-        """The checkpoint that would answer now. It changes with a folder, a file, a revision or an endpoint's word."""
-        if self._student:
-            return self._student.adapter.version
-        if isinstance(self._model, InProcessModel):
-            return self._model.current_version()
-        return self._started().run(self._model.current_version())
+        return self.model.current_version()
 
-    async def evaluate(self, request: Request) -> Response:
-        if self._student:
-            return self._student.answer([request])[0]
-        key = key_of(self._identity, request)
-        return await self._once(key, partial(self._answering.evaluate, request, key))
+    async def evaluate(self, request: Request | ChatRequest) -> Response:
+        return await self.model.arun(self._respond, (request, self.key(request)))
 
-    def evaluate_one(self, request: Request) -> Response:
-        if self._student:
-            return self._student.answer([request])[0]
-        if self._inline:
-            return without_waiting(self._answering.evaluate(request, key_of(self._identity, request)))
-        return self._started().run(self.evaluate(request))
+    def evaluate_one(self, request: Request | ChatRequest) -> Response:
+        return self.model.run(self._respond, (request, self.key(request)))
 
-    def evaluate_all(self, requests: Iterable[Request]) -> Iterator[Response]:
+    def evaluate_all(self, requests: Iterable[Request | ChatRequest]) -> Iterator[Response]:
         """In order, reading at most about a thousand requests ahead."""
-        if self._student:
-            return self._student.answer_all(requests)
+        return self.model.run_all(self._respond, ((request, self.key(request)) for request in requests), self._known)
 
-        return self._all(requests, self.recall, self.evaluate, self.evaluate_one)
+    def key(self, request: Request | ChatRequest) -> str | None:
+        """Changes with the request, order included, and with `answer_key`. None if the request cannot be sent."""
+        sent = request if isinstance(request, Request) else (request.as_sent(), self.model.wants_logprobs)
+        try:
+            return xxhash.xxh3_128_hexdigest(self._identity + _ENCODER.encode(sent))
+        except (UnicodeEncodeError, RecursionError):
+            return None
 
     def recall(self, request: Request) -> Response | None:
         """The cached response, if it is whole. It blocks for a look at the version when one is due."""
-        if self._student or not self._shares:
-            return None
-        self._settle()
-        return self._answering.known(request, key_of(self._identity, request))
+        return self._known((request, self.key(request)))
 
     def remember(self, request: Request, response: Response) -> None:
         """Cache answers that were given to this request as part of a larger one."""
-        self._answering.keep(request, key_of(self._identity, request), response)
-
-    async def chat(self, request: ChatRequest, logprobs: bool = False) -> ChatResult:
-        key = key_of(self._identity, (request, logprobs))
-        return await self._once(key, partial(self._answering.chat, request, logprobs, key))
-
-    def chat_one(self, request: ChatRequest, logprobs: bool = False) -> ChatResult:
-        if self._inline:
-            return without_waiting(self._answering.chat(request, logprobs, key_of(self._identity, (request, logprobs))))
-        return self._started().run(self.chat(request, logprobs))
-
-    def chat_all(self, requests: Iterable[ChatRequest], logprobs: bool = False) -> Iterator[ChatResult]:
-        def known(request: ChatRequest) -> ChatResult | None:
-            self._settle()
-            return self._answering.known_reply(key_of(self._identity, (request, logprobs)))
-
-        later, now = partial(self.chat, logprobs=logprobs), partial(self.chat_one, logprobs=logprobs)
-        return self._all(requests, known, later, now)
+        self._keep(request, self.key(request), response)
 
     def wire_requests(self, request: Request) -> list[dict[str, Any]]:
         """The bodies that would be sent. It takes no key and makes no call."""
-        return [] if self._student else [self._model.wire(call) for call in self._model.asker.calls(request)]
+        return [self.model.wire(call) for call in self._batcher.calls(request)]
 
-    def estimate(self, requests: Iterable[Request]) -> Estimate:
+    def estimate(self, requests: Iterable[Request | ChatRequest]) -> Estimate:
         """For what is not cached under the version last seen. It takes no key and makes no call."""
 
-        def plan(request: Request) -> list[dict[str, Any]]:
-            key = key_of(self._identity, request)
-            kept = self._answering.kept(request, key)
-            missing = [name for name in request.questions if not kept or name not in kept.answers]
-            return self.wire_requests(only(request, missing)) if missing and key else []
+        def plan(request: Request | ChatRequest) -> tuple[list[dict[str, Any]], int]:
+            key = self.key(request)
+            if isinstance(request, ChatRequest):
+                due = key and not self._kept_reply(request, key)
+                return [chat.encode_request(request, None)] if due else [], WRITTEN_REPLY
+            rest = _unanswered(request, self._kept(request, key))
+            return self.wire_requests(rest) if rest.questions and key else [], MENU_REPLY
 
-        if self._student:
-            return Estimate(0, 0, 0, 0, 0.0)
-        return estimate_of(map(plan, requests), MENU_REPLY, self._meter.price)
-
-    def estimate_chat(self, requests: Iterable[ChatRequest], logprobs: bool = False) -> Estimate:
-        def plan(request: ChatRequest) -> list[dict[str, Any]]:
-            key = key_of(self._identity, (request, logprobs))
-            return [chat.encode_request(request, None)] if key and not self._answering.known_reply(key) else []
-
-        return estimate_of(map(plan, requests), WRITTEN_REPLY, self._meter.price)
+        return estimate_of(map(plan, requests), self.model.meter.price)
 
     def close(self) -> None:
         """It can be used again afterwards."""
-        atexit.unregister(self.close)
-        if isinstance(self._model, InProcessModel):
-            self._model.close()
-        self._loop.close(self._model.endpoint.close if isinstance(self._model, RemoteModel) else None)
-        self._answering.close()
+        self.model.close()
+        for cache in filter(None, (self._answers, self._replies)):
+            cache.close()
 
     def __enter__(self) -> Self:
         return self
@@ -189,47 +134,87 @@ class Evaluator:
         return self
 
     async def __aexit__(self, *_error: object) -> None:
-        if isinstance(self._model, RemoteModel):
-            await self._model.endpoint.close()
+        await self.model.aclose()
         self.close()
 
-    def _started(self) -> LoopThread:
-        if not self._loop.started:
-            atexit.unregister(self.close)
-            atexit.register(self.close)
-        return self._loop
+    async def _respond(self, item: Keyed) -> Response:
+        request, key = item
+        if isinstance(request, ChatRequest):
+            return self._priced(self._kept_reply(request, key) or await self._written(request, key))
+        if key is None or not request.questions:
+            return failed(request, _UNSENDABLE)
+        response = self._kept(request, key)
+        if response is None or len(response.answers) < len(request.questions):
+            response = await self._asked(request, key, response)
+        if len(response.answers) < len(request.questions):  # the version has changed, so what was kept is void
+            response = await self._asked(request, key, None)
+        return self._priced(response)
 
-    def _settle(self) -> None:
-        if isinstance(self._model, RemoteModel) and not self._model.settled:
-            self._started().run(self._model.settle())
-
-    async def _once(self, key: str | None, work: Callable[[], Coroutine[Any, Any, Result]]) -> Result:
-        """Identical requests in flight are sent once. All but the first count as cache hits."""
-        run: Callable[[], Awaitable[Result]] = work
-        if isinstance(self._model, InProcessModel):
-            run = partial(
-                asyncio.get_running_loop().run_in_executor, self._model.threads, lambda: without_waiting(work())
-            )
-        elif not self._model.settled:
-            await self._model.settle()
+    async def _asked(self, request: Request, key: str, kept: Response | None) -> Response:
         try:
-            if not self._shares or key is None:
-                return await run()
-            result, borrowed = await self._in_flight.once(key, run)
-        except OSError as error:
-            if isinstance(self._model, InProcessModel):
-                raise
-            cause = f"answers cannot be saved ({error.strerror}), so no more are paid for. Make room and run again."
-            raise self._model.endpoint.stop(ModelStopped(f"{self.name}: {cause}")) from None
-        return replace(result, cached=True) if borrowed else result
+            return self._stored(request, key, kept, await self._batcher.ask(_unanswered(request, kept)))
+        except Interrupted as interruption:
+            self._stored(request, key, kept, interruption.answered)
+            raise interruption.cause from None
 
-    def _all(
-        self,
-        items: Iterable[Item],
-        known: Callable[[Item], Result | None],
-        later: Callable[[Item], Awaitable[Result]],
-        now: Callable[[Item], Result],
-    ) -> Iterator[Result]:
-        if self._inline and (self.settings.concurrency or 1) == 1:
-            return map(now, items)
-        return self._started().in_order(items, known, later)
+    def _stored(self, request: Request, key: str, kept: Response | None, fresh: Response) -> Response:
+        readable = not all(answer.failed for answer in fresh.answers.values())
+        version = self.model.replied(fresh.version) if readable else kept.version if kept else self.model.version()
+        if kept and kept.version == version:
+            fresh = merged([kept, replace(fresh, version=version)])
+        answers = {name: fresh.answers[name] for name in request.questions if name in fresh.answers}
+        response = replace(fresh, answers=answers, version=version, answered_at=round(time.time(), 3))
+        if readable:
+            self._keep(request, key, response)
+        return response
+
+    async def _written(self, request: ChatRequest, key: str | None) -> Response:
+        try:
+            response = await self.model.write(request) if key else Response(error=_UNSENDABLE)
+        except CallFailed as failure:
+            response = Response(error=str(failure))
+        if response.message is None:
+            return replace(response, version=self.model.version())
+        version, message = self.model.replied(response.version), response.message
+        response = replace(response, version=version, answered_at=round(time.time(), 3))
+        if self._replies and key and (message.content or message.tool_calls):
+            self._replies.put(version, key, _ENCODER.encode(response))
+        return response
+
+    def _known(self, item: Keyed) -> Response | None:
+        request, key = item
+        if self._answers is None or self.model.version(look=True) is None:
+            return None
+        if isinstance(request, ChatRequest):
+            return (reply := self._kept_reply(request, key)) and self._priced(reply)
+        kept = self._kept(request, key)
+        return self._priced(kept) if kept and len(kept.answers) == len(request.questions) else None
+
+    def _kept(self, request: Request, key: str | None) -> Response | None:
+        """The cached answers, which may be fewer than the questions."""
+        found = self._read(self._answers, key)
+        return found and unpacked(request, *found)
+
+    def _kept_reply(self, request: ChatRequest, key: str | None) -> Response | None:
+        if found := self._read(self._replies, key):
+            return unpacked_reply(found[1])
+        # Release 0.1.0 neither sent extras nor dated its replies. What it paid for still serves.
+        earlier = self._kept_reply(plain := replace(request, extras={}), self.key(plain)) if request.extras else None
+        return earlier if earlier and earlier.answered_at is None else None
+
+    def _read(self, cache: Cache | None, key: str | None) -> tuple[str, bytes] | None:
+        if cache and key and not self._refresh and (version := self.model.version()):
+            return (version, value) if (value := cache.get(version, key)) else None
+        return None
+
+    def _keep(self, request: Request, key: str | None, response: Response) -> None:
+        if self._answers and key and response.version and (value := packed(request, response)):
+            self._answers.put(response.version, key, value)
+
+    def _priced(self, response: Response) -> Response:
+        usage = response.usage if response.usage.latency_ms is None else self.model.meter.reported(response.usage)
+        return response if usage is response.usage else replace(response, usage=usage)
+
+
+def _unanswered(request: Request, kept: Response | None) -> Request:
+    return only(request, (name for name in request.questions if name not in kept.answers)) if kept else request

@@ -3,22 +3,22 @@
 import os
 import re
 import statistics
-from pathlib import Path
 from typing import Any
 
 import msgspec
 from pydantic import ValidationError
 
 from jc_pipeline.core.errors import InputError
-from jc_pipeline.core.paths import stored_path
 from jc_pipeline.core.questions import NOUL_OPTIONS, Question, Request, Response
-from jc_pipeline.models.adapters.chat import ChatAdapter
+from jc_pipeline.models.adapters.chat import ChatModel
+from jc_pipeline.models.adapters.typed import TypedModel
 from jc_pipeline.models.blocking import run_alone
 from jc_pipeline.models.cost.meter import Meter
 from jc_pipeline.models.failures import CallFailed, ModelStopped
-from jc_pipeline.models.http.endpoint import Endpoint, key_variable
-from jc_pipeline.models.http.hosted import beside, call_url, completed, hosted_settings, named_route, on_this_machine
+from jc_pipeline.models.http.endpoint import key_variable
+from jc_pipeline.models.http.hosted import beside, call_url, completed, named_route, on_this_machine
 from jc_pipeline.models.http.transport import Lost
+from jc_pipeline.models.model import Setup
 from jc_pipeline.models.remote import CANARY, RemoteModel
 from jc_pipeline.models.settings import ModelSettings
 from jc_pipeline.models.settings_section import cause_of
@@ -57,37 +57,6 @@ class Probe(msgspec.Struct):
     settings: dict[str, Any]
 
 
-def candidate_from_flag(flag: str, root: Path | None = None) -> tuple[str, ModelSettings]:
-    """NAME=URL[,MODEL]. In place of the URL: a hosted model, a Python file, local:MODEL or student.
-
-    A path inside `root`, the study's folder, is made relative to it.
-    """
-    name, target, model = parsed_flag(flag)
-    if target == "student":
-        return name, ModelSettings(api="student")
-    if target.startswith("local:"):
-        source = target.removeprefix("local:")
-        if Path(source).expanduser().is_dir():
-            return name, ModelSettings(api="local", path=_portable(source, root))
-        return name, ModelSettings(api="local", model=source or "?")
-    if target.endswith(".py") and "://" not in target:
-        return name, ModelSettings(api="python", path=_portable(target, root))
-    if hosted := hosted_settings(target):
-        return name, hosted.model_copy(update=_own_key(name))
-    return name, discover(name, target, model)
-
-
-def parsed_flag(flag: str) -> tuple[str, str, str | None]:
-    """The three parts of NAME=URL[,MODEL]. No call is made, and a URL that holds a key is refused."""
-    name, _, rest = (part.strip() for part in flag.partition("="))
-    if not re.fullmatch(r"\w[\w.-]*", name) or not rest:
-        raise InputError("A model is given as NAME=URL[,MODEL], such as qwen=http://127.0.0.1:8000/v1,qwen3-4b.")
-    if "://" not in rest:
-        return name, rest, None
-    url, _, model = (part.strip() for part in rest.partition(","))
-    return name, _validated(name, {"url": url})["url"], model or None
-
-
 def discover(
     name: str,
     url: str,
@@ -98,35 +67,29 @@ def discover(
     key: str | None = None,
 ) -> ModelSettings:
     """The settings of the first API that answers. Typed APIs come first: their server knows the model's own prompt."""
-    given = {"url": url, "model": model} | ({"key_env": key_env} if key_env else _own_key(name))
-    return run_alone(_discover(name, _validated(name, given), api, key))
+    given = {"url": url, "model": model} | ({"key_env": key_env} if key_env else own_key(name))
+    return run_alone(_discover(name, checked_address(name, **given), api, key))
 
 
 def probe(name: str, settings: ModelSettings) -> Probe:
     return run_alone(_probe(name, settings))
 
 
-def _validated(name: str, given: dict[str, Any]) -> dict[str, Any]:
+def checked_address(name: str, **given: Any) -> dict[str, Any]:
     try:
         return given | {"url": ModelSettings(api="chat", **given).url}
     except ValidationError as error:
         raise InputError(f"{name}: {cause_of(error)}") from None
 
 
-def _own_key(name: str) -> dict[str, Any]:
+def own_key(name: str) -> dict[str, Any]:
     return {"key_env": key_variable(name)} if os.environ.get(key_variable(name)) else {}
-
-
-def _portable(given: str, root: Path | None) -> str:
-    path = Path(given).expanduser().resolve()
-    if not path.exists():
-        raise InputError(f"{path} does not exist. Correct the path.")
-    return stored_path(root, path) if root else path.as_posix()
 
 
 def _remote(name: str, settings: ModelSettings, key: str | None = None) -> RemoteModel:
     settings = completed(settings)
-    return RemoteModel(Endpoint(name, settings, Meter(name, settings, None), key, None), settings, Path(), None)
+    adapter = ChatModel if settings.api == "chat" else TypedModel
+    return adapter(Setup(name, settings, Meter(name, settings, None), key=key))
 
 
 async def _discover(name: str, given: dict[str, Any], api: str | None, key: str | None) -> ModelSettings:
@@ -140,7 +103,7 @@ async def _discover(name: str, given: dict[str, Any], api: str | None, key: str 
         given |= {"price_in": 0, "price_out": 0}
     outcomes: list[str] = []
     stop: ModelStopped | None = None
-    for kind, address in _guesses(url, api):
+    for kind, address in guesses_at(url, api):
         settings = ModelSettings(**given | {"api": kind, "url": address})
         remote = _remote(name, settings.model_copy(update={"retries": 2}), key)
         try:
@@ -156,7 +119,7 @@ async def _discover(name: str, given: dict[str, Any], api: str | None, key: str 
                 raise remote.dead(failure) from None
             outcome = str(failure)
         finally:
-            await remote.endpoint.close()
+            await remote.aclose()
         outcomes.append(f"{named_route(remote.endpoint.url)}: {outcome}")
     if stop:
         raise stop
@@ -170,10 +133,10 @@ async def _listing(remote: RemoteModel, url: str) -> dict[str, dict[str, Any]]:
     except CallFailed:
         return {}
     finally:
-        await remote.endpoint.close()
+        await remote.aclose()
 
 
-def _guesses(url: str, api: str | None) -> list[tuple[str, str]]:
+def guesses_at(url: str, api: str | None) -> list[tuple[str, str]]:
     if route := named_route(url):
         # OpenRouter's /api/alpha/decisions takes System One's shape, despite its name.
         kinds = [_API_OF_ROUTE.get(route, "systemone"), *(["systemone"] if route == "decisions" else [])]
@@ -186,23 +149,23 @@ def _guesses(url: str, api: str | None) -> list[tuple[str, str]]:
 
 async def _probe(name: str, settings: ModelSettings) -> Probe:
     remote = _remote(name, settings)
-    chat = remote.adapter if isinstance(remote.adapter, ChatAdapter) else None
+    chat = remote if isinstance(remote, ChatModel) else None
     responses: list[Response] = []
     masses = []
     try:
         for state, question, _ in _EASY:
             try:
-                responses.append(await remote.ask(Request(state, {"easy": question})))
+                responses.append(await remote.answer(Request(state, {"easy": question})))
             except CallFailed:
                 responses.append(Response({}))
                 continue
             if chat and chat.label_mass is not None:
                 masses.append(chat.label_mass)
     finally:
-        await remote.endpoint.close()
+        await remote.aclose()
     answers = [response.answers.get("easy") for response in responses]
     latencies = [response.usage.latency_ms for response in responses if response.usage.latency_ms is not None]
-    price = remote.endpoint.meter.price
+    price = remote.meter.price
     return Probe(
         api=settings.api,
         version=next((response.version for response in responses if response.version), None),

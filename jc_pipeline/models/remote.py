@@ -2,29 +2,21 @@
 
 import asyncio
 import time
+from abc import abstractmethod
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from pathlib import Path
-from typing import Any, TypeVar
+from functools import partial
 
-from jc_pipeline.core.calls import ChatRequest
-from jc_pipeline.core.errors import InputError, JcpError
+from jc_pipeline.core.errors import JcpError
 from jc_pipeline.core.paths import located
 from jc_pipeline.core.questions import Question, Request, Response
-from jc_pipeline.models.adapters.chat import ChatAdapter
-from jc_pipeline.models.adapters.typed import TypedAdapter
-from jc_pipeline.models.batching import Asker
-from jc_pipeline.models.blocking import Shared
 from jc_pipeline.models.checkpoints import content_version
 from jc_pipeline.models.failures import CallFailed, ModelStopped, Rejected, TooLarge, TooManyOptions
 from jc_pipeline.models.http.endpoint import Endpoint
 from jc_pipeline.models.http.hosted import beside, on_this_machine
 from jc_pipeline.models.http.transport import Lost
-from jc_pipeline.models.settings import ModelSettings
+from jc_pipeline.models.model import Keyed, Model, Setup, Work
 from jc_pipeline.models.versions import Versions
-from jc_pipeline.models.wire.chat import ChatResult
-
-Result = TypeVar("Result")
 
 # The question that any working model can be asked. It holds nothing of the user's.
 CANARY = Request("The sky is blue.", {"colour": Question("choice", "Which colour is named?", ("red", "blue", "green"))})
@@ -34,25 +26,52 @@ _ALIAS_TRUSTED_S = 3600
 _LOOK_AGAIN_S = 60
 
 
-class RemoteModel:
-    def __init__(self, endpoint: Endpoint, settings: ModelSettings, root: Path, cache: Path | None) -> None:
-        self.endpoint = endpoint
-        self.adapter = ChatAdapter(endpoint, settings) if settings.api == "chat" else TypedAdapter(endpoint, settings)
-        self.max_questions, self.max_options = self.adapter.max_questions, self.adapter.max_options
-        self.asker = Asker(self, settings, at_once=True)
-        self._watched_path = located(root, settings.watch) if settings.watch else None
-        self._versions = Versions(settings.model or endpoint.name, cache and cache / "version.json")
+class RemoteModel(Model):
+    overlaps = True
+
+    def __init__(self, setup: Setup) -> None:
+        super().__init__(setup)
+        self.endpoint = Endpoint(self.name, self.settings, self.meter, setup.key, setup.shared)
+        self._watched_path = located(self.root, self.settings.watch) if self.settings.watch else None
+        self._versions = Versions(self.settings.model or self.name, self.folder)
         self._looked_at: float | None = None
-        self._shared = Shared()
         self._failures = 0
 
-    @property
-    def version(self) -> str | None:
-        """The version whose cached answers hold."""
+    @abstractmethod
+    async def _exchange(self, request: Request) -> Response:
+        """The request, put in the API's form, posted and read."""
+
+    async def answer(self, request: Request) -> Response:
+        return await self._judged(partial(self._exchange, request))
+
+    def current_version(self) -> str:
+        return self.loop.run(self._current_version())
+
+    def version(self, look: bool = False) -> str | None:
+        if look and not self._settled:
+            self.loop.run(self._settle())
         return self._versions.known
 
+    def replied(self, reported: str | None) -> str:
+        return self._versions.replied(reported)
+
+    def run(self, work: Work, item: Keyed) -> Response:
+        return self.loop.run(self.arun(work, item))
+
+    async def arun(self, work: Work, item: Keyed) -> Response:
+        if not self._settled:
+            await self._settle()
+        try:
+            return await self._once(item[1], partial(work, item))
+        except OSError as error:
+            cause = f"answers cannot be saved ({error.strerror}), so no more are paid for. Make room and run again."
+            raise self.endpoint.stop(ModelStopped(f"{self.name}: {cause}")) from None
+
+    async def aclose(self) -> None:
+        await self.endpoint.close()
+
     @property
-    def settled(self) -> bool:
+    def _settled(self) -> bool:
         """Whether `version` can be used without asking the server."""
         if self._looked_at is None:
             return self._versions.pinned and self._watched_path is None
@@ -60,33 +79,14 @@ class RemoteModel:
         replies_tell = self._watched_path is None and seen.listing is not None and seen.weights is None
         return replies_tell or time.monotonic() - self._looked_at < _LOOK_AGAIN_S
 
-    def replied(self, reported: str | None) -> str:
-        return self._versions.replied(reported)
-
-    def wire(self, request: Request) -> dict[str, Any]:
-        return self.adapter.wire(request)
-
-    async def answer(self, request: Request) -> Response:
-        """A whole request, in as many calls to `ask` as it takes."""
-        return await self.asker.ask(request)
-
-    async def ask(self, request: Request) -> Response:
-        return await self._judged(lambda: self.adapter.ask(request))
-
-    async def chat(self, request: ChatRequest, logprobs: bool) -> ChatResult:
-        adapter = self.adapter
-        if not isinstance(adapter, ChatAdapter):
-            raise InputError(f"{self.endpoint.name} only answers typed questions. This needs a model with api: chat.")
-        return await self._judged(lambda: adapter.chat(request, logprobs))
-
-    async def settle(self, afresh: bool = False) -> None:
+    async def _settle(self, afresh: bool = False) -> None:
         await self._shared.once("version", lambda: self._look(may_ask=afresh or self._looked_at is None))
 
-    async def current_version(self) -> str:
-        await self.settle(afresh=True)
-        if self.version is None:
+    async def _current_version(self) -> str:
+        await self._settle(afresh=True)
+        if self._versions.known is None:
             await self._ask_version()
-        return self.version or self._versions.named(self._versions.asked_for)
+        return self._versions.known or self._versions.named(self._versions.asked_for)
 
     async def _look(self, may_ask: bool) -> None:
         self._looked_at = self._looked_at and time.monotonic()  # after the first look, other calls need not wait
@@ -121,9 +121,9 @@ class RemoteModel:
 
     async def ask_first(self, request: Request) -> Response:
         """A call that goes ahead of the queue, and whose failure is the caller's to judge."""
-        return await self._inside_gate(lambda: self.adapter.ask(request), first=True)
+        return await self._inside_gate(partial(self._exchange, request), first=True)
 
-    async def _inside_gate(self, call: Callable[[], Awaitable[Result]], first: bool = False) -> Result:
+    async def _inside_gate(self, call: Callable[[], Awaitable[Response]], first: bool = False) -> Response:
         """The request is built only on entry, so it has the benefit of what earlier calls learnt."""
         gate = self.endpoint.gate
         await gate.enter(first)
@@ -132,7 +132,7 @@ class RemoteModel:
         finally:
             gate.leave()
 
-    async def _judged(self, call: Callable[[], Awaitable[Result]]) -> Result:
+    async def _judged(self, call: Callable[[], Awaitable[Response]]) -> Response:
         """After a run of failures the canary decides, for the cases may be at fault, as on a re-run of failed ones."""
         try:
             result = await self._inside_gate(call)
@@ -162,4 +162,4 @@ class RemoteModel:
             advice = "Check the server, or raise timeout_s."
         else:
             advice = "Check that the server is up, and run again to resume."
-        return self.endpoint.stop(ModelStopped(f"{self.endpoint.name}: {self.endpoint.url} gave {failure}. {advice}"))
+        return self.endpoint.stop(ModelStopped(f"{self.name}: {self.endpoint.url} gave {failure}. {advice}"))

@@ -6,9 +6,14 @@ from urllib.parse import parse_qsl, urlsplit
 
 from pydantic import ConfigDict, Field, PositiveFloat, field_validator, model_validator
 
+from jc_pipeline.core.digest import digest
 from jc_pipeline.models.settings_section import Section
 
 _SECRET_HEADER = re.compile("auth|key|token|secret|cookie", re.IGNORECASE)
+# These change no answer. Any other setting is taken to, so a new one errs on the safe side.
+_DELIVERY = {"key_env", "timeout_s", "retries", "concurrency", "requests_per_minute", "tokens_per_minute"}
+_PRICES = {"price_in", "price_out", "price_cached", "hosting_per_1000"}
+_KEYED_ELSEWHERE = {"revision", "watch", "encoder", "whole_call", "batch_tokens"}  # by the version, or the request
 
 
 def _checked_url(url: str) -> str:
@@ -93,6 +98,20 @@ class ModelSettings(Section):
     """The endpoint's rate limit, shared by every process that works on the study."""
     tokens_per_minute: PositiveFloat | None = None
     """Its limit on input tokens, shared in the same way."""
+
+    def answer_key(self, client: tuple[str, Any] | Literal[False] = False) -> str:
+        """The model has changed when this or its version has. `client` names an object that stands in for its file."""
+        return digest(self.model_dump(exclude=_DELIVERY | _PRICES | _KEYED_ELSEWHERE, exclude_defaults=True), client)
+
+    @property
+    def result_settings(self) -> dict[str, Any]:
+        """What stored results depend on: all that is behind `answer_key` and the version, and the prices."""
+        return self.model_dump(exclude=_DELIVERY, exclude_defaults=True)
+
+    @property
+    def fitted(self) -> bool:
+        """Whether a study fits it, for each choice apart, so that it can answer nothing else."""
+        return self.api == "student"
 
     @field_validator("url")
     @classmethod

@@ -2,6 +2,7 @@
 
 import re
 import time
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -23,16 +24,14 @@ class Sighting(msgspec.Struct, frozen=True, omit_defaults=True):
 
 
 class Versions:
-    def __init__(self, asked_for: str, file: Path | None) -> None:
+    def __init__(self, asked_for: str, folder: Path | None) -> None:
         self.asked_for = asked_for
         self.watched: str | None = None
         self.seen = Sighting()
-        self._file = file
+        self._file = file = folder and folder / "version.json"
         if file is not None and file.exists():
-            try:
+            with suppress(msgspec.DecodeError):
                 self.seen = msgspec.json.decode(file.read_bytes(), type=Sighting)
-            except msgspec.DecodeError:
-                self.seen = Sighting()
 
     @property
     def pinned(self) -> bool:

@@ -4,13 +4,11 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from jc_pipeline.choices.detect.detection import detect_choices
-from jc_pipeline.core.errors import InputError
 from jc_pipeline.core.paths import located
 from jc_pipeline.core.progress import note
-from jc_pipeline.models.settings import ModelSettings
 from jc_pipeline.shadow.records import record_files
 from jc_pipeline.study.folder import Study
-from jc_pipeline.study.schemas.answers import BASELINE
+from jc_pipeline.study.model_names import models_in
 from jc_pipeline.traces.importing import ImportSummary, export_files, import_exports
 
 
@@ -41,23 +39,10 @@ def find_choices(study: Study, judge: str | None = None) -> None:
     remarks = list(summary.notes)
     if judge:
         from jc_pipeline.choices.detect.judge import judge_unclear
+        from jc_pipeline.models.naming import model_named
 
-        remarks += judge_unclear(study, *_judge_named(study, judge)).notes
+        remarks += judge_unclear(study, *model_named(judge, models_in(study), study.root)).notes
     elif summary.unclear:
         remarks.append(f"Sites that the rules left unclear: {summary.unclear}. `jcp import --judge NAME` asks a model.")
     for remark in dict.fromkeys(remarks):
         note(remark)
-
-
-def _judge_named(study: Study, judge: str) -> tuple[str, ModelSettings]:
-    from jc_pipeline.models.probe import candidate_from_flag
-
-    if "=" in judge:
-        return candidate_from_flag(judge, study.root)
-    settings = study.settings
-    known = {**settings.candidates, **({BASELINE: settings.baseline} if settings.baseline else {})}
-    if judge not in known:
-        raise InputError(
-            f"{study.settings_file} has no model called {judge}. Add it, or give --judge NAME=URL[,MODEL]."
-        )
-    return judge, known[judge]

@@ -36,9 +36,8 @@ def configure(
 
 
 def _add_candidate(study: Study, flag: str) -> None:
-    from jc_pipeline.models.probe import candidate_from_flag, parsed_flag
+    from jc_pipeline.models.naming import model_named
 
-    name, url, model = parsed_flag(flag)
-    saved = study.settings.candidates.get(name)
-    if not (saved and saved.url == url and model in (None, saved.model)):
-        study.save_candidate(*candidate_from_flag(flag, study.root))
+    name, settings = model_named(flag, study.settings.candidates, study.root)
+    if settings is not study.settings.candidates.get(name):
+        study.save_candidate(name, settings)

@@ -15,8 +15,7 @@ from jc_pipeline.study.schemas.answers import ANSWERS
 from jc_pipeline.study.schemas.choices import CASES
 from jc_pipeline.traces.payloads import logged_calls
 from jc_pipeline.trials.answer_store import TEST_PARTS
-from jc_pipeline.trials.testing import asked_column
-from jc_pipeline.trials.whole_call import asked_digest
+from jc_pipeline.trials.stamps import menu_stamps, reply_stamps
 
 _CASES_CHECKED = 50
 
@@ -26,23 +25,23 @@ def why_stale(
 ) -> str | None:
     choice_id = swap["choice_id"]
     choice = reviewed.get(choice_id)
-    if model.api == "student" and not (model.path and stored_version(study.root / model.path) == swap["model_version"]):
+    if model.fitted and not (model.path and stored_version(study.root / model.path) == swap["model_version"]):
         return "its student has been refitted, forgotten or damaged"
     if choice and not set(choice.never_route) <= set(swap["never_route"] or ()):
         return "its never_route has changed"
 
     if choice and swap["whole_call"]:
-        asked = pl.lit(asked_digest([other for other in reviewed.values() if other.site == choice.site], model))
+        stamps = pl.lit(reply_stamps(model, [other for other in reviewed.values() if other.site == choice.site]))
     else:
-        asked = asked_column(model, {choice_id: question})
+        stamps = menu_stamps(model, {choice_id: question})
     # A change of wording or settings touches every answer, so a few tell.
     answers = study.tables.scan(ANSWERS, TEST_PARTS).filter(
         choice_id=choice_id, model=swap["model"], model_version=swap["model_version"]
     )
     then = dict(answers.select("case_id", "asked").drop_nulls().head(_CASES_CHECKED).collect().rows())
     cases = study.tables.scan(CASES).filter(pl.col("case_id").is_in(list(then)))
-    cases_now = cases.select("case_id", "step_id", "state", asked=asked).collect(engine="streaming")
-    if any(then[case_id] != now for case_id, now in cases_now.select("case_id", "asked").rows()):
+    cases_now = cases.select("case_id", "step_id", "state", stamps=stamps).collect(engine="streaming")
+    if any(then[case_id] not in now for case_id, now in cases_now.select("case_id", "stamps").rows()):
         return f"its question, its cases or the settings of {swap['model']} have changed"
     if choice and not _reads_as_before(study, choice, cases_now):
         return "its prompts are now read differently"

@@ -13,7 +13,7 @@ from jc_pipeline.models.batching import failed
 from jc_pipeline.models.cost.wallet import Wallet
 from jc_pipeline.models.evaluator import Evaluator
 from jc_pipeline.models.failures import CostLimitReached
-from jc_pipeline.models.probe import candidate_from_flag, parsed_flag
+from jc_pipeline.models.naming import ModelName, model_named
 from jc_pipeline.models.settings import ModelSettings
 from jc_pipeline.proxy.messages import CandidateCounts
 from jc_pipeline.shadow.records import Record, Reply
@@ -72,7 +72,7 @@ class Candidate:
         probing = asyncio.create_task(self._probed(flag))
         await asyncio.wait([probing], timeout=_FIRST_PROBE_S)
         found = probing.result() if probing.done() else None
-        _, url, model = parsed_flag(flag)
+        _, url, model, _ = ModelName.parse(flag)
         serving = asyncio.create_task(self.serve(found or ModelSettings(api="systemone", url=url, model=model)))
         while found is None:
             if found := await probing:
@@ -89,7 +89,7 @@ class Candidate:
 
     async def _probed(self, flag: str) -> ModelSettings | None:
         try:
-            return await asyncio.to_thread(lambda: saved(self._study, *candidate_from_flag(flag)))
+            return await asyncio.to_thread(lambda: saved(self._study, *model_named(flag)))
         except JcpError as error:
             self._complain(error)
             return None

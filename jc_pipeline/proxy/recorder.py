@@ -21,7 +21,7 @@ from jc_pipeline.core.atomic import write_atomically
 from jc_pipeline.core.errors import JcpError
 from jc_pipeline.core.progress import note
 from jc_pipeline.inputs.child_process import private_pipes
-from jc_pipeline.models.probe import parsed_flag
+from jc_pipeline.models.naming import ModelName
 from jc_pipeline.models.settings import ModelSettings
 from jc_pipeline.proxy.candidate import Candidate, Pending
 from jc_pipeline.proxy.chat_log import logged_call
@@ -42,7 +42,7 @@ class Recorder:
     def __init__(self, plan: Plan) -> None:
         study = Study(Path(plan.study))
         self._plan = plan
-        self._flags = {parsed_flag(flag)[0]: flag for flag in plan.flagged}
+        self._flags = {ModelName.parse(flag).name: flag for flag in plan.flagged}
         self._candidates = [Candidate(study, name, plan.queue, self._keep) for name in (*plan.known, *self._flags)]
         self._counts = Counts(candidates={candidate.name: candidate.counts for candidate in self._candidates})
         self._records, self._chat_log = Notebook(study, study.records), Notebook(study, chat_log_folder(study))

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from jc_pipeline.core.errors import InputError
 from jc_pipeline.models.http.hosted import beside, named_route, on_this_machine
-from jc_pipeline.models.probe import candidate_from_flag, parsed_flag
+from jc_pipeline.models.naming import ModelName
 from jc_pipeline.models.settings import ModelSettings
 from jc_pipeline.proxy.candidate import saved
 from jc_pipeline.proxy.messages import Plan
@@ -48,7 +48,7 @@ def proxy_options(
     unprobed = _add_flags(study, flags, known)
     candidates = known if known or unprobed else study.settings.candidates
     # A student is fitted per choice by `jcp run`, which also asks it.
-    live = {name: each.model_dump(exclude_defaults=True) for name, each in candidates.items() if each.api != "student"}
+    live = {name: each.model_dump(exclude_defaults=True) for name, each in candidates.items() if not each.fitted}
     plan = Plan(str(study.root), unprobed, live, redact, queue)
     return ProxyOptions(base_url, host, port, 1.0 if sample is None else sample, plan, headers)
 
@@ -69,14 +69,11 @@ def _add_flags(study: Study, flags: Sequence[str], known: dict[str, ModelSetting
     """Add the candidates that need no probe to `known`. Return the other flags."""
     unprobed = {}
     for flag in flags:
-        name, target, model = parsed_flag(flag)
+        name = (given := ModelName.parse(flag)).name
         if name == BASELINE or name in known or name in unprobed:
             raise InputError(f"The name {name} is taken. Give each candidate its own, other than {BASELINE}.")
-        earlier = study.settings.candidates.get(name)
-        if "://" not in target:
-            known[name] = saved(study, *candidate_from_flag(flag, study.root))
-        elif earlier and earlier.url == target and model in (None, earlier.model):
-            known[name] = earlier
+        if not given.is_url or given.among(study.settings.candidates):
+            known[name] = saved(study, name, given.settings(study.settings.candidates, study.root))
         else:
             unprobed[name] = flag
     return list(unprobed.values())

@@ -4,6 +4,7 @@ import logging
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cached_property
 from pathlib import Path
 
 from jc_pipeline.core.calls import ChatRequest
@@ -12,10 +13,10 @@ from jc_pipeline.core.questions import Answer, Request, Response
 from jc_pipeline.models.cost.wallet import Wallet
 from jc_pipeline.models.evaluator import Evaluator
 from jc_pipeline.models.settings import ModelSettings
-from jc_pipeline.models.wire.chat import ChatResult
 from jc_pipeline.router.decisions import Proposal
 from jc_pipeline.router.policy import Policy, Rule
 from jc_pipeline.router.whole_reply import whole_answer
+from jc_pipeline.student.fitted import StudentModel
 
 log = logging.getLogger("jc_pipeline.router")
 
@@ -34,60 +35,50 @@ class Candidate:
         self._settings = ModelSettings.model_validate(rule.settings | {"retries": 0, "timeout_s": timeout_s})
         self._folder = folder
         self._wallet = wallet
-        self._evaluator: Evaluator | None = None
         self._failures = 0
         self._resting_until = 0.0
         self._strangers: set[str | None] = set()
         with self._guarded([]):
-            if self._settings.api == "student":
-                self.evaluator.current_version()  # loads it now, not on the agent's first call
+            _ = self.evaluator  # a student loads now, not on the agent's first call
 
-    @property
+    @cached_property
     def evaluator(self) -> Evaluator:
-        if self._evaluator is None:
-            self._evaluator = Evaluator(self._name, self._settings, root=self._folder, wallet=self._wallet)
-        return self._evaluator
+        return Evaluator(self._name, self._settings, root=self._folder, wallet=self._wallet, fitted=StudentModel)
 
     def settle(self, proposals: list[Proposal]) -> None:
-        if self._rests(proposals):
-            return
-        with self._guarded(proposals):
-            if self._whole_call:
-                self._read_reply(proposals, self.evaluator.chat_one(_whole_request(proposals), self._settings.logprobs))
-            else:
-                self._read_answers(proposals, self.evaluator.evaluate_one(_menu_request(proposals)))
+        if not self._rests(proposals):
+            with self._guarded(proposals):
+                self._read(proposals, self.evaluator.evaluate_one(self._request(proposals)))
 
     async def asettle(self, proposals: list[Proposal]) -> None:
-        if self._rests(proposals):
-            return
-        with self._guarded(proposals):
-            if self._whole_call:
-                self._read_reply(
-                    proposals, await self.evaluator.chat(_whole_request(proposals), self._settings.logprobs)
-                )
-            else:
-                self._read_answers(proposals, await self.evaluator.evaluate(_menu_request(proposals)))
+        if not self._rests(proposals):
+            with self._guarded(proposals):
+                self._read(proposals, await self.evaluator.evaluate(self._request(proposals)))
 
     def close(self) -> None:
-        if self._evaluator:
-            self._evaluator.close()
+        if "evaluator" in vars(self):
+            self.evaluator.close()
 
     async def aclose(self) -> None:
-        if self._evaluator:
-            await self._evaluator.__aexit__()
+        if "evaluator" in vars(self):
+            await self.evaluator.__aexit__()
 
-    def _read_answers(self, proposals: list[Proposal], response: Response) -> None:
+    def _request(self, proposals: list[Proposal]) -> Request | ChatRequest:
+        if self._whole_call:
+            assert proposals[0].request is not None
+            return proposals[0].request
+        questions = {each.rule.choice_id: each.question for each in proposals if each.rule and each.question}
+        return Request(proposals[0].state, questions)
+
+    def _read(self, proposals: list[Proposal], response: Response) -> None:
         for proposal in proposals:
             assert proposal.rule is not None
-            proposal.judge(response.answers[proposal.rule.choice_id], response.version, response.usage)
-
-    def _read_reply(self, proposals: list[Proposal], result: ChatResult) -> None:
-        for proposal in proposals:
-            assert proposal.rule is not None and proposal.request is not None
-            choice = self._policy.choices[proposal.rule.choice_id]
-            answer = whole_answer(choice, self._policy.at_site(choice.site), proposal.request, result)
-            proposal.reply = result.message
-            proposal.judge(answer, result.version, result.usage)
+            if self._whole_call and proposal.request:
+                choice, proposal.reply = self._policy.choices[proposal.rule.choice_id], response.message
+                answer = whole_answer(choice, self._policy.at_site(choice.site), proposal.request, response)
+            else:
+                answer = response.answers[proposal.rule.choice_id]
+            proposal.judge(answer, response.version, response.usage)
 
     def _rests(self, proposals: list[Proposal]) -> bool:
         resting = time.monotonic() < self._resting_until
@@ -117,19 +108,9 @@ class Candidate:
     def _count_failure(self, cause: str | None, weight: int) -> None:
         self._failures += weight
         # A student's failures are about single cases and cost no time, unless it cannot be loaded.
-        if self._failures >= _FAILURES_BEFORE_REST and (weight > 1 or self._settings.api != "student"):
+        if self._failures >= _FAILURES_BEFORE_REST and (weight > 1 or not self._settings.fitted):
             self._resting_until = time.monotonic() + _REST_S
             log.warning("%s failed, so the main model answers for the next %d s: %s", self._name, _REST_S, cause)
-
-
-def _menu_request(proposals: list[Proposal]) -> Request:
-    questions = {each.rule.choice_id: each.question for each in proposals if each.rule and each.question}
-    return Request(proposals[0].state, questions)
-
-
-def _whole_request(proposals: list[Proposal]) -> ChatRequest:
-    assert proposals[0].request is not None
-    return proposals[0].request
 
 
 def _fail(proposals: list[Proposal], cause: str) -> None:

@@ -9,13 +9,12 @@ from msgspec.structs import replace
 
 from jc_pipeline.core.calls import ChatRequest, Message
 from jc_pipeline.core.choice import Choice
-from jc_pipeline.core.questions import Answer
+from jc_pipeline.core.questions import Answer, Response
 from jc_pipeline.core.replies.fields import TEXT, TEXT_FIELDS, TOOL, Parts, parts_of
 from jc_pipeline.core.replies.reading import extract, is_named, offered_options, read_call, read_field
-from jc_pipeline.models.wire.chat import ChatResult
 
 
-def whole_answer(choice: Choice, site: Sequence[Choice], request: ChatRequest, result: ChatResult) -> Answer:
+def whole_answer(choice: Choice, site: Sequence[Choice], request: ChatRequest, result: Response) -> Answer:
     """`site` is every choice of the call. Nothing here sees the reference, so a router can do the same."""
     reply = result.message
     if reply is None or result.finish_reason == "length":
@@ -33,8 +32,8 @@ def whole_answer(choice: Choice, site: Sequence[Choice], request: ChatRequest, r
         held_back = "another of its choices has an option under never_route"
     elif _needs_text(site, request, reply) and not _is_prose(TEXT, site):
         held_back = "written text cannot be compared; list text under prose to accept it"
-    confidence = _confidence(site, reply, result)
-    return Answer(option, None if confidence is None else {option: confidence}, held_back=held_back)
+    confidence = _confidence(site, reply, result) if result.confidence is None else result.confidence
+    return Answer(option, held_back=held_back, confidence=confidence)
 
 
 def replies_differ(site: Sequence[Choice], request: ChatRequest, logged: Message, reply: Message) -> bool:
@@ -87,7 +86,7 @@ def _needs_text(site: Sequence[Choice], request: ChatRequest, reply: Message) ->
     return not reply.tool_calls and TEXT in read_call(site, reply, offered).rest
 
 
-def _confidence(site: Sequence[Choice], reply: Message, result: ChatResult) -> float | None:
+def _confidence(site: Sequence[Choice], reply: Message, result: Response) -> float | None:
     """The probability of the whole reply, leaving out thinking and what is not compared."""
     tokens = result.logprobs or []
     written = "".join(token.token for token in tokens)

@@ -65,7 +65,7 @@ def _files(study: Study, settings: ScanSettings) -> list[Path]:
 def _stamp(study: Study, settings: ScanSettings, files: str | None = None) -> str:
     named = [models_of(study).get(name_in(flag or "")) for flag in (settings.model, settings.cheap)]
     proof = study.settings.model_dump(include={"budget", "level", "looks"}) if settings.cheap else None
-    stated = [section and section.model_dump(exclude_defaults=True) for section in (settings, *named)]
+    stated = [settings.model_dump(exclude_defaults=True), *(model and model.result_settings for model in named)]
     return digest(files or inputs_stamp(_files(study, settings)), stated, proof)
 
 

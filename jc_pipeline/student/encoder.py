@@ -8,7 +8,8 @@ import xxhash
 
 from jc_pipeline.core.atomic import write_atomically
 from jc_pipeline.models.failures import ModelUnavailable
-from jc_pipeline.models.local.onnx import MODEL_FILES, TOKENIZER_FILE, OnnxText, model_file
+from jc_pipeline.models.local.hub import MODEL_FILES, TOKENIZER_FILE, model_file
+from jc_pipeline.models.local.onnx import OnnxText
 from jc_pipeline.student.terms import Floats
 
 _MODEL_FILE = "model.onnx"

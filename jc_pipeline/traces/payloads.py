@@ -35,6 +35,7 @@ class LoggedCall(msgspec.Struct, gc=False):
     request: ChatRequest  # with no messages if no prompt was logged
     reply: Message | None
     truth: Any = None
+    body: dict[str, Any] = {}  # the request as it was logged, which may hold keys and headers
 
 
 class StepPayload(msgspec.Struct, gc=False):
@@ -42,6 +43,7 @@ class StepPayload(msgspec.Struct, gc=False):
     output: Any
     request: ChatRequest | None = None  # for a model call
     reply: Message | None = None
+    body: dict[str, Any] = {}
 
 
 def logged_calls(study: Study, step_ids: Collection[str] | None = None) -> Iterator[LoggedCall]:
@@ -53,7 +55,9 @@ def logged_calls(study: Study, step_ids: Collection[str] | None = None) -> Itera
         links = _call_links(study.tables, study.tables.stamp(LINKS))
         links = links.filter(pl.col("key").is_in(wanted["key"].implode())).join(wanted, on="key", maintain_order="left")
     for step_id, truth, payload in _payloads(study.tables, links):
-        yield LoggedCall(step_id, payload.request or ChatRequest(), payload.reply, truth and decode(truth))
+        yield LoggedCall(
+            step_id, payload.request or ChatRequest(), payload.reply, truth and decode(truth), payload.body
+        )
 
 
 @lru_cache(maxsize=1)
@@ -111,13 +115,14 @@ def _payloads(store: Store, links: pl.DataFrame) -> Iterator[tuple[str, str | No
                 returned = decode(stored.get(output_at, NO_PAYLOAD))[2]
             payload = StepPayload(given[:turns] if turns else given, returned)
             if kind == "llm":
-                payload.request = _request(payload.input, options, stored.get(wrapper_at))
+                prompt = Prompt(payload.input, options)
+                payload.request, payload.body = _request(prompt, stored.get(wrapper_at)), prompt.settings
                 payload.reply = read_reply(returned)
             yield step_id, truth, payload
 
 
-def _request(given: Any, options: Any, wrapper_payload: bytes | None) -> ChatRequest:
-    request = Prompt(given, options).request()
+def _request(prompt: Prompt, wrapper_payload: bytes | None) -> ChatRequest:
+    request = prompt.request()
     if wrapper_payload is not None:
         wrapper = Prompt(*decode(wrapper_payload)[:2]).request()
         request.tools = request.tools or wrapper.tools

@@ -29,9 +29,6 @@ class Assignment:
     questions: dict[str, Question]
     cases: pl.LazyFrame
 
-    def evaluator(self, study: Study, refresh: bool = False) -> Evaluator:
-        return Evaluator.of(study, self.name, self.settings, refresh=refresh)
-
 
 def in_random_order(task_ids: Iterable[str]) -> list[str]:
     """The same order every time, so that any first few are a random sample and a larger one contains them."""
@@ -45,7 +42,7 @@ def named_candidates(study: Study, names: Collection[str] | None) -> dict[str, M
     return {name: settings for name, settings in tested.items() if names is None or name in names}
 
 
-def assignments(study: Study, names: Collection[str] | None = None) -> Iterator[Assignment]:
+def assignments(study: Study, names: Collection[str] | None = None, students: bool = True) -> Iterator[Assignment]:
     """Approval is read from choices.yaml here, so no caller can reach a model with an unapproved choice.
 
     A candidate's live shadow answers, failures included, are the finding. They are asked again only of `names`.
@@ -61,8 +58,8 @@ def assignments(study: Study, names: Collection[str] | None = None) -> Iterator[
         if names is None:
             shadowed = study.tables.scan(ANSWERS, "shadow").filter(model=name)
             cases = cases.join(shadowed, on="case_id", how="anti")
-        if settings.api == "student":
-            yield from _students(study, name, questions, cases)
+        if settings.fitted:
+            yield from _students(study, name, questions, cases) if students else ()
         elif present := set(cases.select("choice_id").unique().collect().to_series()):
             yield Assignment(name, settings, {key: value for key, value in questions.items() if key in present}, cases)
 
@@ -80,7 +77,7 @@ def moved_checkpoints(study: Study) -> dict[str, str]:
     moved = {}
     for name, settings in study.settings.tested.items():
         versions = set(tested.filter(model=name)["model_version"])
-        if settings.api == "student" or not versions:
+        if settings.fitted or not versions:
             continue
         with suppress(JcpError), Evaluator.of(study, name, settings) as evaluator:
             if (version := evaluator.current_version()) not in versions:

@@ -5,6 +5,7 @@ from collections.abc import Collection
 import polars as pl
 
 from jc_pipeline.core.questions import Request, state_from_columns
+from jc_pipeline.models.evaluator import Evaluator
 from jc_pipeline.study.folder import Study
 from jc_pipeline.study.schemas.answers import ORDER_CHECKS
 from jc_pipeline.study.store import frame_of
@@ -16,10 +17,8 @@ _CASES_PER_CHOICE = 200
 def check_option_order(study: Study, names: Collection[str] | None = None) -> dict[str, int]:
     """Levels and yes or no have a fixed order, and a student has no use for it, so only models' menus are checked."""
     rows = []
-    for assignment in assignments(study, names):
-        if assignment.settings.api == "student":
-            continue
-        with assignment.evaluator(study) as evaluator:
+    for assignment in assignments(study, names, students=False):
+        with Evaluator.of(study, assignment.name, assignment.settings) as evaluator:
             for choice_id, question in assignment.questions.items():
                 if question.type != "choice":
                     continue

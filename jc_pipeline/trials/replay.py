@@ -1,18 +1,20 @@
 """A live baseline: logged calls, sent again to the main model."""
 
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 
 import msgspec
 import polars as pl
 
 from jc_pipeline.choices.review.reviewed import approved_ids, reviewed_choices
+from jc_pipeline.core.calls import ChatRequest
 from jc_pipeline.core.choice import ORIGIN
 from jc_pipeline.core.digest import digest
-from jc_pipeline.core.questions import Answer
+from jc_pipeline.core.questions import Answer, Response
 from jc_pipeline.core.replies.fields import parts_of
 from jc_pipeline.core.replies.reading import offered_options, read_field
 from jc_pipeline.models.evaluator import Evaluator
+from jc_pipeline.models.settings import ModelSettings
 from jc_pipeline.study.answer_rows import answer_columns
 from jc_pipeline.study.folder import Study
 from jc_pipeline.study.schemas.answers import ANSWERS, BASELINE
@@ -21,7 +23,9 @@ from jc_pipeline.study.schemas.runs import REPLAYS, RUN_STEPS
 from jc_pipeline.study.schemas.traces import STEPS
 from jc_pipeline.study.store import frame_of
 from jc_pipeline.trials.answer_store import record_checkpoints
-from jc_pipeline.trials.resending import Resent, resend
+from jc_pipeline.trials.loop import Call, Row, Trial
+from jc_pipeline.trials.resending import sendable_calls
+from jc_pipeline.trials.stamps import stated_forms
 
 PART = "replay"
 
@@ -30,66 +34,69 @@ _LEFT = "left as logged"
 
 
 def replay(study: Study, task_ids: Collection[str] | None, redo: bool) -> Counter[str]:
-    tables, settings = study.tables, study.settings.baseline
-    approved = approved_ids(study) if settings else set()
-    counts: Counter[str] = Counter()
-    if settings is None or not approved:
+    settings = study.settings.baseline
+    if settings is None or not (approved := approved_ids(study)):
         for table in (RUN_STEPS, ANSWERS, REPLAYS):
-            tables.remove(table, PART)
-        return counts
-
-    choices = reviewed_choices(study)
-    cases = tables.scan(CASES, ORIGIN).filter(pl.col("choice_id").is_in(list(approved)))
-    cases_of = cases.select("step_id", "case_id", "choice_id").collect()
-    calls = _calls(study, cases_of, {choice.site for choice in choices.values() if choice.id not in approved})
+            study.tables.remove(table, PART)
+        return Counter()
     # One call at a time unless the user says otherwise, so that its time is like the agent's own.
-    settings = settings.model_copy(update={"concurrency": settings.concurrency or 1})
-    with Evaluator.of(study, BASELINE, settings, refresh=redo) as main:
-        version = main.current_version()
-        asked = digest(settings.model_dump(exclude_defaults=True), version, [choices[key] for key in sorted(approved)])
-        due = calls.filter(pl.col("outcome").is_null())
-        done = tables.read(RUN_STEPS, PART).filter(asked=asked).join(due, on="step_id", how="semi")
-        answered = tables.read(ANSWERS, PART).filter(asked=asked).join(cases_of, on="case_id", how="semi")
-        tables.write(RUN_STEPS, done, PART)
-        tables.write(ANSWERS, answered, PART)
-        record_checkpoints(study, BASELINE, dict.fromkeys(approved, version))
-        if task_ids is not None:
-            due = due.filter(pl.col("task_id").is_in(list(task_ids)))
-        if not redo:
-            due = due.join(done.filter(pl.col("error").is_null()), on="step_id", how="anti")
+    trial = _Replay(study, settings.model_copy(update={"concurrency": settings.concurrency or 1}), approved)
+    try:
+        return trial.run(task_ids, redo)
+    finally:
+        _account_for(study, trial.steps)
 
-        def keep(resent: Resent) -> None:
-            sent = pl.col("step_id").is_in([call.step_id for call, _ in resent])
-            places, made = (
-                due.filter(sent).rows_by_key("step_id", named=True),
-                cases_of.filter(sent).rows_by_key("step_id"),
-            )
-            steps, answers = [], []
-            for call, result in resent:
-                reply, usage, own = result.message, result.usage, made.get(call.step_id, [])
-                step = places[call.step_id][0] | msgspec.structs.asdict(usage)
-                step.update(step_id=call.step_id, arm=BASELINE, mode=PART, kind="decision" if own else "llm")
-                step.update(source="main", main_calls=1, duration_ms=usage.latency_ms, error=result.error, asked=asked)
-                if reply:
-                    step["output"] = (
-                        msgspec.json.encode(reply.tool_calls).decode() if reply.tool_calls else reply.content
-                    )
-                steps.append(step)
-                for case_id, choice_id in own:
-                    choice = choices[choice_id]
-                    said = reply and read_field(choice.field, parts_of(reply), offered_options(choice, call.request))
-                    answer = Answer(said.said) if said else Answer(error=result.error or "it called another tool")
-                    row = {"case_id": case_id, "choice_id": choice_id, "model": BASELINE, "asked": asked}
-                    answers.append(row | {"model_version": version} | answer_columns(answer, usage, len(own)))
-            tables.upsert(ANSWERS, frame_of(ANSWERS, answers), ["case_id"], PART)
-            tables.upsert(RUN_STEPS, frame_of(RUN_STEPS, steps), ["step_id"], PART)
-            counts.update(resent=len(steps), failed=sum(step["error"] is not None for step in steps))
 
-        try:
-            resend(study, main, due.select("task_id", "step_id"), False, keep)
-        finally:
-            _account_for(study, calls)
-    return counts
+class _Replay(Trial):
+    key = "step_id"
+
+    def __init__(self, study: Study, settings: ModelSettings, approved: Collection[str]) -> None:
+        super().__init__(study, BASELINE, settings)
+        choices = reviewed_choices(study)
+        self._approved = {key: choices[key] for key in sorted(approved)}
+        cases = study.tables.scan(CASES, ORIGIN).filter(pl.col("choice_id").is_in(list(approved)))
+        self._cases = cases.select("step_id", "case_id", "choice_id").collect()
+        self.steps = _calls(study, self._cases, {each.site for each in choices.values() if each.id not in approved})
+
+    def prepare(self, model: Evaluator, version: str) -> pl.DataFrame:
+        tables, steps = self.study.tables, self.steps.filter(pl.col("outcome").is_null())
+        stamps = [digest(stated, version, list(self._approved.values())) for stated in stated_forms(self.settings)]
+        for table, rows, key in ((RUN_STEPS, steps, "step_id"), (ANSWERS, self._cases, "case_id")):
+            current = tables.read(table, PART).filter(pl.col("asked").is_in(stamps)).join(rows, on=key, how="semi")
+            tables.write(table, current.with_columns(asked=pl.lit(stamps[0])), PART)
+        record_checkpoints(self.study, BASELINE, dict.fromkeys(self._approved, version))
+        good = pl.col("step_id").is_in(
+            tables.read(RUN_STEPS, PART).filter(pl.col("error").is_null())["step_id"].implode()
+        )
+        return steps.with_columns(good=good, due=~good, asked=pl.lit(stamps[0]))
+
+    def calls(self, rows: pl.DataFrame) -> Iterator[Call]:
+        requests = {call.step_id: call.request for call in sendable_calls(self.study, rows["step_id"].to_list())}
+        return (Call(step["task_id"], requests[step["step_id"]], [step]) for step in rows.iter_rows(named=True))
+
+    def store(self, answered: list[tuple[Call, Row, Response]], version: str) -> Counter[str]:
+        made = self._cases.filter(pl.col("step_id").is_in([step["step_id"] for _, step, _ in answered])).rows_by_key(
+            "step_id"
+        )
+        steps, answers = [], []
+        for call, place, response in answered:
+            assert isinstance(call.request, ChatRequest)
+            reply, usage, own = response.message, response.usage, made.get(place["step_id"], [])
+            step = place | msgspec.structs.asdict(usage)
+            step.update(arm=BASELINE, mode=PART, kind="decision" if own else "llm", source="main", main_calls=1)
+            step.update(duration_ms=usage.latency_ms, error=response.error)
+            if reply:
+                step["output"] = msgspec.json.encode(reply.tool_calls).decode() if reply.tool_calls else reply.content
+            steps.append(step)
+            for case_id, choice_id in own:
+                choice = self._approved[choice_id]
+                said = reply and read_field(choice.field, parts_of(reply), offered_options(choice, call.request))
+                answer = Answer(said.said) if said else Answer(error=response.error or "it called another tool")
+                row = {"case_id": case_id, "choice_id": choice_id, "model": BASELINE, "asked": place["asked"]}
+                answers.append(row | {"model_version": version} | answer_columns(answer, usage, len(own)))
+        self.study.tables.upsert(ANSWERS, frame_of(ANSWERS, answers), ["case_id"], PART)
+        self.study.tables.upsert(RUN_STEPS, frame_of(RUN_STEPS, steps), ["step_id"], PART)
+        return Counter(resent=len(steps), failed=sum(step["error"] is not None for step in steps))
 
 
 def _calls(study: Study, cases: pl.DataFrame, unapproved_sites: set[str]) -> pl.DataFrame:

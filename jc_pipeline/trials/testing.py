@@ -1,49 +1,38 @@
-"""Asking every candidate about every case that it has not yet answered."""
+"""Asking every candidate about every case that it has not yet answered, as a question with a menu of options."""
 
 import gc
 from collections import Counter
 from collections.abc import Collection, Iterator
 from itertools import groupby
-from typing import Any
+from operator import itemgetter
 
 import polars as pl
 
-from jc_pipeline.core.digest import digest
-from jc_pipeline.core.progress import note, progress
-from jc_pipeline.core.questions import Answer, Question, Request, Usage, state_from_columns
+from jc_pipeline.core.questions import Answer, Request, Response, state_from_columns
 from jc_pipeline.models.evaluator import Evaluator
 from jc_pipeline.models.failures import CostLimitReached
-from jc_pipeline.models.settings import ModelSettings
 from jc_pipeline.study.answer_rows import answer_columns
 from jc_pipeline.study.folder import Study
 from jc_pipeline.study.schemas.answers import ANSWERS
 from jc_pipeline.study.store import frame_of
-from jc_pipeline.trials.answer_store import (
-    ANSWER_KEY,
-    TEST_PARTS,
-    discard_answers,
-    record_checkpoints,
-    store_answers,
-)
-from jc_pipeline.trials.assignments import Assignment, assignments, in_random_order
+from jc_pipeline.trials.answer_store import ANSWER_KEY, TEST_PARTS, discard_answers, record_checkpoints, store_answers
+from jc_pipeline.trials.assignments import Assignment, assignments
+from jc_pipeline.trials.loop import Call, Row, Trial
+from jc_pipeline.trials.stamps import IS_CURRENT, menu_stamps
 from jc_pipeline.trials.students.common_inputs import answer_learnt_copies
 
-_CASES_PER_BATCH = 25_000
 _NO_STATE = Answer(error="the state was not logged")
-
-Case = dict[str, Any]
 
 
 def test_candidates(
     study: Study, task_ids: Collection[str] | None = None, names: Collection[str] | None = None, redo: bool = False
 ) -> Counter[str]:
-    """Tasks are asked in a random order, so a run that stops early has answered a random sample of whole tasks."""
     gc.freeze()  # a full collection over Dagster's heap pauses for long enough to show in latencies
     counts: Counter[str] = Counter()
     stop = None
     for assignment in assignments(study, names):
         try:
-            counts.update(_test(study, assignment, task_ids, redo))
+            counts.update(MenuTrial(study, assignment).run(task_ids, redo))
         except CostLimitReached as reached:
             stop = reached  # the others may be free, and must at least lose their outdated answers
     if stop:
@@ -51,128 +40,85 @@ def test_candidates(
     return counts
 
 
-def _test(study: Study, assignment: Assignment, task_ids: Collection[str] | None, redo: bool) -> Counter[str]:
-    counts: Counter[str] = Counter()
-    with assignment.evaluator(study, refresh=redo) as evaluator:
-        version = evaluator.current_version()
-        pending, outdated = _pending(study, assignment, version, task_ids, redo)
-        discard_answers(study, outdated)
-        _announce(assignment, evaluator, pending)
-        record_checkpoints(study, assignment.name, dict.fromkeys(assignment.questions, version))
-        if assignment.settings.api == "student":
-            answer_learnt_copies(study, assignment, evaluator)
-        with progress(f"Asking {assignment.name}", pending.height) as advance:
-            for batch in _batches(assignment, pending):
-                rows: list[Case] = []
-                try:
-                    for task_rows in _answered_tasks(assignment, evaluator, version, batch):
-                        rows += task_rows
-                        advance(len(task_rows))
-                finally:
-                    store_answers(study, frame_of(ANSWERS, rows))
-                counts.update(asked=len(rows), failed=sum(row["error"] is not None for row in rows))
-    return counts
-
-
 def fill_cache(study: Study, task_ids: Collection[str], names: Collection[str] | None = None) -> int:
     """Make the calls that `test_candidates` would, and write no table, so that many workers can share them out."""
-    asked = 0
-    for assignment in assignments(study, names):
-        if assignment.settings.api != "student":
-            with assignment.evaluator(study) as evaluator:
-                pending, _ = _pending(study, assignment, evaluator.current_version(), task_ids, redo=False)
-                _announce(assignment, evaluator, pending)
-                asked += sum(1 for _ in evaluator.evaluate_all(_all_requests(assignment, pending)))
-    return asked
+    return sum(_CacheOnly(study, each).run(task_ids)["asked"] for each in assignments(study, names, students=False))
 
 
-def asked_column(settings: ModelSettings, questions: dict[str, Question]) -> pl.Expr:
-    """For rows of CASES, a digest of all that goes into the request."""
-    shaping = settings.model_dump(exclude_defaults=True)
-    wordings = {choice_id: digest(question, shaping) for choice_id, question in questions.items()}
-    parts = (pl.col("choice_id").replace_strict(wordings, default=None), "state", pl.col("options").list.join("\n"))
-    return pl.concat_str(*parts, separator="\0", ignore_nulls=True).hash().cast(pl.String).alias("asked")
+class CaseTrial(Trial):
+    """A candidate's, whose rows are cases and whose results are test answers."""
+
+    writes = True
+
+    def standing(self, cases: pl.DataFrame, version: str) -> pl.DataFrame:
+        """`prepare` for cases with `stamps` and `askable`. A failure is asked again, if it can be."""
+        own = (pl.col("model") == self.name) & (pl.col("model_version") == version)
+        tested = self.study.tables.scan(ANSWERS, TEST_PARTS).filter(own).select(*ANSWER_KEY, "asked").collect()
+        outdated = tested.drop_nulls("asked").join(cases, on="case_id").filter(~IS_CURRENT).select(ANSWER_KEY)
+        answers = (
+            self.study.tables.scan(ANSWERS).filter(own).group_by("case_id").agg(good=pl.col("error").is_null().any())
+        )
+        current = answers.collect().join(outdated, on="case_id", how="anti")
+        if self.writes:
+            discard_answers(self.study, outdated)
+        rows = cases.join(current, on="case_id", how="left", maintain_order="left")
+        due = pl.col("good").is_null() | (~pl.col("good") & pl.col("askable"))
+        return rows.with_columns(
+            asked=pl.col("stamps").list.first(), due=due, good=pl.col("good").fill_null(False)
+        ).drop("stamps")
+
+    def store(self, answered: list[tuple[Call, Row, Response]], version: str) -> Counter[str]:
+        rows = []
+        for call, case, response in answered:
+            row = {key: case[key] for key in ("case_id", "choice_id", "asked")} | self.columns(call, case, response)
+            rows.append(row | {"model": self.name, "model_version": response.version or version})
+        if self.writes:
+            store_answers(self.study, frame_of(ANSWERS, rows))
+        return Counter(asked=len(rows), failed=sum(row["error"] is not None for row in rows))
+
+    def columns(self, call: Call, case: Row, response: Response) -> Row:
+        answer = response.answers.get(case["choice_id"], _NO_STATE)
+        return answer_columns(answer, response.usage, len(call.rows)) | {"shortened": response.shortened}
 
 
-def _pending(
-    study: Study, assignment: Assignment, version: str, task_ids: Collection[str] | None, redo: bool
-) -> tuple[pl.DataFrame, pl.DataFrame]:
-    """The cases to ask and, whatever the task, the answers to a question or state that has since changed."""
-    asked = asked_column(assignment.settings, assignment.questions)
-    stateless = pl.col("state").is_null().alias("stateless")
-    cases = assignment.cases.select("case_id", "task_id", asked, stateless).collect(engine="streaming")
-    own = (pl.col("model") == assignment.name) & (pl.col("model_version") == version)
-    tested = study.tables.scan(ANSWERS, TEST_PARTS).filter(own).select(*ANSWER_KEY, "asked").collect()
-    outdated = tested.join(cases, on="case_id").filter(pl.col("asked") != pl.col("asked_right")).select(ANSWER_KEY)
-    if task_ids is not None:
-        cases = cases.filter(pl.col("task_id").is_in(list(task_ids)))
-    if not redo:
-        answers = study.tables.scan(ANSWERS).filter(own).select("case_id", "error").collect()
-        standing = cases.join(answers.join(outdated, on="case_id", how="anti"), on="case_id")
-        cases = cases.join(standing.filter(pl.col("error").is_null() | pl.col("stateless")), on="case_id", how="anti")
-    return cases, outdated
+class MenuTrial(CaseTrial):
+    batch_size = 25_000
 
+    def __init__(self, study: Study, assignment: Assignment) -> None:
+        super().__init__(study, assignment.name, assignment.settings)
+        self._assignment = assignment
 
-def _batches(assignment: Assignment, pending: pl.DataFrame) -> Iterator[list[list[Case]]]:
-    """Whole tasks, a bounded number of cases at a time. Cases of one call and state go in one request."""
-    order = pl.DataFrame({"task_id": in_random_order(pending["task_id"].unique())}, {"task_id": pl.String})
-    tasks = order.join(pending.group_by("task_id").len(), on="task_id", maintain_order="left")
-    tasks = tasks.with_row_index("turn").with_columns(batch=pl.col("len").cum_sum() // _CASES_PER_BATCH)
-    wanted = pending.join(tasks, on="task_id").select("case_id", "asked", "turn", "batch")
-    for batch in wanted.sort("batch").partition_by("batch"):
+    def prepare(self, model: Evaluator, version: str) -> pl.DataFrame:
+        questions, askable = self._assignment.questions, pl.col("state").is_not_null()
+        cases = self._assignment.cases.select(
+            "case_id", "task_id", menu_stamps(self.settings, questions), askable=askable
+        )
+        rows = self.standing(cases.collect(engine="streaming"), version)
+        if self.writes:
+            record_checkpoints(self.study, self.name, dict.fromkeys(questions, version))
+        if self.settings.fitted:
+            answer_learnt_copies(self.study, self._assignment, model)
+        return rows
+
+    def calls(self, rows: pl.DataFrame) -> Iterator[Call]:
+        """Cases of one call and state go in one request. It holds a question once, so repeats of a choice go alone."""
         cases = (
-            assignment.cases.filter(pl.col("case_id").is_in(batch["case_id"].implode()))
-            .select("case_id", "choice_id", "task_id", "step_id", "state", "structured", "options")
+            self._assignment.cases.filter(pl.col("case_id").is_in(rows["case_id"].implode()))
+            .select("case_id", "choice_id", "step_id", "state", "structured", "options")
             .collect(engine="streaming")
-            .join(batch, on="case_id")
+            .join(rows.select("case_id", "task_id", "asked", "turn"), on="case_id")
             .sort("turn", "step_id", "case_id")
         )
-        calls = groupby(cases.iter_rows(named=True), lambda case: (case["turn"], case["step_id"], case["state"]))
-        yield [request_cases for _, call in calls for request_cases in _one_per_choice(list(call))]
+        questions = self._assignment.questions
+        for (task_id, _, state), group in groupby(
+            cases.iter_rows(named=True), itemgetter("task_id", "step_id", "state")
+        ):
+            call = list(group)
+            for own in [call] if len({case["choice_id"] for case in call}) == len(call) else [[case] for case in call]:
+                asked = {case["choice_id"]: questions[case["choice_id"]].offering(case["options"]) for case in own}
+                request = None if state is None else Request(state_from_columns(state, own[0]["structured"]), asked)
+                yield Call(task_id, request, own)
 
 
-def _one_per_choice(call: list[Case]) -> list[list[Case]]:
-    """A request holds a question once, so repeats of a choice go alone."""
-    return [call] if len({case["choice_id"] for case in call}) == len(call) else [[case] for case in call]
-
-
-def _requests(assignment: Assignment, batch: list[list[Case]]) -> Iterator[Request]:
-    for cases in batch:
-        if cases[0]["state"] is not None:
-            yield Request(
-                state_from_columns(cases[0]["state"], cases[0]["structured"]),
-                {
-                    case["choice_id"]: assignment.questions[case["choice_id"]].offering(case["options"])
-                    for case in cases
-                },
-            )
-
-
-def _all_requests(assignment: Assignment, pending: pl.DataFrame) -> Iterator[Request]:
-    return (request for batch in _batches(assignment, pending) for request in _requests(assignment, batch))
-
-
-def _answered_tasks(
-    assignment: Assignment, evaluator: Evaluator, version: str, batch: list[list[Case]]
-) -> Iterator[list[Case]]:
-    responses = evaluator.evaluate_all(_requests(assignment, batch))
-    for _, task in groupby(batch, lambda cases: cases[0]["turn"]):
-        rows = []
-        for cases in task:
-            response = None if cases[0]["state"] is None else next(responses)
-            for case in cases:
-                row = {key: case[key] for key in ("case_id", "choice_id", "asked")}
-                row.update(model=assignment.name, model_version=version)
-                if response is None:
-                    row.update(answer_columns(_NO_STATE, Usage()))
-                else:
-                    row.update(answer_columns(response.answers[case["choice_id"]], response.usage, len(cases)))
-                    row.update(model_version=response.version or version, shortened=response.shortened)
-                rows.append(row)
-        yield rows
-
-
-def _announce(assignment: Assignment, evaluator: Evaluator, pending: pl.DataFrame) -> None:
-    if pending.is_empty() or not assignment.settings.url:
-        return
-    note(f"{assignment.name}: {evaluator.estimate(_all_requests(assignment, pending))}")
+class _CacheOnly(MenuTrial):
+    writes = False

@@ -8,7 +8,8 @@ from pathlib import Path
 
 import numpy as np
 
-from jc_pipeline.models.local.onnx import MODEL_FILES, TOKENIZER_FILE, OnnxText, model_file
+from jc_pipeline.models.local.hub import MODEL_FILES, TOKENIZER_FILE, model_file
+from jc_pipeline.models.local.onnx import OnnxText
 
 NAME = "Xenova/all-MiniLM-L6-v2"
 COSINE_SCALE = 20

@@ -156,9 +156,9 @@ def test_chat_replies_are_cached_and_can_be_forgotten(connect, stub, tmp_path):
     stub.reply = lambda _body: "Dear Ada"
     request = ChatRequest([Message("user", "Write to her")])
     with connect() as evaluator:
-        first, second = evaluator.chat_all([request, request])
+        first, second = evaluator.evaluate_all([request, request])
         evaluator.evaluate_one(ticket(1))
-    assert connect().chat_one(request) == second == msgspec.structs.replace(first, cached=True)
+    assert connect().evaluate_one(request) == second == msgspec.structs.replace(first, cached=True)
     assert stub.calls == 2
     forget_replies(tmp_path / "cache")
     assert b"Ada" not in stored_in(tmp_path)

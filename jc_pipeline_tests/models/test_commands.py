@@ -5,7 +5,7 @@ import json
 import pytest
 
 from jc_pipeline.core.errors import InputError
-from jc_pipeline.models.probe import candidate_from_flag
+from jc_pipeline.models.naming import model_named
 from jc_pipeline_tests.commands import free_port
 from jc_pipeline_tests.models.examples import APIS
 from jc_pipeline_tests.stub_server import SECRET
@@ -17,21 +17,21 @@ PNG = b"\x89PNG\r\n\x1a\n and the rest"
 @pytest.mark.parametrize("tail", ["", "/", "/v1", "/v1/"])
 def test_a_flags_api_is_found_by_probing(stub, api, tail):
     stub.apis = (api,)
-    name, settings = candidate_from_flag(f"small = {stub.root}{tail}")
+    name, settings = model_named(f"small = {stub.root}{tail}")
     assert (name, settings.api, settings.model, settings.key_env) == ("small", api, "stub-1", None)
 
 
 def test_a_gateway_and_the_other_forms_of_a_flag(stub, tmp_path):
     stub.routes = {"/v1/evaluate": "systemone"}
-    assert candidate_from_flag(f"g={stub.url},org/m:7b")[1].model_dump(exclude_defaults=True) == {
+    assert model_named(f"g={stub.url},org/m:7b")[1].model_dump(exclude_defaults=True) == {
         "api": "systemone",
         "url": f"{stub.url}/evaluate",
         "model": "org/m:7b",
     }
     (tmp_path / "mine.py").touch()
-    assert candidate_from_flag(f"m={tmp_path}/mine.py", tmp_path)[1].path == "mine.py"
-    assert candidate_from_flag("m=local:org/encoder")[1].model == "org/encoder"
-    assert candidate_from_flag("m=jev-1.13.0")[1].api == "systemone"
+    assert model_named(f"m={tmp_path}/mine.py", {}, tmp_path)[1].path == "mine.py"
+    assert model_named("m=local:org/encoder")[1].model == "org/encoder"
+    assert model_named("m=jev-1.13.0")[1].api == "systemone"
 
 
 @pytest.mark.parametrize(
@@ -40,7 +40,7 @@ def test_a_gateway_and_the_other_forms_of_a_flag(stub, tmp_path):
 )
 def test_a_key_in_a_url_is_refused_and_never_repeated(stub, flag):
     with pytest.raises(InputError) as refusal:
-        candidate_from_flag(flag.format(stub.root.removeprefix("http://")))
+        model_named(flag.format(stub.root.removeprefix("http://")))
     assert "hunter2" not in str(refusal.value)
     assert stub.calls == 0
 

@@ -6,7 +6,7 @@ from jevcompat import mock
 from jc_pipeline.core.questions import NOUL_OPTIONS, Question, Request
 from jc_pipeline.models.evaluator import Evaluator
 from jc_pipeline.models.failures import ModelStopped
-from jc_pipeline.models.probe import candidate_from_flag
+from jc_pipeline.models.naming import model_named
 from jc_pipeline.models.settings import ModelSettings
 from jc_pipeline_tests.models.examples import ALL_TYPES, tickets
 
@@ -48,7 +48,7 @@ def config(server):
 
 
 def answers_from(server, tmp_path):
-    name, settings = candidate_from_flag(f"jev={server.url},jev-latest")
+    name, settings = model_named(f"jev={server.url},jev-latest")
     with Evaluator(name, settings, root=tmp_path) as evaluator:
         return evaluator.evaluate_one(AWKWARD)
 
@@ -80,7 +80,7 @@ def test_a_fault_gives_the_right_answer_or_none(server, config, tmp_path, fault)
 def test_a_busy_server_with_a_key(server, config, tmp_path, monkeypatch):
     config.key, config.busy_every = "k", 3
     monkeypatch.setenv("JCP_KEY_JEV", "k")
-    name, settings = candidate_from_flag(f"jev={server.url}")
+    name, settings = model_named(f"jev={server.url}")
     assert (settings.api, settings.model, settings.key_env) == ("systemone", "jev-latest", "JCP_KEY_JEV")
     with Evaluator(name, settings, root=tmp_path) as evaluator:
         responses = list(evaluator.evaluate_all(tickets(30, ALL_TYPES)))

@@ -12,7 +12,8 @@ from onnx import TensorProto, helper, numpy_helper
 from jc_pipeline.core.errors import JcpError
 from jc_pipeline.core.questions import NOUL_OPTIONS, Question, Request
 from jc_pipeline.models.failures import ModelUnavailable
-from jc_pipeline.models.local.onnx import MODEL_FILES, TOKENIZER_FILE, OnnxText, model_file
+from jc_pipeline.models.local.hub import MODEL_FILES, TOKENIZER_FILE, model_file
+from jc_pipeline.models.local.onnx import OnnxText
 
 MINILM = "Xenova/all-MiniLM-L6-v2"
 DOMAIN = Question("choice", "Which domain?", ("banking", "travel", "kitchen_and_dining"))

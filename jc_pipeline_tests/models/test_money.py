@@ -145,7 +145,7 @@ def test_an_unknown_price_is_refused_under_max_cost(connect, stub, wallet):
 
 def test_a_written_reply_is_bounded_under_max_cost(connect, stub, wallet):
     stub.fault = lambda *_: (200, completion("and so", finish_reason="length"))
-    result = connect(wallet=wallet(5), price_in=1, price_out=1).chat_one(ChatRequest([Message("user", "Go on")]))
+    result = connect(wallet=wallet(5), price_in=1, price_out=1).evaluate_one(ChatRequest([Message("user", "Go on")]))
     assert stub.bodies[0]["max_tokens"] == 4096
     assert (result.message, result.error) == (None, "the reply was cut at 4096 tokens: raise max_tokens")
 

@@ -51,7 +51,7 @@ def test_a_file_is_cached_and_its_exceptions_fail_one_case(connect, tmp_path, pr
     again = connect("python", path="model.py")
     assert [response.cached for response in again.evaluate_all(tickets(3))] == [True, False, True]
     assert again.current_version() == responses[0].version
-    assert again.chat_one(ChatRequest([Message("user", "hi")])).message.content == "HI"
+    assert again.evaluate_one(ChatRequest([Message("user", "hi")])).message.content == "HI"
 
 
 def test_its_version_follows_what_it_imports_and_not_where_it_is(connect, tmp_path):

@@ -213,7 +213,7 @@ def test_a_server_that_cuts_silently_is_caught(connect, stub, window):
     response = connect().evaluate_one(LONG_TALK)
     assert response.shortened
     assert response.usage.input_tokens < window
-    assert connect().chat_one(ChatRequest([Message("user", "word " * 4000)])).error == "too long for the model"
+    assert connect().evaluate_one(ChatRequest([Message("user", "word " * 4000)])).error == "too long for the model"
 
 
 @pytest.mark.parametrize("count", [lambda tokens: 256, lambda tokens: tokens // 2, lambda tokens: tokens])

@@ -110,7 +110,7 @@ def test_chat_gives_the_message_its_usage_and_logprobs(connect, stub):
     said = Message("assistant", tool_calls=[ToolCall("weather", {"city": "Oslo"}, "c1")])
     stub.reply = lambda _body: (said, 0.5)
     request = ChatRequest([Message("user", "Is it raining in Oslo?")], [Tool("weather")])
-    result = connect(price_in=2, price_out=10).chat_one(request, logprobs=True)
+    result = connect(price_in=2, price_out=10, whole_call=True).evaluate_one(request)
     assert (result.message, result.version, result.finish_reason) == (said, "stub-1", "tool_calls")
     assert sum(token.logprob for token in result.logprobs) == pytest.approx(-0.693, abs=1e-3)
     assert result.usage.cost_usd == pytest.approx((5 * 2 + result.usage.output_tokens * 10) / 1e6)

@@ -147,7 +147,7 @@ def test_it_is_saved_without_pickle_and_answers_without_scipy(student, tmp_path)
     loaded = Student.load(tmp_path)
     assert loaded.version == student.version == stored_version(tmp_path)
     assert all(loaded.answer(text, TEAMS) == student.answer(text, TEAMS) for text, _ in map(ticket, range(900, 950)))
-    code = "import sys, jc_pipeline.student.adapter; print(sorted({'scipy', 'sklearn'} & sys.modules.keys()))"
+    code = "import sys, jc_pipeline.student.model; print(sorted({'scipy', 'sklearn'} & sys.modules.keys()))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "[]"
 
     arrays = dict(np.load(tmp_path / "weights.npz"))

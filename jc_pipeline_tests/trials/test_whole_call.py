@@ -9,8 +9,7 @@ import pytest
 from jc_pipeline.choices.review.reviewed import set_approval
 from jc_pipeline.core.calls import ChatRequest, Message, ToolCall
 from jc_pipeline.core.choice import Choice
-from jc_pipeline.core.questions import Question
-from jc_pipeline.models.wire.chat import ChatResult, TokenLogprob
+from jc_pipeline.core.questions import Question, Response, TokenLogprob
 from jc_pipeline.router.whole_reply import replies_differ, whole_answer
 from jc_pipeline.study.yaml_file import read_yaml, write_yaml
 from jc_pipeline.trials.whole_call import run_whole_call
@@ -98,7 +97,7 @@ def test_arguments_count_and_prose_need_only_be_there(reply, differs):
 
 
 def test_a_written_reply_is_not_routed_unless_text_is_marked_as_prose():
-    result = ChatResult(calling(text="Your flight leaves at nine."))
+    result = Response(message=calling(text="Your flight leaves at nine."))
     for prose, held_back in (((), True), (("text",), False)):
         choice = choice_at("tool", "book", "reply", prose=prose)
         answer = whole_answer(choice, [choice], ChatRequest(), result)
@@ -111,7 +110,7 @@ def test_never_route_on_an_argument_holds_back_the_whole_call():
         choice_at("argument:book.cabin", "first", "coach", never_route=("first",)),
     ]
     for cabin, held_back in (("coach", False), ("first", True)):
-        answer = whole_answer(site[0], site, ChatRequest(), ChatResult(calling(("book", {"cabin": cabin}))))
+        answer = whole_answer(site[0], site, ChatRequest(), Response(message=calling(("book", {"cabin": cabin}))))
         assert (answer.answer, bool(answer.held_back)) == ("book", held_back)
 
 
@@ -121,10 +120,10 @@ def test_confidence_covers_what_is_compared_and_is_never_invented():
     tokens = [TokenLogprob(token, math.log(share)) for token, share in pieces.items()]
     reply = calling(text="".join(pieces))
     assert whole_answer(
-        choice, [choice], ChatRequest(), ChatResult(reply, logprobs=tokens)
+        choice, [choice], ChatRequest(), Response(message=reply, logprobs=tokens)
     ).confidence == pytest.approx(0.4)
-    assert whole_answer(choice, [choice], ChatRequest(), ChatResult(reply, finish_reason="length")).error
+    assert whole_answer(choice, [choice], ChatRequest(), Response(message=reply, finish_reason="length")).error
 
     tool = choice_at("tool", "book", "reply")
-    remark_only = ChatResult(calling(("book", {}), text="Sure"), logprobs=[TokenLogprob("Sure", 0)])
+    remark_only = Response(message=calling(("book", {}), text="Sure"), logprobs=[TokenLogprob("Sure", 0)])
     assert whole_answer(tool, [tool], ChatRequest(), remark_only).confidence is None

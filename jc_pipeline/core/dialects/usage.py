@@ -3,7 +3,8 @@
 from functools import lru_cache
 from typing import Any
 
-from jc_pipeline.core.dialects.values import MOST_TOKENS, Record, count, plain_key
+from jc_pipeline.core.dialects.values import MOST_TOKENS, Record, count, number, plain_key
+from jc_pipeline.core.questions import Usage as CallUsage
 
 # input, output, read from the cache, written to the cache
 Usage = tuple[int | None, int | None, int | None, int | None]
@@ -46,7 +47,24 @@ def read_usage(logged: Record) -> Usage:
     if read is None and type(details := get(form.details)) is dict:
         read = details["cached_tokens"] if "cached_tokens" in details else details.get("cache_read")
         written = written or details.get("cache_creation")
-    return checked(sent, received, read, written)
+    usage = sent, received, read, written = checked(sent, received, read, written)
+    if (
+        sent
+        and received is not None
+        and type(total := get(form.total)) is int
+        and sent + received < total < MOST_TOKENS
+    ):
+        return sent, total - sent, read, written  # some providers count thinking in the total alone
+    return usage
+
+
+def usage_of(reply: Any, latency_ms: float | None = None) -> CallUsage:
+    """What a model's reply says that it took, read as a logged one is, with the cost where the provider states it."""
+    usage = reply.get("usage") if type(reply) is dict else None
+    if type(usage) is not dict:
+        return CallUsage(latency_ms=latency_ms)
+    cost = number(usage.get("cost"))
+    return CallUsage(*read_usage(usage)[:3], cost if cost is not None and cost >= 0 else None, latency_ms)
 
 
 def read_buckets(buckets: Record) -> Usage:

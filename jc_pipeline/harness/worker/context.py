@@ -12,7 +12,7 @@ from jc_pipeline.core.calls import ChatRequest, Message
 from jc_pipeline.core.digest import digest
 from jc_pipeline.core.errors import JcpError
 from jc_pipeline.core.questions import NOUL_OPTIONS, Answer, Question, Request, State, state_to_columns
-from jc_pipeline.harness.attempts import MAIN, Step
+from jc_pipeline.harness.attempts import MAIN, AttemptStep
 from jc_pipeline.harness.options import Options, label, option_of, question_of
 from jc_pipeline.harness.worker.deciders import ASKED, Decider
 from jc_pipeline.harness.worker.meter import Meter, as_text, spend
@@ -51,7 +51,7 @@ class Decision:
 class Llm:
     """ctx.llm. Calls made on behalf of a decision are charged to its step."""
 
-    def __init__(self, main: Evaluator, meter: Meter, capture: bool, decision: Step | None = None) -> None:
+    def __init__(self, main: Evaluator, meter: Meter, capture: bool, decision: AttemptStep | None = None) -> None:
         self._main, self._meter, self._capture, self._decision = main, meter, capture, decision
 
     def chat(
@@ -66,10 +66,10 @@ class Llm:
         turns = [{"role": "user", "content": prompt}] if isinstance(prompt, str) else prompt
         messages = [Message(turn["role"], as_text(turn.get("content") or "")) for turn in turns]
         try:
-            result = self._main.chat_one(ChatRequest(messages, temperature=temperature, max_tokens=max_tokens))
+            result = self._main.evaluate_one(ChatRequest(messages, temperature=temperature, max_tokens=max_tokens))
         except JcpError as error:
             self._meter.abort(error)
-        step = self._decision or Step("llm", site, error=result.error)
+        step = self._decision or AttemptStep("llm", site, error=result.error)
         spend(step, result.usage, main=True)
         if self._decision is None:
             step.duration_ms = (time.perf_counter() - started) * 1000
@@ -134,7 +134,7 @@ class Decide:
         self._meter.check()
         started = time.perf_counter()
         state = self._shown(state)
-        step = Step("decision", str(site), key=None if key is None else label(key), question=question)
+        step = AttemptStep("decision", str(site), key=None if key is None else label(key), question=question)
         step.input, step.structured = state_to_columns(state)
         step.truth = self._truth(step.name, step.key, question)
         faced = digest(step.name, step.key, step.input, question)
@@ -181,7 +181,7 @@ class Decide:
             truth = truth.get(key)
         return None if truth is None else option_of(truth, question.options)
 
-    def _ask_main(self, step: Step, state: State, question: Question, legacy: Legacy | None) -> Answer:
+    def _ask_main(self, step: AttemptStep, state: State, question: Question, legacy: Legacy | None) -> Answer:
         step.source = MAIN
         if legacy is not None:
             return Answer(option_of(legacy(Llm(self._main, self._meter, False, step)), question.options))
@@ -192,7 +192,7 @@ class Decide:
         return answer
 
 
-def _decision(step: Step, question: Question, answer: Answer) -> Decision:
+def _decision(step: AttemptStep, question: Question, answer: Answer) -> Decision:
     selected = str(answer.answer)
     shares = answer.probabilities or {option: float(option == selected) for option in question.options}
     value = shares.get("true") if question.type == "noul" else None

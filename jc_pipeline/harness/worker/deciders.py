@@ -8,7 +8,7 @@ from typing import Any, Protocol
 import msgspec
 
 from jc_pipeline.core.questions import NOUL_OPTIONS, Answer, Question, Request, State
-from jc_pipeline.harness.attempts import Arm, Step
+from jc_pipeline.harness.attempts import Arm, AttemptStep
 from jc_pipeline.harness.options import QUESTION_IN_STATE, case_state, choice_id_of, option_of
 from jc_pipeline.harness.worker.meter import spend
 from jc_pipeline.models.cost.wallet import Wallet
@@ -16,6 +16,7 @@ from jc_pipeline.models.evaluator import Evaluator
 from jc_pipeline.models.settings import ModelSettings
 from jc_pipeline.router.policy import Rule
 from jc_pipeline.router.router import Router
+from jc_pipeline.student.fitted import StudentModel
 from jc_pipeline.study.folder import Study
 from jc_pipeline.study.schemas.answers import BASELINE
 from jc_pipeline.study.settings.harness import HarnessSettings
@@ -28,7 +29,9 @@ _SECRET_NAME = re.compile("key|token|secret|password", re.IGNORECASE)
 
 
 class Decider(Protocol):
-    def decide(self, task_id: str, step: Step, state: State, question: Question, abstain: bool | str) -> Answer | None:
+    def decide(
+        self, task_id: str, step: AttemptStep, state: State, question: Question, abstain: bool | str
+    ) -> Answer | None:
         """The answer to use, or None to leave it to the main model. What happened is noted in `step`."""
 
 
@@ -36,7 +39,9 @@ class CandidateDecider:
     def __init__(self, arm: Arm, general: Evaluator | None, students: dict[str, Evaluator]) -> None:
         self._arm, self._general, self._students = arm, general, students
 
-    def decide(self, task_id: str, step: Step, state: State, question: Question, abstain: bool | str) -> Answer | None:
+    def decide(
+        self, task_id: str, step: AttemptStep, state: State, question: Question, abstain: bool | str
+    ) -> Answer | None:
         choice_id = choice_id_of(step.name, question.type)
         tau = self._arm.tau_by_site.get(step.name, self._arm.tau) if self._arm.kind == "hybrid" else 0
         evaluator = self._general or self._students.get(choice_id)
@@ -68,7 +73,9 @@ class PolicyDecider:
     def __init__(self, router: Router) -> None:
         self._router = router
 
-    def decide(self, task_id: str, step: Step, state: State, question: Question, abstain: bool | str) -> Answer | None:
+    def decide(
+        self, task_id: str, step: AttemptStep, state: State, question: Question, abstain: bool | str
+    ) -> Answer | None:
         if not (found := self._rule(step.name, question)):
             return None
         rule, names = found
@@ -157,6 +164,6 @@ class Models:
         settings = ModelSettings.model_validate(model)
         self._key_names.add(settings.key_env or "")
         if (key := (name, str(settings.path))) not in self._evaluators:
-            evaluator = Evaluator(name, settings, root=self._study.root, cache=None, wallet=self._wallet)
+            evaluator = Evaluator(name, settings, root=self._study.root, wallet=self._wallet, fitted=StudentModel)
             self._evaluators[key] = self._stack.enter_context(evaluator)
         return self._evaluators[key]

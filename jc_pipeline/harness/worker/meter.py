@@ -11,7 +11,7 @@ import msgspec
 
 from jc_pipeline.core.errors import JcpError
 from jc_pipeline.core.questions import Usage
-from jc_pipeline.harness.attempts import Step, Stop
+from jc_pipeline.harness.attempts import AttemptStep, Stop
 
 _LONGEST_ERROR = 500
 
@@ -47,7 +47,7 @@ def describe(error: BaseException, folder: Path, keys: Collection[str]) -> str:
     return text[:_LONGEST_ERROR] + place
 
 
-def spend(step: Step, usage: Usage, main: bool) -> None:
+def spend(step: AttemptStep, usage: Usage, main: bool) -> None:
     """Add a call to a step. One unknown makes the sum unknown."""
     for name in ("input_tokens", "output_tokens", "cost_usd") if main else ("cost_usd",):
         so_far, more = getattr(step, name), getattr(usage, name)
@@ -56,7 +56,9 @@ def spend(step: Step, usage: Usage, main: bool) -> None:
 
 
 class Meter:
-    def __init__(self, task_id: str, send: Callable[[Step], None], describe: Callable[[BaseException], str]) -> None:
+    def __init__(
+        self, task_id: str, send: Callable[[AttemptStep], None], describe: Callable[[BaseException], str]
+    ) -> None:
         self.task_id = task_id
         self._send = send
         self.describe = describe
@@ -69,7 +71,7 @@ class Meter:
     def elapsed_ms(self) -> float:
         return (time.perf_counter() - self._started) * 1000 + self._charged_ms
 
-    def add(self, step: Step) -> None:
+    def add(self, step: AttemptStep) -> None:
         if not self.closed:
             self._send(step)
 

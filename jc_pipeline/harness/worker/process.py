@@ -24,7 +24,7 @@ import msgspec
 from jc_pipeline.core.errors import InputError, JcpError
 from jc_pipeline.core.paths import located
 from jc_pipeline.core.user_code import load_module
-from jc_pipeline.harness.attempts import Ending, Failure, Job, Ready, Setup, Step, Stop
+from jc_pipeline.harness.attempts import AttemptStep, Ending, Failure, Job, Ready, Setup, Stop
 from jc_pipeline.harness.worker.context import Context, Decide, Llm, ModelError
 from jc_pipeline.harness.worker.deciders import Models
 from jc_pipeline.harness.worker.meter import Meter, Stopped, as_text, describe
@@ -58,7 +58,7 @@ class Channel:
         while line := self._lines.get().strip():
             yield msgspec.json.decode(line, type=Job)
 
-    def send(self, message: Step | Ending | Ready | Failure) -> None:
+    def send(self, message: AttemptStep | Ending | Ready | Failure) -> None:
         self._out.write(msgspec.json.encode(message, enc_hook=str) + b"\n")
         self._out.flush()
 

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from jc_pipeline.core.digest import digest
-from jc_pipeline.harness.attempts import Step
+from jc_pipeline.harness.attempts import AttemptStep
 from jc_pipeline.harness.worker.meter import Meter, as_text
 
 
@@ -28,7 +28,7 @@ class Tape:
     def __init__(self) -> None:
         self._recordings: dict[str | None, Recording] = {}
 
-    def restore(self, steps: Iterable[Step]) -> None:
+    def restore(self, steps: Iterable[AttemptStep]) -> None:
         """Take in results from another process, where they are plain Python values."""
         for step in steps:
             if step.identity not in self._recordings and step.output is not None:
@@ -61,7 +61,7 @@ class Tools:
         self._meter.check()
         if name not in self._tools:
             raise LookupError(f"TOOLS has no {name!r}. It has: {', '.join(self._tools) or 'nothing'}")
-        step = Step("tool", name, input=as_text(arguments, sort=True))
+        step = AttemptStep("tool", name, input=as_text(arguments, sort=True))
         call = digest(name, step.input)
         with self._lock:
             # A second identical call is a call of its own: a retry, a poll, or a second booking.

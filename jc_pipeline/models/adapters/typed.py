@@ -5,11 +5,11 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from jc_pipeline.core.questions import MAX_OPTIONS, Question, Request, Response
+from jc_pipeline.core.questions import Question, Request, Response
 from jc_pipeline.models.failures import CallFailed, Rejected, TooLarge, TooManyOptions
-from jc_pipeline.models.http.endpoint import Endpoint
 from jc_pipeline.models.http.hosted import named_route
-from jc_pipeline.models.settings import ModelSettings
+from jc_pipeline.models.model import Setup
+from jc_pipeline.models.remote import RemoteModel
 from jc_pipeline.models.wire import decide, decisions, systemone
 from jc_pipeline.models.wire.validation import as_text
 
@@ -21,26 +21,24 @@ _IMAGES_ON = {"TypeSafe-Danger-Zone-Images": "true"}
 _OUTPUT_TOKENS_PER_OPTION = 16
 
 
-class TypedAdapter:
+class TypedModel(RemoteModel):
     max_questions = 200
-    max_options = MAX_OPTIONS
 
-    def __init__(self, endpoint: Endpoint, settings: ModelSettings) -> None:
-        self._endpoint = endpoint
-        self._model = settings.model
-        self._codec: Any = decisions if settings.api == "decisions" else systemone
-        if named_route(endpoint.url) == "decide":
+    def __init__(self, setup: Setup) -> None:
+        super().__init__(setup)
+        self._codec: Any = decisions if self.settings.api == "decisions" else systemone
+        if named_route(self.endpoint.url) == "decide":
             self._codec = decide
         self._plain = False
 
     def wire(self, request: Request) -> dict[str, Any]:
         sent = _in_plain_form(request) if self._plain else request
-        return self._endpoint.with_extras(self._codec.encode_request(sent, self._model))
+        return self.endpoint.with_extras(self._codec.encode_request(sent, self.settings.model))
 
-    async def ask(self, request: Request) -> Response:
+    async def _exchange(self, request: Request) -> Response:
         if request.images and self._codec is decide:
             raise CallFailed("this API takes no images")
-        plain, has_worked = self._plain, self._endpoint.has_answered
+        plain, has_worked = self._plain, self.endpoint.has_answered
         try:
             return await self._send(request, plain)
         except Rejected as refusal:
@@ -60,12 +58,12 @@ class TypedAdapter:
     async def _send(self, request: Request, plain: bool) -> Response:
         sent = _in_plain_form(request) if plain else request
         options = sum(len(question.options) for question in sent.questions.values())
-        reply = await self._endpoint.post(
-            self._codec.encode_request(sent, self._model),
+        reply, usage = await self.endpoint.post(
+            self._codec.encode_request(sent, self.settings.model),
             options * _OUTPUT_TOKENS_PER_OPTION,
             _IMAGES_ON if sent.images and self._codec is systemone else None,
         )
-        response: Response = self._codec.decode_reply(reply.body, sent, reply.usage)
+        response: Response = self._codec.decode_reply(reply, sent, usage)
         if not plain:
             return response
         return replace(response, answers=dict(zip(request.questions, response.answers.values(), strict=True)))

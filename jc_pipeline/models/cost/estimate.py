@@ -29,11 +29,11 @@ class Estimate(msgspec.Struct, frozen=True):
         return f"{counted(self.calls, 'call')}, about {self.input_tokens:,} input tokens, {cost}{cached}"
 
 
-def estimate_of(plans: Iterable[list[dict[str, Any]]], reply_tokens: int, price: Price | None) -> Estimate:
-    """A plan is the bodies that one request would send: none if it is cached."""
+def estimate_of(plans: Iterable[tuple[list[dict[str, Any]], int]], price: Price | None) -> Estimate:
+    """A plan is the bodies that one request would send, none if it is cached, and the usual length of a reply."""
     calls = cached = input_tokens = output_tokens = 0
     cost: float | None = 0.0
-    for bodies in plans:
+    for bodies, reply_tokens in plans:
         cached += not bodies
         for body in bodies:
             given = estimated_tokens(

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from jc_pipeline.core.errors import InputError
 from jc_pipeline.core.questions import Usage
-from jc_pipeline.models.cost.prices import Price, listed_price, stated_price
+from jc_pipeline.models.cost.prices import Price, price_of, stated_price
 from jc_pipeline.models.cost.wallet import Wallet
 from jc_pipeline.models.settings import ModelSettings
 
@@ -25,13 +25,7 @@ class Meter:
 
     @cached_property
     def price(self) -> Price | None:
-        settings = self._settings
-        if self._stated or settings.api == "python":
-            return self._stated
-        if settings.api in ("student", "local"):
-            return Price(0.0, 0.0)
-        provider = "openai-decisions" if settings.api == "decisions" else None
-        return listed_price(settings.model, settings.url, provider) if settings.model else None
+        return price_of(self._settings)
 
     @property
     def limited(self) -> bool:

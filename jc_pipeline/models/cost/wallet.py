@@ -4,13 +4,23 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any, Protocol
 
 import msgspec
 
 from jc_pipeline.core.atomic import private_folder, write_atomically
 from jc_pipeline.core.errors import InputError
 from jc_pipeline.models.failures import CostLimitReached
-from jc_pipeline.study.folder import Study
+
+
+class Payer(Protocol):
+    """What asking a model needs of a study."""
+
+    root: Path
+    cache: Path
+
+    @property
+    def settings(self) -> Any: ...
 
 
 class _Ledger(msgspec.Struct):
@@ -31,7 +41,7 @@ class Wallet:
         self._calls = 0
 
     @classmethod
-    def of(cls, study: Study) -> "Wallet":
+    def of(cls, study: Payer) -> "Wallet":
         return cls(study.root / "spending.json", study.settings.max_cost)
 
     def spent(self) -> float:

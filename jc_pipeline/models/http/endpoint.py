@@ -14,8 +14,8 @@ from string import Template
 from typing import Any, NamedTuple
 
 import msgspec
-from msgspec.structs import replace
 
+from jc_pipeline.core.dialects.usage import usage_of
 from jc_pipeline.core.digest import digest
 from jc_pipeline.core.errors import InputError
 from jc_pipeline.core.questions import Usage
@@ -26,7 +26,7 @@ from jc_pipeline.models.http.hosted import call_url
 from jc_pipeline.models.http.pacing import Gate, RateLimit
 from jc_pipeline.models.http.transport import Lost, Transport
 from jc_pipeline.models.settings import ModelSettings
-from jc_pipeline.models.wire.validation import parsed, usage_of
+from jc_pipeline.models.wire.validation import parsed
 
 TOO_LARGE = re.compile(
     r"max_tokens_exceeded|context_length_exceeded|exceed_context_size|maximum context length|"
@@ -35,11 +35,6 @@ TOO_LARGE = re.compile(
 _THROTTLED = (429, 503, 529)
 _LONGEST_WAIT_S = 120
 _STOP_LASTS_S = 5
-
-
-class Reply(NamedTuple):
-    body: Any
-    usage: Usage
 
 
 class _Line(NamedTuple):
@@ -81,8 +76,10 @@ class Endpoint:
         status, _, content = await self._line().transport.send(url, None, min(5, self._settings.timeout_s))
         return parsed(content) if status == 200 else None
 
-    async def post(self, body: dict[str, Any], output_tokens: int, headers: dict[str, str] | None = None) -> Reply:
-        """One call, by a caller that is inside the gate. `output_tokens` is the most that it can write."""
+    async def post(
+        self, body: dict[str, Any], output_tokens: int, headers: dict[str, str] | None = None
+    ) -> tuple[Any, Usage]:
+        """The reply and its usage, for a caller inside the gate. `output_tokens` is the most that it can write."""
         data = msgspec.json.encode(self.with_extras(body), enc_hook=str)
         line, began = self._line(), time.perf_counter()
         attempts, patience = 0, float(self._settings.retries)
@@ -94,7 +91,7 @@ class Endpoint:
                 status, told, content = await line.transport.send(self.url, data, self._settings.timeout_s, headers)
                 seconds = time.perf_counter() - sent_at
                 reply = parsed(content) if status == 200 else None
-                usage = replace(usage_of(reply), latency_ms=round(seconds * 1000, 3)) if status == 200 else None
+                usage = usage_of(reply, round(seconds * 1000, 3)) if status == 200 else None
             except Lost as lost:
                 failure: CallFailed = lost
                 status, told, usage = 0, {}, usage if lost.sent else None
@@ -103,7 +100,7 @@ class Endpoint:
             if status == 200:
                 self.has_answered = True
                 line.gate.answered(sent_at, seconds)
-                return Reply(reply, priced)
+                return reply, priced
             if status:
                 failure = self._passing_failure(status, content)
             timed_out = isinstance(failure, Lost) and failure.timed_out

@@ -27,6 +27,7 @@ _HOSTS = (
 _USUAL_MODELS = {"systemone": "jev-latest", "decisions": "gpt-6-luna"}
 _ROUTES = {"chat": "chat/completions", "systemone": "systemone", "decisions": "decisions"}
 _ANY_ROUTE = re.compile(r"/(chat/completions|systemone|evaluate|decide|decisions)$")
+_PRIVATE_HOST = re.compile(r"^[^.]*$|^[\d.]+$|:|\.(local|localhost|localdomain|internal|lan|home|arpa|svc|ts\.net)$")
 
 
 def hosted_settings(model: str) -> ModelSettings | None:
@@ -69,6 +70,11 @@ def call_url(url: str, api: str) -> str:
     if not route and api != "chat" and not urlsplit(url).path.rstrip("/").endswith("/v1"):
         url = beside(url, "v1") if urlsplit(url).path.strip("/") else url  # these SDKs take the root, without /v1
     return beside(url, route or _ROUTES[api])
+
+
+def is_self_hosted(url: str) -> bool:
+    """No provider is reached by a bare address, or by a name that only a private network resolves."""
+    return bool(_PRIVATE_HOST.search((urlsplit(url).hostname or "").rstrip(".")))
 
 
 def on_this_machine(url: str) -> bool:

@@ -7,6 +7,22 @@ from types import ModuleType
 from jc_pipeline.core.progress import note
 from jc_pipeline.models.failures import ModelUnavailable
 
+# Smallest first: int8 is within half a point of the full weights, at half the time.
+MODEL_FILES = ("onnx/model_quantized.onnx", "onnx/model.onnx", "model_quantized.onnx", "model.onnx")
+TOKENIZER_FILE = "tokenizer.json"
+
+
+def model_file(source: str, root: Path, *names: str, revision: str | None = None) -> Path:
+    """The first of `names` that a model has. `source` is a folder, relative to `root`, or a Hugging Face name."""
+    folder = root / Path(source).expanduser()
+    if not folder.is_dir():
+        return hub_file(source, names, revision)
+    for name in names:
+        if (folder / name).is_file():
+            return folder / name
+    raise ModelUnavailable(f"{folder} has no {' or '.join(names)}.")
+
+
 _PATIENCE_S = 5
 
 

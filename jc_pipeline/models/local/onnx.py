@@ -1,4 +1,4 @@
-"""Text models in ONNX form: finding their files and running them, one input at a time."""
+"""Running a text model in ONNX form, one input at a time."""
 
 from pathlib import Path
 
@@ -6,22 +6,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from jc_pipeline.models.failures import ModelUnavailable
-from jc_pipeline.models.local.hub import hub_file
-
-# Smallest first: int8 is within half a point of the full weights, at half the time.
-MODEL_FILES = ("onnx/model_quantized.onnx", "onnx/model.onnx", "model_quantized.onnx", "model.onnx")
-TOKENIZER_FILE = "tokenizer.json"
-
-
-def model_file(source: str, root: Path, *names: str, revision: str | None = None) -> Path:
-    """The first of `names` that a model has. `source` is a folder, relative to `root`, or a Hugging Face name."""
-    folder = root / Path(source).expanduser()
-    if not folder.is_dir():
-        return hub_file(source, names, revision)
-    for name in names:
-        if (folder / name).is_file():
-            return folder / name
-    raise ModelUnavailable(f"{folder} has no {' or '.join(names)}.")
 
 
 class OnnxText:

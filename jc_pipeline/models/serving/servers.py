@@ -7,6 +7,7 @@ import time
 from contextlib import closing, suppress
 from http.client import HTTPConnection, HTTPException
 from pathlib import Path
+from typing import Any
 
 import msgspec
 import psutil
@@ -15,6 +16,7 @@ from filelock import FileLock
 from jc_pipeline.core.atomic import private_folder, write_atomically
 from jc_pipeline.core.errors import InputError, JcpError
 from jc_pipeline.core.progress import note
+from jc_pipeline.models.naming import short_name
 from jc_pipeline.models.serving import engines, weights
 from jc_pipeline.models.serving.catalogue import entry_for
 from jc_pipeline.models.serving.engines import FORMAT_OF, HOST, Engine
@@ -38,6 +40,10 @@ class Server(msgspec.Struct):
         return f"http://{HOST}:{self.port}/v1"
 
     @property
+    def settings(self) -> dict[str, Any]:
+        return {"api": "chat", "url": self.url, "model": self.name, "price_in": 0, "price_out": 0}
+
+    @property
     def record(self) -> Path:
         return home() / "servers" / f"{self.name}.json"
 
@@ -59,6 +65,19 @@ class Server(msgspec.Struct):
 def running() -> list[Server]:
     records = (msgspec.json.decode(file.read_bytes(), type=Server) for file in sorted(home().glob("servers/*.json")))
     return [server for server in records if server.process()]
+
+
+def local_settings(model: str) -> dict[str, Any] | None:
+    """How to reach a model by the name that `pull` or `serve` was given, or that `list` shows."""
+    name = short_name(model)
+    if served := [server for server in running() if name == server.name or model == server.source]:
+        return served[0].settings
+    pulled = [known for known in weights.pulled() if name == known.name or model == known.source]
+    if encoders := [known for known in pulled if known.format == "onnx"]:
+        return {"api": "local", "model": encoders[0].source}
+    if pulled or entry_for(model).about:
+        raise InputError(f"{name} is not ready. Run `jcp models {'serve' if pulled else 'pull'} {name}` first.")
+    return None
 
 
 def weights_to_serve(model: str, engine: Engine | None, revision: str | None, file: str | None) -> Weights:

@@ -11,8 +11,7 @@ from jc_pipeline.core.atomic import write_atomically
 from jc_pipeline.core.errors import InputError, JcpError
 from jc_pipeline.core.progress import note
 from jc_pipeline.models.checkpoints import content_version
-from jc_pipeline.models.local.hub import hub
-from jc_pipeline.models.local.onnx import MODEL_FILES, TOKENIZER_FILE
+from jc_pipeline.models.local.hub import MODEL_FILES, TOKENIZER_FILE, hub
 from jc_pipeline.models.naming import short_name
 from jc_pipeline.models.serving.catalogue import entry_for
 

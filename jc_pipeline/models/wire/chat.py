@@ -2,29 +2,44 @@
 
 from typing import Any
 
-import msgspec
+from msgspec.structs import replace
 
 from jc_pipeline.core.calls import ChatRequest, Message, Tool, ToolCall
-from jc_pipeline.core.questions import Usage
+from jc_pipeline.core.dialects.usage import usage_of
+from jc_pipeline.core.dialects.values import first, listed, mapping
+from jc_pipeline.core.questions import Response, TokenLogprob, Usage
 from jc_pipeline.models.wire import validation
 from jc_pipeline.models.wire.validation import as_text, is_number, member
 
+# What else in a logged body shapes a reply, with other dialects' names for it. Nothing unlisted is ever sent again,
+# since a body can also hold keys, headers and users' ids.
+EXTRAS = {
+    "stop": ("stop", "stop_sequences", "stopSequences"),
+    "top_p": ("top_p", "topP"),
+    "top_k": ("top_k", "topK"),
+    "frequency_penalty": ("frequency_penalty", "frequencyPenalty"),
+    "presence_penalty": ("presence_penalty", "presencePenalty"),
+    **{name: (name,) for name in ("parallel_tool_calls", "reasoning_effort", "verbosity", "seed", "logit_bias")},
+    **{name: (name,) for name in ("min_p", "repetition_penalty", "chat_template_kwargs")},
+}
 
-class TokenLogprob(msgspec.Struct, frozen=True, array_like=True, gc=False):
-    token: str
-    logprob: float
 
-
-class ChatResult(msgspec.Struct, frozen=True, omit_defaults=True):
-    """A reply, or else an `error`. `logprobs` is None unless the server gave a sound one for every token."""
-
-    message: Message | None = None
-    usage: Usage = Usage()
-    version: str | None = None
-    logprobs: list[TokenLogprob] | None = None
-    finish_reason: str | None = None
-    error: str | None = None
-    cached: bool = False
+def as_logged(request: ChatRequest, body: dict[str, Any]) -> ChatRequest:
+    """The request, with what its original body said that the parser has no field for."""
+    text = mapping(body.get("text"))  # the Responses API nests these
+    body = {"reasoning_effort": member(body, "reasoning", "effort"), "verbosity": text.get("verbosity")} | body
+    extras = {name: value for name, keys in EXTRAS.items() if (value := first(body, keys)) not in (None, [], {})}
+    tools = (mapping(member(tool, "function") or tool) for tool in listed(body.get("tools")))
+    strict = {as_text(tool.get("name")): tool["strict"] for tool in tools if isinstance(tool.get("strict"), bool)}
+    if not request.tools:
+        extras.pop("parallel_tool_calls", None)  # OpenAI refuses it with no tools
+    elif strict:
+        extras["tools"] = [_encode_tool(tool, strict.get(tool.name)) for tool in request.tools]
+    schema = mapping(member(body, "response_format", "json_schema") or text.get("format"))
+    if request.response_schema and schema.get("name"):
+        about = {key: schema[key] for key in ("name", "description", "strict") if schema.get(key) is not None}
+        extras["response_format"] = {"type": "json_schema", "json_schema": about | {"schema": request.response_schema}}
+    return replace(request, extras=extras)
 
 
 def encode_request(request: ChatRequest, model: str | None) -> dict[str, Any]:
@@ -41,15 +56,13 @@ def encode_request(request: ChatRequest, model: str | None) -> dict[str, Any]:
     elif request.response_schema is not None:
         body["response_format"] = {"type": "json_object"}
     sampling = {"temperature": request.temperature, "max_tokens": request.max_tokens}
-    return body | {name: value for name, value in sampling.items() if value is not None}
+    return body | {name: value for name, value in sampling.items() if value is not None} | request.extras
 
 
-def _encode_tool(tool: Tool) -> dict[str, Any]:
+def _encode_tool(tool: Tool, strict: bool | None = None) -> dict[str, Any]:
     parameters = tool.parameters or {"type": "object", "properties": {}}
-    return {
-        "type": "function",
-        "function": {"name": tool.name, "description": tool.description, "parameters": parameters},
-    }
+    function = {"name": tool.name, "description": tool.description, "parameters": parameters}
+    return {"type": "function", "function": function if strict is None else function | {"strict": strict}}
 
 
 def _encode_messages(messages: list[Message]) -> list[dict[str, Any]]:
@@ -80,24 +93,24 @@ def _encode_call(call_id: str, call: ToolCall) -> dict[str, Any]:
     return {"id": call_id, "type": "function", "function": function}
 
 
-def decode_reply(body: Any, usage: Usage | None = None, logprobs: bool = True) -> ChatResult:
+def decode_reply(body: Any, usage: Usage | None = None, logprobs: bool = True) -> Response:
     """Never raises: a reply that cannot be read becomes an error."""
-    usage, version = usage or validation.usage_of(body), validation.version_of(body)
+    usage, version = usage or usage_of(body), validation.version_of(body)
     choice = member(body, "choices", 0)
     wire = member(choice, "message")
     calls = member(wire, "tool_calls") or []
     named = isinstance(calls, list) and all(isinstance(member(call, "function", "name"), str) for call in calls)
     if not isinstance(wire, dict) or not named:
-        return ChatResult(usage=usage, version=version, error=validation.NO_REPLY)
+        return Response(usage=usage, version=version, error=validation.NO_REPLY)
     content = wire.get("content")
     if isinstance(content, list):
         content = "".join(as_text(member(part, "text")) for part in content)
     if not content and not calls and wire.get("refusal"):
-        return ChatResult(usage=usage, version=version, error=validation.REFUSED)
+        return Response(usage=usage, version=version, error=validation.REFUSED)
     message = Message("assistant", as_text(content), [_decode_call(call) for call in calls])
-    reason = as_text(choice.get("finish_reason"))
+    reason = said if (said := as_text(choice.get("finish_reason"))).isidentifier() else None
     tokens = _token_logprobs(choice) if logprobs else None
-    return ChatResult(message, usage, version, tokens, reason if reason.isidentifier() else None)
+    return Response(version=version, usage=usage, message=message, logprobs=tokens, finish_reason=reason)
 
 
 def _decode_call(wire: dict[str, Any]) -> ToolCall:

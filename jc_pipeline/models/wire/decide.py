@@ -2,11 +2,10 @@
 
 from typing import Any
 
+from jc_pipeline.core.dialects.usage import usage_of
 from jc_pipeline.core.questions import Answer, Question, Request, Response, Usage
 from jc_pipeline.models.wire import validation
 from jc_pipeline.models.wire.validation import as_text, member
-
-_SIDES = {"yes": "true", "no": "false"}
 
 
 def encode_request(request: Request, model: str | None) -> dict[str, Any]:
@@ -28,15 +27,10 @@ def decode_reply(body: Any, request: Request, usage: Usage | None = None) -> Res
     answers = {
         name: _decode_answer(member(body, "decisions", name), question) for name, question in request.questions.items()
     }
-    return Response(answers, validation.version_of(body), usage or validation.usage_of(body))
+    return Response(answers, validation.version_of(body), usage or usage_of(body))
 
 
 def _decode_answer(wire: Any, question: Question) -> Answer:
     if not isinstance(wire, dict):
         return Answer(error=validation.NO_ANSWER)
-    picked, shares = wire.get("selected"), wire.get("probabilities")
-    if question.type == "noul":
-        picked = _SIDES.get(as_text(picked).lower(), picked)
-        if isinstance(shares, dict):
-            shares = {_SIDES.get(side.lower(), side): share for side, share in shares.items()}
-    return validation.option_answer(question.options, picked, shares)
+    return validation.option_answer(question.options, wire.get("selected"), wire.get("probabilities"))

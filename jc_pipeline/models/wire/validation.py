@@ -2,13 +2,14 @@
 
 import json
 import math
-import unicodedata
 from collections.abc import Sequence
 from typing import Any
 
 import msgspec
 
-from jc_pipeline.core.questions import Answer, Usage
+from jc_pipeline.core.dialects.values import as_text as as_text
+from jc_pipeline.core.options import matcher
+from jc_pipeline.core.questions import Answer
 
 SUM_TOLERANCE = 0.05
 # Hosted models round to two decimals, so the pick can trail the top by a step.
@@ -34,12 +35,6 @@ def parsed(body: bytes) -> Any:
         except (ValueError, RecursionError):
             return None
         return value
-
-
-def as_text(value: Any) -> str:
-    if value is None:
-        return ""
-    return value if isinstance(value, str) else msgspec.json.encode(value, enc_hook=str).decode()
 
 
 def is_number(value: Any) -> bool:
@@ -70,7 +65,7 @@ def option_answer(options: Sequence[str], picked: Any, probabilities: Any) -> An
     """An answer from a pick, probabilities or both. Probabilities are kept as given, never repaired."""
     if _is_plainly_sound(options, picked, probabilities):
         return Answer(picked, probabilities)
-    option = None if picked is None else _option_named(picked, options)
+    option = None if picked is None else matcher(tuple(options)).whole(picked)
     if picked is not None and option is None:
         return invalid("the answer is not one of the options")
     if probabilities is None or probabilities == {}:
@@ -114,7 +109,7 @@ def _distribution(options: Sequence[str], given: Any) -> dict[str, float] | str:
         return "the probabilities are not a map"
     shares = dict.fromkeys(options, 0.0)
     for name, share in given.items():
-        option = name if name in shares else _option_named(name, options)
+        option = name if name in shares else matcher(tuple(options)).whole(name)
         if option is None:
             return "a probability is for something that is not an option"
         if not is_number(share) or not 0 <= share <= 1:
@@ -130,39 +125,6 @@ def _lost_in_rounding(shares: list[float]) -> bool:
     total, above_zero = sum(shares), sum(share > 0 for share in shares)
     rounded = all(abs(share - round(share, 2)) < 1e-9 for share in shares)
     return rounded and above_zero > 0 and 1 - ROUNDING * len(shares) <= total <= 1 + ROUNDING * above_zero
-
-
-def _option_named(name: Any, options: Sequence[str]) -> str | None:
-    """Servers change the case and Unicode form of names. That is forgiven where only one option fits."""
-    text = as_text(name)
-    if text in options:
-        return text
-    fits = [option for option in options if _folded(option) == _folded(text)]
-    return fits[0] if len(fits) == 1 else None
-
-
-def _folded(text: str) -> str:
-    return unicodedata.normalize("NFC", text).casefold()
-
-
-def usage_of(reply: Any) -> Usage:
-    """Token counts under either family of names, and the cost where the provider states it."""
-    usage = member(reply, "usage")
-    if not isinstance(usage, dict):
-        return Usage()
-    details = usage.get("input_tokens_details") or usage.get("prompt_tokens_details")
-    given = _count(usage.get("input_tokens", usage.get("prompt_tokens")))
-    written = _count(usage.get("output_tokens", usage.get("completion_tokens")))
-    total = _count(usage.get("total_tokens"))
-    if given is not None and written is not None and total is not None:
-        written = max(written, total - given)  # some providers count thinking in the total alone
-    cost = usage.get("cost")
-    cached = _count(details.get("cached_tokens")) if isinstance(details, dict) else None
-    return Usage(given, written, cached, float(cost) if cost is not None and is_number(cost) and cost >= 0 else None)
-
-
-def _count(value: Any) -> int | None:
-    return int(value) if type(value) in (int, float) and 0 <= value < 2**53 else None
 
 
 def version_of(reply: Any) -> str | None:

@@ -9,7 +9,7 @@ from jc_pipeline.core.progress import note
 from jc_pipeline.core.questions import Request, Response
 from jc_pipeline.models.evaluator import Evaluator
 from jc_pipeline.scan.asking import batching
-from jc_pipeline.scan.asking.requests import Asker
+from jc_pipeline.scan.asking.requests import RequestWriter
 from jc_pipeline.scan.config import Config
 from jc_pipeline.scan.results import Result, result_of, unread
 from jc_pipeline.scan.selection import Entry
@@ -17,7 +17,6 @@ from jc_pipeline.scan.selection import Entry
 T = TypeVar("T")
 
 _BLOCK = 4096
-_APIS_THAT_PACK = ("systemone", "decisions", "python")
 
 
 def blocks(items: Iterable[T]) -> Iterator[list[T]]:
@@ -29,8 +28,8 @@ def blocks(items: Iterable[T]) -> Iterator[list[T]]:
 class Assessor:
     def __init__(self, evaluator: Evaluator, config: Config, batch_size: int | str, batch_tokens: int) -> None:
         self.evaluator, self.config = evaluator, config
-        self.asker = Asker(config)
-        if batch_size != 1 and evaluator.settings.api not in _APIS_THAT_PACK:
+        self.writer = RequestWriter(config)
+        if batch_size != 1 and evaluator.model.max_questions == 1:
             note(f"{evaluator.name} takes one question at a time, so its entries are not batched.")
             batch_size = 1
         if evaluator.settings.api == "local":
@@ -42,18 +41,18 @@ class Assessor:
     def request(self, entry: Entry) -> Request:
         """The request under which the entry's answers are cached."""
         if self.batch_size == 1:
-            return self.asker.request(entry)
-        packable = self.asker.packable(entry)
-        if self.batch_size == "auto" and not batching.saves_tokens(alone := self.asker.request(entry), packable):
+            return self.writer.request(entry)
+        packable = self.writer.packable(entry)
+        if self.batch_size == "auto" and not batching.saves_tokens(alone := self.writer.request(entry), packable):
             return alone
         return packable
 
     def calls(self, requests: list[Request]) -> list[tuple[Request, list[Request]]]:
         """What is sent for these requests, each with those that it answers."""
         size = batching.AUTO_SIZE if self.batch_size == "auto" else int(self.batch_size)
-        packable = (request for request in requests if request.state is self.asker.shared)
+        packable = (request for request in requests if request.state is self.writer.shared)
         together = [(batching.packed(batch), batch) for batch in batching.batches(packable, size, self._batch_tokens)]
-        return together + [(request, [request]) for request in requests if request.state is not self.asker.shared]
+        return together + [(request, [request]) for request in requests if request.state is not self.writer.shared]
 
     def results(self, entries: Iterable[Entry]) -> Iterator[Result]:
         """A result for every entry, in order."""
@@ -66,7 +65,7 @@ class Assessor:
 
         def requests() -> Iterator[Request]:
             for entry in entries:
-                request = None if entry.error else self.asker.request(entry)
+                request = None if entry.error else self.writer.request(entry)
                 waiting.append((entry, request))
                 if request is not None:
                     yield request
@@ -97,7 +96,7 @@ class Assessor:
             yield unread(entry) if own is None else self._result(entry, requests[entry.id], own)
 
     def _result(self, entry: Entry, request: Request, response: Response) -> Result:
-        result = result_of(entry, response, self.evaluator.key(request), self.config)
+        result = result_of(entry, response, self.evaluator.key(request) or "", self.config)
         self.shortened += response.shortened
         cost = response.usage.cost_usd
         if not response.cached and self.cost_usd is not None and not (cost is None and result.error):

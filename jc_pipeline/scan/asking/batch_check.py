@@ -41,7 +41,7 @@ def check_batches(job: Job, size: int) -> BatchCheck:
         raise InputError("--check-batching needs the --batch-size that you mean to use.")
     sample = sample_of(job.entries(), size)
     with job.assessor() as batched, job.assessor(batch_size=1) as alone:
-        if not any(batched.request(entry).state is batched.asker.shared for entry in sample):
+        if not any(batched.request(entry).state is batched.writer.shared for entry in sample):
             raise InputError("With this model and guidance no entry would be batched, so there is nothing to check.")
         asked = zip(list(alone.results(sample)), batched.results(sample), strict=True)
         pairs = [pair for pair in asked if not any(result.error for result in pair)]

@@ -19,7 +19,7 @@ def question_names(fields: int) -> list[str]:
     return [f"field_{place}" for place in range(fields)]
 
 
-class Asker:
+class RequestWriter:
     def __init__(self, config: Config) -> None:
         self.options = tuple(config.labels)
         self.descriptions = config.descriptions

@@ -40,7 +40,7 @@ def write_sample(study: Study, scan: str, pairs: list[Pair], cheap: Assessor, mi
             about = {"model": model, "model_version": other.model, "differs": differs(reference, answer)}
             given = Answer(answer.label, answer.probabilities, answer.error, other.held_back)
             answers.append(ids | about | answer_columns(given, other.usage, len(other.fields)))
-    question = cheap.asker.question()
+    question = cheap.writer.question()
     choice = {
         "choice_id": choice_id,
         "origin": "scan",

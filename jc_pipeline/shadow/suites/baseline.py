@@ -12,19 +12,21 @@ from jc_pipeline.core.journal import Journal
 from jc_pipeline.core.progress import note, progress
 from jc_pipeline.core.questions import Question, Request, state_from_columns
 from jc_pipeline.models.evaluator import Evaluator
-from jc_pipeline.models.probe import candidate_from_flag
+from jc_pipeline.models.naming import ModelName
 from jc_pipeline.models.settings import ModelSettings
 from jc_pipeline.shadow.recorded import recorded_questions, upstream_answers
 from jc_pipeline.shadow.records import Record, Reply
 from jc_pipeline.shadow.stuntdouble.config import Stuntdouble
 from jc_pipeline.study.folder import Study
+from jc_pipeline.study.model_names import models_in
 from jc_pipeline.study.schemas.answers import BASELINE
 
 
 def suite_baseline(study: Study, flag: str | None, config: Path | None) -> tuple[str, ModelSettings] | None:
     """It is not saved, since a baseline in study.yaml is also sent the study's traces."""
     if flag:
-        return candidate_from_flag(flag if "=" in flag else f"{BASELINE}={flag}", study.root)
+        given = ModelName.parse(flag, unnamed=BASELINE)
+        return given.name, given.settings(models_in(study), study.root)
     if config:
         stuntdouble = Stuntdouble(config)
         return stuntdouble.star_name, stuntdouble.settings_of(stuntdouble.config.star)

@@ -38,7 +38,7 @@ class FitSummary:
 
 def fit_students(study: Study) -> FitSummary:
     """Bring splits, students and pilots up to date. The caller holds the study's lock."""
-    candidates = {name: model for name, model in study.settings.tested.items() if model.api == "student"}
+    candidates = {name: model for name, model in study.settings.tested.items() if model.fitted}
     for name, model in candidates.items():
         if model.path:
             raise InputError(f"{study.settings_file}: {name} is fitted by the study itself. Remove its `path`.")
@@ -48,22 +48,22 @@ def fit_students(study: Study) -> FitSummary:
     enough = [choice_id for choice_id, count in counts.items() if count >= MIN_TASKS]
     sides = learnable(assign_sides(study, tasks.filter(pl.col("choice_id").is_in(enough))))
 
-    school = _School(study, len(enough) * len(candidates))
+    fitter = _Fitter(study, len(enough) * len(candidates))
     with progress("Fitting students", len(choices) * len(candidates)) as advance:
         for choice in choices.iter_rows(named=True):
             for name, model in candidates.items():
                 if choice["may_fit"] is False:
-                    school.skip(choice["choice_id"], name, "the terms of the model that made it bar training on it")
+                    fitter.skip(choice["choice_id"], name, "the terms of the model that made it bar training on it")
                 elif (count := counts.get(choice["choice_id"], 0)) < MIN_TASKS:
-                    school.skip(choice["choice_id"], name, f"it needs {MIN_TASKS} different tasks and has {count}")
+                    fitter.skip(choice["choice_id"], name, f"it needs {MIN_TASKS} different tasks and has {count}")
                 else:
                     ours = pl.col("choice_id") == choice["choice_id"]
                     side = FittingSide(study.tables.scan(CASES).filter(ours), sides.filter(ours))
                     question = msgspec.json.decode(choice["definition"], type=Question)
-                    school.teach(choice["choice_id"], name, model.encoder, question, side)
+                    fitter.fit(choice["choice_id"], name, model.encoder, question, side)
                 advance(1)
-    _keep_only(study, frame_of(STUDENTS, school.students), school.pilots)
-    return school.summary
+    _keep_only(study, frame_of(STUDENTS, fitter.students), fitter.pilots)
+    return fitter.summary
 
 
 def fitted_settings(study: Study, name: str, choice_id: str) -> ModelSettings | None:
@@ -103,7 +103,7 @@ def _keep_only(study: Study, students: pl.DataFrame, new_pilots: list[pl.DataFra
 
 
 @dataclass
-class _School:
+class _Fitter:
     study: Study
     size: int  # students in all
     summary: FitSummary = field(default_factory=FitSummary)
@@ -118,7 +118,7 @@ class _School:
         self.summary.skipped += 1
         self.students.append({"choice_id": choice_id, "model": name, "reason": f"No student was fitted: {reason}."})
 
-    def teach(self, choice_id: str, name: str, encoder: str, question: Question, side: FittingSide) -> None:
+    def fit(self, choice_id: str, name: str, encoder: str, question: Question, side: FittingSide) -> None:
         settings = digest(sorted(question.options), question.descriptions, encoder)
         earlier = self._earlier.get((choice_id, name))
         if earlier and earlier["path"] and self._still_serves(earlier, settings, encoder, side):

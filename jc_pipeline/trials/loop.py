@@ -1,0 +1,98 @@
+"""The one loop that asks a model about a study: with a menu, with the whole call, or as a replay of the log."""
+
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator
+from itertools import groupby
+from typing import Any, NamedTuple
+
+import polars as pl
+
+from jc_pipeline.core.calls import ChatRequest, Message
+from jc_pipeline.core.errors import JcpError
+from jc_pipeline.core.progress import note, progress
+from jc_pipeline.core.questions import Request, Response
+from jc_pipeline.models.evaluator import Evaluator
+from jc_pipeline.models.settings import ModelSettings
+from jc_pipeline.student.fitted import StudentModel
+from jc_pipeline.study.folder import Study
+from jc_pipeline.trials.assignments import in_random_order
+
+Row = dict[str, Any]
+
+
+class Call(NamedTuple):
+    task_id: str
+    request: Request | ChatRequest | None  # None if too little was logged to ask
+    rows: list[Row]  # what it settles: cases, or a step
+    logged: Message | None = None  # the main model's reply
+
+
+class Trial(ABC):
+    """What to ask a model, and how to store what it says."""
+
+    key = "case_id"  # of the rows
+    batch_size = 10_000
+
+    def __init__(self, study: Study, name: str, settings: ModelSettings) -> None:
+        self.study, self.name, self.settings = study, name, settings
+
+    @abstractmethod
+    def prepare(self, model: Evaluator, version: str) -> pl.DataFrame:
+        """Drop outdated results. Return all rows, with `key`, task_id, `good` (answered) and `due` (to be asked)."""
+
+    @abstractmethod
+    def calls(self, rows: pl.DataFrame) -> Iterable[Call]:
+        """For some of those rows, in their order."""
+
+    @abstractmethod
+    def store(self, answered: list[tuple[Call, Row, Response]], version: str) -> Counter[str]: ...
+
+    def run(self, task_ids: Collection[str] | None = None, redo: bool = False) -> Counter[str]:
+        """Tasks go in a random order, so a run that stops early has answered a random sample of whole tasks."""
+        counts: Counter[str] = Counter()
+        with Evaluator.of(self.study, self.name, self.settings, refresh=redo, fitted=StudentModel) as model:
+            version = model.current_version()
+            rows = self.prepare(model, version)
+            rows = rows.filter(
+                pl.col("due") | redo, True if task_ids is None else pl.col("task_id").is_in(list(task_ids))
+            )
+            batches, good = self._batches(rows), set(rows.filter("good")[self.key])
+            if batches and self.settings.url:
+                note(f"{self.name}: {model.estimate(r for rows in batches for r in _requests(self.calls(rows)))}")
+            with progress(f"Asking {self.name}", rows.height) as advance:
+                for batch in batches:
+                    answered = []
+                    try:
+                        for task in _answered_tasks(model, list(self.calls(batch))):
+                            # A failure never takes the place of a good answer.
+                            kept = [each for each in task if not (each[1][self.key] in good and each[2].failed)]
+                            answered += kept
+                            counts["not_redone"] += len(task) - len(kept)
+                            advance(len(task))
+                    finally:
+                        counts.update(self.store(answered, version))
+        if failures := counts.pop("not_redone", 0):
+            raise JcpError(
+                f"{self.name} failed on {failures:,} of what it was asked again, and its earlier answers to those are "
+                "kept. Check it with `jcp probe`, and run the same command again."
+            )
+        return counts
+
+    def _batches(self, rows: pl.DataFrame) -> list[pl.DataFrame]:
+        """Whole tasks, a bounded number of rows at a time."""
+        tasks = pl.DataFrame({"task_id": in_random_order(rows["task_id"].unique())}, {"task_id": pl.String})
+        ordered = tasks.join(rows, on="task_id", maintain_order="left_right").with_row_index("turn")
+        ordered = ordered.with_columns(pl.col("turn").min().over("task_id"))
+        return ordered.with_columns(batch=pl.col("turn") // self.batch_size).partition_by("batch")
+
+
+def _requests(calls: Iterable[Call]) -> Iterator[Request | ChatRequest]:
+    return (call.request for call in calls if call.request is not None)
+
+
+def _answered_tasks(model: Evaluator, calls: list[Call]) -> Iterator[list[tuple[Call, Row, Response]]]:
+    responses = model.evaluate_all(_requests(calls))
+    for _, task in groupby(calls, lambda call: call.task_id):
+        pairs = [(call, Response() if call.request is None else next(responses)) for call in task]
+        yield [(call, row, response) for call, response in pairs for row in call.rows]
