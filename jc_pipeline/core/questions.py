@@ -1,6 +1,6 @@
 """What every source asks of every model, and what comes back."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Literal
 
 import msgspec
@@ -76,6 +76,12 @@ class Usage(msgspec.Struct, frozen=True, omit_defaults=True):
     cached_tokens: int | None = None
     cost_usd: float | None = None
     latency_ms: float | None = None
+
+
+def total(amounts: Iterable[Any]) -> Any:
+    """One unknown makes the sum unknown."""
+    known = list(amounts)
+    return None if None in known else sum(known)
 
 
 class TokenLogprob(msgspec.Struct, frozen=True, array_like=True, gc=False):

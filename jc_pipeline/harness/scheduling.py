@@ -10,6 +10,7 @@ from dataclasses import dataclass
 
 import msgspec
 
+from jc_pipeline.core.errors import JcpError
 from jc_pipeline.core.figures import counted, usd
 from jc_pipeline.core.progress import note, progress
 from jc_pipeline.harness.attempt_journal import Ledger
@@ -25,10 +26,13 @@ _ESTIMATE_AFTER_TASKS = 3
 
 @dataclass(frozen=True)
 class Sitting:
+    """Arms that run one task back to back."""
+
     task: Task
     arms: list[PlannedArm]
     round: str
     place: int  # among the tasks that the same arms run, so that a resumed run keeps to the same turns
+    redoes: bool = False  # it would take the place of attempts in which the main model answered
 
 
 def in_turn(arms: list[PlannedArm], place: int) -> list[PlannedArm]:
@@ -83,6 +87,11 @@ class Runner:
             finally:
                 for worker in workers:
                     worker.cancel()
+        if failures := self._counts["not_redone"]:
+            raise JcpError(
+                f"The main model failed in {counted(failures, 'task')} that had run before. Their earlier results are "
+                "kept. Check it with `jcp probe`, and run the same command again."
+            )
         return self._counts
 
     def _sittings(self, wanted: Collection[str], redo: bool, keep_baseline: bool) -> Iterator[Sitting]:
@@ -94,15 +103,16 @@ class Runner:
             done = self._ledger.round_of(task.id)
             baseline = done.get((BASELINE, ""))
             arms = [planned for planned in self._arms if task.id in planned.task_ids]
+            redoes = redo and any(attempt.ending.stopped != "model error" for attempt in done.values())
             if (redo and not keep_baseline) or not done or (baseline and baseline.version != self._versions[BASELINE]):
-                yield Sitting(task, arms, uuid.uuid4().hex, place)
+                yield Sitting(task, arms, uuid.uuid4().hex, place, redoes)
                 continue
             # An arm that a tool stopped may get further once the baseline has.
             retried = ("model error", "side effect") if self._lacks(baseline, ("model error",)) else ("model error",)
             kept = {(BASELINE, ""): baseline} if redo else done
             lacking = [planned for planned in arms if self._lacks(kept.get((planned.arm.name, planned.stamp)), retried)]
             if lacking:
-                yield Sitting(task, lacking, next(iter(done.values())).round, place)
+                yield Sitting(task, lacking, next(iter(done.values())).round, place, redoes)
 
     def _lacks(self, attempt: Attempt | None, retried: Collection[str]) -> bool:
         return not attempt or attempt.version != self._versions[attempt.arm] or attempt.ending.stopped in retried
@@ -115,11 +125,12 @@ class Runner:
         earlier = (attempt for attempt in self._ledger.round_of(task.id).values() if attempt.round == sitting.round)
         recorded = [step for attempt in earlier for step in attempt.steps() if step.kind == "tool"]
         sitting_id = uuid.uuid4().hex
+        held: list[Attempt] = []  # a redo is kept whole or not at all
         for turn, planned in enumerate(arms):
             name = planned.arm.name
             steps, ending = worker.attempt(Job(task.id, task.text, name, sitting.round, recorded))
             recorded += [step for step in steps if step.kind == "tool"]
-            self._ledger.add(
+            (held.append if sitting.redoes else self._ledger.add)(
                 Attempt(
                     task_id=task.id,
                     arm=name,
@@ -140,6 +151,12 @@ class Runner:
                 self._counts.update(failed=int(ending.stopped == "model error"), stopped=int(bool(ending.stopped)))
                 if ending.stopped and self._counts["stopped"] == 1:
                     note(f"Task {task.id} stopped under {name} and scores 0: {ending.error}. The run goes on.")
+        if any(attempt.ending.stopped == "model error" for attempt in held):
+            with self._lock:
+                self._counts["not_redone"] += 1
+            return
+        for attempt in held:
+            self._ledger.add(attempt)
 
     def _tally(self, advance: Callable[[int], None], total: int) -> None:
         """Only running a harness shows how many calls it makes, so the estimate follows its first tasks."""

@@ -6,6 +6,7 @@ from typing import Any
 import polars as pl
 
 from jc_pipeline.core.digest import digest
+from jc_pipeline.core.questions import total
 from jc_pipeline.harness.attempt_journal import Ledger
 from jc_pipeline.harness.attempts import MAIN, Attempt, AttemptStep
 from jc_pipeline.harness.options import choice_id_of
@@ -81,7 +82,10 @@ def _run_row(attempt: Attempt, baseline: Attempt, steps: list[dict[str, Any]]) -
         "arm": attempt.arm,
         "mode": ORIGIN,
         **{name: getattr(ending, name) for name in ("score", "duration_ms", "error", "stopped")},
-        **{name: _total(steps, name) for name in ("main_calls", "input_tokens", "output_tokens", "cost_usd")},
+        **{
+            name: total(step[name] for step in steps)
+            for name in ("main_calls", "input_tokens", "output_tokens", "cost_usd")
+        },
         "output": _shown(ending.output),
         "decisions": len(decisions),
         "routed": len(routed),
@@ -91,8 +95,3 @@ def _run_row(attempt: Attempt, baseline: Attempt, steps: list[dict[str, Any]]) -
         "turn": attempt.turn if attempt.sitting == baseline.sitting else None,
         "concurrency": attempt.concurrency,
     }
-
-
-def _total(steps: list[dict[str, Any]], name: str) -> Any:
-    values = [step[name] for step in steps]
-    return None if None in values else sum(values)

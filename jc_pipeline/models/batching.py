@@ -5,10 +5,10 @@ import math
 from collections.abc import Coroutine, Iterable, Iterator, Sequence
 from typing import Any
 
-from msgspec.structs import replace
+from msgspec.structs import astuple, replace
 
 from jc_pipeline.core.errors import JcpError
-from jc_pipeline.core.questions import MAX_OPTIONS, Answer, Question, Request, Response, Usage
+from jc_pipeline.core.questions import MAX_OPTIONS, Answer, Question, Request, Response, Usage, total
 from jc_pipeline.models.failures import CallFailed, TooLarge, TooManyOptions
 from jc_pipeline.models.model import Model
 from jc_pipeline.models.shortening import shortened
@@ -228,14 +228,7 @@ def merged(parts: Sequence[Response], at_once: bool = True) -> Response:
     if any(part.version not in (version, None) for part in parts):
         answers = dict.fromkeys(answers, Answer(error="the model's version changed while it was being asked"))
     usages = [part.usage for part in parts if part.usage.latency_ms is not None]
-    latencies = [usage.latency_ms or 0.0 for usage in usages]
-
-    def total(field: str) -> Any:
-        values = [getattr(usage, field) for usage in usages]
-        return None if not values or None in values else sum(values)
-
-    usage = Usage(
-        **{field: total(field) for field in ("input_tokens", "output_tokens", "cached_tokens", "cost_usd")},
-        latency_ms=(max if at_once else sum)(latencies) if latencies else None,
-    )
+    usage = Usage(*map(total, zip(*map(astuple, usages), strict=True)))
+    if at_once and usages:
+        usage = replace(usage, latency_ms=max(each.latency_ms or 0.0 for each in usages))
     return Response(answers, version, usage, shortened=any(part.shortened for part in parts))

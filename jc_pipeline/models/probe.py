@@ -3,6 +3,7 @@
 import os
 import re
 import statistics
+from contextlib import aclosing
 from typing import Any
 
 import msgspec
@@ -150,19 +151,14 @@ def guesses_at(url: str, api: str | None) -> list[tuple[str, str]]:
 async def _probe(name: str, settings: ModelSettings) -> Probe:
     remote = _remote(name, settings)
     chat = remote if isinstance(remote, ChatModel) else None
-    responses: list[Response] = []
-    masses = []
-    try:
+    responses, masses = [], []
+    async with aclosing(remote):
         for state, question, _ in _EASY:
             try:
                 responses.append(await remote.answer(Request(state, {"easy": question})))
+                masses += [chat.label_mass] if chat and chat.label_mass is not None else []
             except CallFailed:
-                responses.append(Response({}))
-                continue
-            if chat and chat.label_mass is not None:
-                masses.append(chat.label_mass)
-    finally:
-        await remote.aclose()
+                responses.append(Response())
     answers = [response.answers.get("easy") for response in responses]
     latencies = [response.usage.latency_ms for response in responses if response.usage.latency_ms is not None]
     price = remote.meter.price

@@ -223,3 +223,14 @@ def test_tasks_get_distinct_ids_and_a_bad_line_is_named(tmp_path):
 )
 def test_what_legacy_code_returns_is_mapped_onto_the_options(value, options, option):
     assert option_of(value, options) == option
+
+
+def test_a_failed_redo_keeps_the_earlier_attempts(plain):
+    study, main, _, _ = plain
+    run_arms(study)
+    before = rows(study, "runs")
+    main.fault = lambda _number, body: "WRITE n1" in str(body) and 500
+    with pytest.raises(JcpError, match="earlier results are kept"):
+        run_arms(study, ["n1"], redo=True)
+    assert not run_arms(study)["runs"]
+    assert rows(study, "runs") == before

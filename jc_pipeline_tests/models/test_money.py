@@ -7,10 +7,11 @@ import pytest
 from jc_pipeline.core.calls import ChatRequest, Message
 from jc_pipeline.core.errors import InputError
 from jc_pipeline.core.journal import Journal
-from jc_pipeline.models.cost.prices import Price, listed_price
+from jc_pipeline.models.cost.prices import Price, listed_price, price_of
 from jc_pipeline.models.cost.wallet import Wallet
 from jc_pipeline.models.failures import CostLimitReached, ModelStopped
-from jc_pipeline.models.http.hosted import call_url, hosted_settings
+from jc_pipeline.models.http.hosted import call_url, completed, hosted_settings
+from jc_pipeline.models.settings import ModelSettings
 from jc_pipeline_tests.commands import wait_until
 from jc_pipeline_tests.models.examples import ALL_TYPES, number_in, right_answers, teams, ticket, tickets
 from jc_pipeline_tests.stub_server import completion
@@ -181,3 +182,10 @@ def test_a_killed_worker_loses_only_calls_in_flight(connect, stub, tmp_path, wal
     responses = list(connect(**A_CENT_A_CALL).evaluate_all(tickets(100)))
     assert teams(responses) == right_answers(tickets(100))
     assert wallet(None).spent() >= sum(response.usage.cost_usd for response in responses if response.cached) > 0
+
+
+@pytest.mark.parametrize("host", ["127.0.0.1:8000", "localhost", "[::1]", "10.0.0.7", "gpu-box:8000", "vllm.ml.svc"])
+@pytest.mark.parametrize("named", [{"api": "chat", "model": "gpt-4o"}, {"api": "systemone"}, {"api": "decisions"}])
+def test_a_server_of_the_users_own_has_no_published_price(host, named):
+    assert price_of(completed(ModelSettings(url=f"http://{host}/v1", **named))) is None
+    assert price_of(completed(ModelSettings(url="https://api.openai.com/v1", **named))).input > 0

@@ -229,3 +229,24 @@ def test_a_spoilt_body_never_raises_or_invents_an_option(steps, junk):
         except WireError:
             continue
         assert all(isinstance(question, Question) and question.options for question in asked.questions.values())
+
+
+def test_other_dialects_extras_are_sent_under_the_names_of_chat_completions(connect, stub):
+    schema = {"type": "object"}
+    text = {"format": {"type": "json_schema", "name": "pick", "strict": True, "schema": schema}}
+    body = {
+        "stop_sequences": ["x"],
+        "reasoning": {"effort": "low"},
+        "text": text,
+        "top_k": 3,
+        "parallel_tool_calls": True,
+    }
+    stub.fault = lambda _number, sent: "top_k" in sent and (400, {"error": "Unknown parameter: top_k"})
+    assert (
+        connect()
+        .evaluate_one(chat.as_logged(ChatRequest([Message("user", "Hi")], response_schema=schema), body))
+        .message
+    )
+    sent = stub.bodies[-1]
+    assert (sent["stop"], sent["reasoning_effort"], "parallel_tool_calls" in sent) == (["x"], "low", False)
+    assert sent["response_format"]["json_schema"] == {"name": "pick", "strict": True, "schema": schema}

@@ -235,3 +235,11 @@ def test_findings_that_spill_to_disk_stay_whole_and_in_order(scan, tmp_path, sql
     rows = "".join(f"{number},{'x' * 50_000}\n" for number in range(100))
     scan(write(tmp_path / "wide.csv", f"n,text\n{rows}"), fields=["n"])
     assert sql("SELECT value FROM findings") == [(str(number),) for number in range(100)]
+
+
+def test_a_bare_url_names_a_model_and_is_probed_once(jcp, stub, people):
+    jcp("scan", people, "--model", f"{stub.url},judge")
+    calls, study = stub.calls, Study.open(jcp.study)
+    assert (study.settings.scans["people.csv"].model, study.settings.scan_models["judge"].url) == ("judge", stub.url)
+    jcp("scan", people, "--model", f"{stub.url},judge")
+    assert stub.calls - calls <= 1  # the look at its version

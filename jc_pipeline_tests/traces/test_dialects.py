@@ -8,7 +8,8 @@ from hypothesis import strategies as st
 
 from jc_pipeline.core.dialects.replies import read_reply
 from jc_pipeline.core.dialects.requests import Prompt
-from jc_pipeline.core.dialects.usage import read_buckets, read_usage
+from jc_pipeline.core.dialects.usage import read_buckets, read_usage, usage_of
+from jc_pipeline.core.questions import Usage
 from jc_pipeline.traces.containers.recognition import read_record
 from jc_pipeline.traces.payloads import logged_calls
 from jc_pipeline.traces.span import Harvest
@@ -204,11 +205,13 @@ def test_a_reply_that_only_resembles_an_envelope_is_kept_whole(reply):
         {"prompt_tokens": 100, "completion_tokens": 30, "cache_read_input_tokens": 60},
         {"inputTokens": 40, "outputTokens": 30, "totalTokens": 130, "cacheReadInputTokens": 60},
         {"inputTokens": 100, "outputTokens": 30, "cachedInputTokens": 60, "reasoningTokens": 20},
+        {"prompt_tokens": 100, "completion_tokens": 5, "total_tokens": 130, "cached_tokens": 60},
         {"promptTokenCount": 100, "candidatesTokenCount": 10, "thoughtsTokenCount": 20, "cachedContentTokenCount": 60},
     ],
 )
 def test_cached_and_reasoning_tokens_count_once(usage):
     assert read_usage(usage)[:3] == (100, 30, 60)
+    assert usage_of({"usage": usage}) == Usage(100, 30, 60)
 
 
 def test_no_usage_is_unknown():

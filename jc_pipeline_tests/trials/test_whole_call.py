@@ -127,3 +127,7 @@ def test_confidence_covers_what_is_compared_and_is_never_invented():
     tool = choice_at("tool", "book", "reply")
     remark_only = Response(message=calling(("book", {}), text="Sure"), logprobs=[TokenLogprob("Sure", 0)])
     assert whole_answer(tool, [tool], ChatRequest(), remark_only).confidence is None
+    assert (
+        whole_answer(tool, [tool], ChatRequest(), Response(message=calling(("book", {})), confidence=0.7)).confidence
+        == 0.7
+    )

@@ -202,7 +202,7 @@ def _decision(step: AttemptStep, question: Question, answer: Answer) -> Decision
         except ValueError:
             levels = list(map(float, range(len(question.options))))
         value = sum(level * shares.get(option, 0) for level, option in zip(levels, question.options, strict=True))
-    confidence = shares.get(selected, 0.0)
+    confidence = shares.get(selected, 0.0) if answer.confidence is None else answer.confidence
     return Decision(selected, confidence, dict(shares), value, step.source, bool(step.escalated), step.duration_ms)
 
 

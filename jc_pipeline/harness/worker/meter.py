@@ -10,7 +10,7 @@ from typing import Any, NoReturn
 import msgspec
 
 from jc_pipeline.core.errors import JcpError
-from jc_pipeline.core.questions import Usage
+from jc_pipeline.core.questions import Usage, total
 from jc_pipeline.harness.attempts import AttemptStep, Stop
 
 _LONGEST_ERROR = 500
@@ -50,8 +50,7 @@ def describe(error: BaseException, folder: Path, keys: Collection[str]) -> str:
 def spend(step: AttemptStep, usage: Usage, main: bool) -> None:
     """Add a call to a step. One unknown makes the sum unknown."""
     for name in ("input_tokens", "output_tokens", "cost_usd") if main else ("cost_usd",):
-        so_far, more = getattr(step, name), getattr(usage, name)
-        setattr(step, name, None if so_far is None or more is None else so_far + more)
+        setattr(step, name, total((getattr(step, name), getattr(usage, name))))
     step.main_calls += main
 
 

@@ -6,6 +6,7 @@ from typing import Any
 import msgspec
 
 from jc_pipeline.core.figures import counted, usd
+from jc_pipeline.core.questions import total
 from jc_pipeline.models.cost.prices import Price, estimated_tokens
 from jc_pipeline.models.wire.validation import as_text
 
@@ -41,6 +42,5 @@ def estimate_of(plans: Iterable[tuple[list[dict[str, Any]], int]], price: Price 
             )
             written = min(reply_tokens, body.get("max_tokens") or reply_tokens)
             calls, input_tokens, output_tokens = calls + 1, input_tokens + given, output_tokens + written
-            this = price.cost(given, written) if price else None
-            cost = None if cost is None or this is None else cost + this
+            cost = total((cost, price.cost(given, written) if price else None))
     return Estimate(calls, cached, input_tokens, output_tokens, cost)

@@ -5,7 +5,6 @@ from typing import Any
 from msgspec.structs import replace
 
 from jc_pipeline.core.calls import ChatRequest, Message, Tool, ToolCall
-from jc_pipeline.core.dialects.usage import usage_of
 from jc_pipeline.core.dialects.values import first, listed, mapping
 from jc_pipeline.core.questions import Response, TokenLogprob, Usage
 from jc_pipeline.models.wire import validation
@@ -95,22 +94,21 @@ def _encode_call(call_id: str, call: ToolCall) -> dict[str, Any]:
 
 def decode_reply(body: Any, usage: Usage | None = None, logprobs: bool = True) -> Response:
     """Never raises: a reply that cannot be read becomes an error."""
-    usage, version = usage or usage_of(body), validation.version_of(body)
     choice = member(body, "choices", 0)
     wire = member(choice, "message")
     calls = member(wire, "tool_calls") or []
     named = isinstance(calls, list) and all(isinstance(member(call, "function", "name"), str) for call in calls)
     if not isinstance(wire, dict) or not named:
-        return Response(usage=usage, version=version, error=validation.NO_REPLY)
+        return validation.response_of(body, usage, error=validation.NO_REPLY)
     content = wire.get("content")
     if isinstance(content, list):
         content = "".join(as_text(member(part, "text")) for part in content)
     if not content and not calls and wire.get("refusal"):
-        return Response(usage=usage, version=version, error=validation.REFUSED)
+        return validation.response_of(body, usage, error=validation.REFUSED)
     message = Message("assistant", as_text(content), [_decode_call(call) for call in calls])
     reason = said if (said := as_text(choice.get("finish_reason"))).isidentifier() else None
     tokens = _token_logprobs(choice) if logprobs else None
-    return Response(version=version, usage=usage, message=message, logprobs=tokens, finish_reason=reason)
+    return validation.response_of(body, usage, message=message, logprobs=tokens, finish_reason=reason)
 
 
 def _decode_call(wire: dict[str, Any]) -> ToolCall:

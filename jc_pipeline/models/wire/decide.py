@@ -2,7 +2,6 @@
 
 from typing import Any
 
-from jc_pipeline.core.dialects.usage import usage_of
 from jc_pipeline.core.questions import Answer, Question, Request, Response, Usage
 from jc_pipeline.models.wire import validation
 from jc_pipeline.models.wire.validation import as_text, member
@@ -27,7 +26,7 @@ def decode_reply(body: Any, request: Request, usage: Usage | None = None) -> Res
     answers = {
         name: _decode_answer(member(body, "decisions", name), question) for name, question in request.questions.items()
     }
-    return Response(answers, validation.version_of(body), usage or usage_of(body))
+    return validation.response_of(body, usage, answers=answers)
 
 
 def _decode_answer(wire: Any, question: Question) -> Answer:

@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from typing import Any
 
-from jc_pipeline.core.dialects.usage import usage_of
 from jc_pipeline.core.questions import NOUL_OPTIONS, Answer, Question, Request, Response, Usage
 from jc_pipeline.models.wire import systemone, validation
 from jc_pipeline.models.wire.validation import WireError, as_text, member
@@ -81,7 +80,7 @@ def decode_reply(body: Any, request: Request, usage: Usage | None = None) -> Res
         answers = {name: _decode_answer(by_name.get(name), question) for name, question in asked.items()}
     else:
         answers = dict.fromkeys(asked, Answer(error=validation.NO_REPLY))
-    return Response(answers, validation.version_of(body), usage or usage_of(body))
+    return validation.response_of(body, usage, answers=answers)
 
 
 def _decode_answer(wire: Any, question: Question) -> Answer:

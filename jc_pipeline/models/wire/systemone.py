@@ -2,7 +2,6 @@
 
 from typing import Any
 
-from jc_pipeline.core.dialects.usage import usage_of
 from jc_pipeline.core.questions import NOUL_OPTIONS, Answer, Question, Request, Response, Usage
 from jc_pipeline.models.wire import validation
 from jc_pipeline.models.wire.validation import WireError, as_text, member
@@ -88,7 +87,7 @@ def decode_reply(body: Any, request: Request, usage: Usage | None = None) -> Res
         answers = {name: decode_answer(given.get(name), question) for name, question in request.questions.items()}
     else:
         answers = dict.fromkeys(request.questions, Answer(error=validation.NO_REPLY))
-    return Response(answers, validation.version_of(body), usage or usage_of(body))
+    return validation.response_of(body, usage, answers=answers)
 
 
 def decode_answer(wire: Any, question: Question) -> Answer:

@@ -7,9 +7,10 @@ from typing import Any
 
 import msgspec
 
+from jc_pipeline.core.dialects.usage import usage_of
 from jc_pipeline.core.dialects.values import as_text as as_text
 from jc_pipeline.core.options import matcher
-from jc_pipeline.core.questions import Answer
+from jc_pipeline.core.questions import Answer, Response, Usage
 
 SUM_TOLERANCE = 0.05
 # Hosted models round to two decimals, so the pick can trail the top by a step.
@@ -125,6 +126,10 @@ def _lost_in_rounding(shares: list[float]) -> bool:
     total, above_zero = sum(shares), sum(share > 0 for share in shares)
     rounded = all(abs(share - round(share, 2)) < 1e-9 for share in shares)
     return rounded and above_zero > 0 and 1 - ROUNDING * len(shares) <= total <= 1 + ROUNDING * above_zero
+
+
+def response_of(body: Any, usage: Usage | None, **content: Any) -> Response:
+    return Response(version=version_of(body), usage=usage or usage_of(body), **content)
 
 
 def version_of(reply: Any) -> str | None:

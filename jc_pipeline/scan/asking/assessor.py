@@ -6,7 +6,7 @@ from itertools import islice
 from typing import TypeVar
 
 from jc_pipeline.core.progress import note
-from jc_pipeline.core.questions import Request, Response
+from jc_pipeline.core.questions import Request, Response, total
 from jc_pipeline.models.evaluator import Evaluator
 from jc_pipeline.scan.asking import batching
 from jc_pipeline.scan.asking.requests import RequestWriter
@@ -99,6 +99,6 @@ class Assessor:
         result = result_of(entry, response, self.evaluator.key(request) or "", self.config)
         self.shortened += response.shortened
         cost = response.usage.cost_usd
-        if not response.cached and self.cost_usd is not None and not (cost is None and result.error):
-            self.cost_usd = None if cost is None else self.cost_usd + cost
+        if not response.cached and not (cost is None and result.error):
+            self.cost_usd = total((self.cost_usd, cost))
         return result

@@ -3,9 +3,9 @@
 import msgspec
 
 from jc_pipeline.core.errors import InputError, JcpError
+from jc_pipeline.core.questions import total
 from jc_pipeline.scan.asking.sampling import sample_of
 from jc_pipeline.scan.job import Job
-from jc_pipeline.scan.results import Result
 
 
 class BatchCheck(msgspec.Struct):
@@ -58,11 +58,6 @@ def check_batches(job: Job, size: int) -> BatchCheck:
         lost_warnings=sum(bool(one.warning) and not other.warning for one, other in fields),
         gained_warnings=sum(bool(other.warning) and not one.warning for one, other in fields),
         largest_score_change=max(moves, default=None),
-        input_tokens_alone=_input_tokens([one for one, _other in pairs]),
-        input_tokens_batched=_input_tokens([other for _one, other in pairs]),
+        input_tokens_alone=total(one.usage.input_tokens for one, _other in pairs),
+        input_tokens_batched=total(other.usage.input_tokens for _one, other in pairs),
     )
-
-
-def _input_tokens(results: list[Result]) -> int | None:
-    counts = [result.usage.input_tokens for result in results]
-    return None if None in counts else sum(filter(None, counts))
