@@ -1,8 +1,9 @@
 import msgspec
 import pytest
 
+from jc_pipeline.core.atomic import write_atomically
 from jc_pipeline.core.calls import ChatRequest, Message
-from jc_pipeline.core.questions import Request
+from jc_pipeline.core.questions import Answer, Question, Request, Response
 from jc_pipeline.models import remote
 from jc_pipeline.models.cache import forget_replies
 from jc_pipeline_tests.models.examples import ALL_TYPES, APIS, TEAM, number_in, ticket, tickets
@@ -163,3 +164,37 @@ def test_chat_replies_are_cached_and_can_be_forgotten(connect, stub, tmp_path):
     forget_replies(tmp_path / "cache")
     assert b"Ada" not in stored_in(tmp_path)
     assert connect().evaluate_one(ticket(1)).cached
+
+
+class C:
+    """A client that may not be called."""
+
+
+def test_a_cache_written_by_the_first_release_still_serves(connect, tmp_path):
+    written = {
+        "version.json": '{"reported":"small"}',
+        "answers/1.jsonl": '["3d9c35a75734eb78eea2bce24ae346a79ea1739a3f1ae8a0",'
+        "[1.8e9,[null,null,null,null,0.011],false,[[0,[0.625,0.375],null]]]]",
+        "replies/1.jsonl": '["3d9c35a75734eb784037e2c3f709001e494f85a3ca7af30c",'
+        '{"message":{"role":"assistant","content":"Hello"},"usage":{"latency_ms":0.004},"version":"small"}]',
+    }
+    for name, line in written.items():
+        write_atomically(tmp_path / "cache" / "83c2233ec2888066ba3cb983e4653b6b" / name, line + "\n")
+    evaluator = connect("python", client=C(), temperature=2)
+    answer = evaluator.evaluate_one(Request("text", {"team": Question("choice", "Which?", ("a", "b"))})).answers["team"]
+    assert (answer.answer, answer.confidence) == ("a", 0.625)
+    for extras in ({}, {"top_p": 0.5}):
+        assert evaluator.evaluate_one(ChatRequest([Message("user", "Hi")], extras=extras)).message.content == "Hello"
+
+
+def test_requests_that_differ_in_an_extra_do_not_share_a_reply(connect, stub):
+    for extras in ({}, {"top_p": 0.5}, {"top_p": 0.9}, {"top_p": 0.5}):
+        connect().evaluate_one(ChatRequest([Message("user", "Hi")], extras=extras))
+    assert stub.calls == 3
+
+
+def test_a_confidence_that_was_given_is_kept(connect):
+    evaluator = connect("systemone")
+    answer = Answer("billing", {"billing": 0.9, "shipping": 0.1, "other": 0.0}, confidence=0.4)
+    evaluator.remember(ticket(1), Response({"team": answer}, evaluator.current_version()))
+    assert connect("systemone").evaluate_one(ticket(1)).answers["team"].confidence == 0.4

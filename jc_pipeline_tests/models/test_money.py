@@ -7,7 +7,8 @@ import pytest
 from jc_pipeline.core.calls import ChatRequest, Message
 from jc_pipeline.core.errors import InputError
 from jc_pipeline.core.journal import Journal
-from jc_pipeline.models.cost.prices import Price, listed_price, price_of
+from jc_pipeline.models.cost.meter import price_of
+from jc_pipeline.models.cost.prices import Price, listed_price
 from jc_pipeline.models.cost.wallet import Wallet
 from jc_pipeline.models.failures import CostLimitReached, ModelStopped
 from jc_pipeline.models.http.hosted import call_url, completed, hosted_settings

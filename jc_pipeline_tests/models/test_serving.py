@@ -10,6 +10,9 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import psutil
 import pytest
 
+from jc_pipeline.core.errors import InputError
+from jc_pipeline.models.naming import model_named
+
 COMMIT = "c0ffee" + "0" * 34
 REPOSITORY = {
     "config.json": b"{}",
@@ -95,7 +98,7 @@ def is_alive(pid):
     return psutil.pid_exists(pid) and psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
 
 
-def test_with_a_gpu_vllm_is_started_waited_for_and_stopped(models, tmp_path):
+def test_with_a_gpu_vllm_is_started_waited_for_and_stopped(models, tmp_path, monkeypatch):
     install(tmp_path, "nvidia-smi", "print('GPU 0: a stand-in')")
     assert "pip install vllm" in models("serve", "org/tiny", code=1).stderr
     assert not list(tmp_path.glob("hub/models--*"))
@@ -113,7 +116,14 @@ def test_with_a_gpu_vllm_is_started_waited_for_and_stopped(models, tmp_path):
     assert (listed["tiny"]["state"], listed["tiny"]["url"]) == ("serving", server["url"])
     assert "core/menu.py" in listed["jev-control-core"]["advice"]
 
+    monkeypatch.setenv("JCP_HOME", str(tmp_path / "home"))
+    for given in ("tiny", "org/tiny", "mine=tiny"):
+        settings = model_named(given)[1]
+        assert (settings.url, settings.model, settings.price_in) == (server["url"], "tiny", 0)
+
     models("stop", "tiny")
+    with pytest.raises(InputError, match="jcp models serve tiny"):
+        model_named("org/tiny")
     assert not is_alive(server["pid"])
     assert not is_alive(seen()["worker"])
 

@@ -6,11 +6,23 @@ from msgspec.structs import replace
 
 from jc_pipeline.core.errors import InputError
 from jc_pipeline.core.questions import Usage
-from jc_pipeline.models.cost.prices import Price, price_of, stated_price
+from jc_pipeline.models.cost.prices import Price, listed_price, stated_price
 from jc_pipeline.models.cost.wallet import Wallet
+from jc_pipeline.models.http.hosted import is_self_hosted
 from jc_pipeline.models.settings import ModelSettings
 
 WAIT_S = 0.01
+
+
+def price_of(settings: ModelSettings) -> Price | None:
+    """The stated price, else the published one. A server of the user's own has none, whatever it calls its model."""
+    if (stated := stated_price(settings)) or settings.api == "python":
+        return stated
+    if settings.api in ("student", "local"):
+        return Price(0.0, 0.0)
+    if not settings.model or (settings.url and is_self_hosted(settings.url)):
+        return None
+    return listed_price(settings.model, settings.url, "openai-decisions" if settings.api == "decisions" else None)
 
 
 class Meter:

@@ -5,12 +5,12 @@ from collections.abc import Iterator
 from contextlib import suppress
 from datetime import UTC, datetime
 from functools import lru_cache
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 
-from jc_pipeline.models.http.hosted import is_self_hosted
-from jc_pipeline.models.settings import ModelSettings
+if TYPE_CHECKING:
+    from jc_pipeline.models.settings import ModelSettings
 
 
 class Price(msgspec.Struct, frozen=True):
@@ -59,24 +59,13 @@ def estimated_tokens(characters: int) -> int:
     return (characters + 3) // 4
 
 
-def stated_price(settings: ModelSettings) -> Price | None:
+def stated_price(settings: "ModelSettings") -> Price | None:
     """The price in the settings. Output is free unless it is priced, except from a chat model that charges."""
     if settings.price_in is None and settings.price_out is None:
         return None
     unstated = None if settings.api == "chat" and settings.price_in != 0 else 0.0
     output = unstated if settings.price_out is None else settings.price_out
     return Price(settings.price_in, output, settings.price_cached)
-
-
-def price_of(settings: ModelSettings) -> Price | None:
-    """The stated price, else the published one. A server of the user's own has none, whatever it calls its model."""
-    if (stated := stated_price(settings)) or settings.api == "python":
-        return stated
-    if settings.api in ("student", "local"):
-        return Price(0.0, 0.0)
-    if not settings.model or (settings.url and is_self_hosted(settings.url)):
-        return None
-    return listed_price(settings.model, settings.url, "openai-decisions" if settings.api == "decisions" else None)
 
 
 @lru_cache(maxsize=4096)
