@@ -49,8 +49,6 @@ class Batcher:
                 yield _with_options(batch, name, options)
 
     async def ask(self, request: Request) -> Response:
-        if self._model.instant:
-            return await self._model.answer(request)
         prepared = self._prepared(request)
         try:
             response = await self._all(self._batches(prepared))

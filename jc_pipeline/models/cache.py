@@ -4,6 +4,7 @@ import shutil
 import threading
 from io import BufferedReader
 from pathlib import Path
+from typing import Any
 
 import msgspec
 import xxhash
@@ -112,7 +113,7 @@ class _StoredAnswer(msgspec.Struct, array_like=True, omit_defaults=True, gc=Fals
     position: int | None
     probabilities: list[float] | None = None
     held_back: str | None = None
-    confidence: float | None = None
+    confidence: float | None = None  # left out where the probabilities give it
 
 
 class _Stored(msgspec.Struct, array_like=True, gc=False):
@@ -127,7 +128,7 @@ _STORED = msgspec.json.Decoder(_Stored)
 
 def packed(request: Request, response: Response) -> bytes | None:
     """None if there is nothing to keep. A failed answer leaves a gap, and only the gaps are asked again."""
-    answers: list[_StoredAnswer | None] = []
+    answers: list[Any] = []
     for name, question in request.questions.items():
         answer = response.answers.get(name)
         if answer is None or answer.failed:
@@ -135,7 +136,8 @@ def packed(request: Request, response: Response) -> bytes | None:
             continue
         position = None if answer.answer is None else question.options.index(answer.answer)
         shares = [answer.probabilities[option] for option in question.options] if answer.probabilities else None
-        answers.append(_StoredAnswer(position, shares, answer.held_back, answer.confidence))
+        given = () if answer.confidence == (shares[position or 0] if shares else None) else (answer.confidence,)
+        answers.append((position, shares, answer.held_back, *given))
     if not any(answers):
         return None
     usage = msgspec.structs.astuple(response.usage)

@@ -76,14 +76,14 @@ class Evaluator:
         return self.model.current_version()
 
     async def evaluate(self, request: Request | ChatRequest) -> Response:
-        return await self.model.arun(self._respond, (request, self.key(request)))
+        return await self.model.arun(self._respond, self._keyed(request))
 
     def evaluate_one(self, request: Request | ChatRequest) -> Response:
-        return self.model.run(self._respond, (request, self.key(request)))
+        return self.model.run(self._respond, self._keyed(request))
 
     def evaluate_all(self, requests: Iterable[Request | ChatRequest]) -> Iterator[Response]:
         """In order, reading at most about a thousand requests ahead."""
-        return self.model.run_all(self._respond, ((request, self.key(request)) for request in requests), self._known)
+        return self.model.run_all(self._respond, (self._keyed(request) for request in requests), self._known)
 
     def key(self, request: Request | ChatRequest) -> str | None:
         """Changes with the request, order included, and with `answer_key`. None if the request cannot be sent."""
@@ -95,7 +95,7 @@ class Evaluator:
 
     def recall(self, request: Request) -> Response | None:
         """The cached response, if it is whole. It blocks for a look at the version when one is due."""
-        return self._known((request, self.key(request)))
+        return self._known(self._keyed(request))
 
     def remember(self, request: Request, response: Response) -> None:
         """Cache answers that were given to this request as part of a larger one."""
@@ -137,10 +137,15 @@ class Evaluator:
         await self.model.aclose()
         self.close()
 
+    def _keyed(self, request: Request | ChatRequest) -> Keyed:
+        return request, "" if self.model.instant else self.key(request)
+
     async def _respond(self, item: Keyed) -> Response:
         request, key = item
         if isinstance(request, ChatRequest):
             return self._priced(self._kept_reply(request, key) or await self._written(request, key))
+        if self.model.instant:
+            return self._priced(await self.model.answer(request))
         if key is None or not request.questions:
             return failed(request, _UNSENDABLE)
         response = self._kept(request, key)
@@ -170,7 +175,7 @@ class Evaluator:
 
     async def _written(self, request: ChatRequest, key: str | None) -> Response:
         try:
-            response = await self.model.write(request) if key else Response(error=_UNSENDABLE)
+            response = await self.model.write(request) if key is not None else Response(error=_UNSENDABLE)
         except CallFailed as failure:
             response = Response(error=str(failure))
         if response.message is None:

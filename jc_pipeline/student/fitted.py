@@ -24,4 +24,5 @@ class StudentModel(Model):
     async def answer(self, request: Request) -> Response:
         started = time.perf_counter()
         answers = {name: self._student.answer(request.state, asked) for name, asked in request.questions.items()}
-        return Response(answers, usage=Usage(cost_usd=0.0, latency_ms=(time.perf_counter() - started) * 1000))
+        usage = Usage(cost_usd=0.0, latency_ms=(time.perf_counter() - started) * 1000)
+        return Response(answers, self._student.version, usage, answered_at=time.time())

@@ -57,8 +57,10 @@ class Trial(ABC):
             rows = rows.filter(
                 pl.col("due") | redo, True if task_ids is None else pl.col("task_id").is_in(list(task_ids))
             )
+            if rows.is_empty():
+                return counts
             batches, good = self._batches(rows), set(rows.filter("good")[self.key])
-            if batches and self.settings.url:
+            if self.settings.url:
                 note(f"{self.name}: {model.estimate(r for rows in batches for r in _requests(self.calls(rows)))}")
             with progress(f"Asking {self.name}", rows.height) as advance:
                 for batch in batches:
@@ -66,9 +68,11 @@ class Trial(ABC):
                     try:
                         for task in _answered_tasks(model, list(self.calls(batch))):
                             # A failure never takes the place of a good answer.
-                            kept = [each for each in task if not (each[1][self.key] in good and each[2].failed)]
-                            answered += kept
-                            counts["not_redone"] += len(task) - len(kept)
+                            for call, row, response in task:
+                                if row[self.key] in good and response.failed:
+                                    counts["not_redone"] += 1
+                                else:
+                                    answered.append((call, row, response))
                             advance(len(task))
                     finally:
                         counts.update(self.store(answered, version))

@@ -70,8 +70,10 @@ class CaseTrial(Trial):
     def store(self, answered: list[tuple[Call, Row, Response]], version: str) -> Counter[str]:
         rows = []
         for call, case, response in answered:
-            row = {key: case[key] for key in ("case_id", "choice_id", "asked")} | self.columns(call, case, response)
-            rows.append(row | {"model": self.name, "model_version": response.version or version})
+            row = self.columns(call, case, response)
+            row.update(case_id=case["case_id"], choice_id=case["choice_id"], asked=case["asked"])
+            row.update(model=self.name, model_version=response.version or version)
+            rows.append(row)
         if self.writes:
             store_answers(self.study, frame_of(ANSWERS, rows))
         return Counter(asked=len(rows), failed=sum(row["error"] is not None for row in rows))
