@@ -1,10 +1,14 @@
 """A fitted student as a `Model`."""
 
 import time
+from collections.abc import Iterable, Iterator
+from itertools import islice
 
 from jc_pipeline.core.errors import InputError
 from jc_pipeline.core.questions import Request, Response, Usage
-from jc_pipeline.models.model import Model, Setup
+from jc_pipeline.models.model import Keyed, Known, Model, Setup, Work
+
+_BATCH = 256
 
 
 class StudentModel(Model):
@@ -20,6 +24,12 @@ class StudentModel(Model):
 
     def current_version(self) -> str:
         return self._student.version
+
+    def run_all(self, work: Work, items: Iterable[Keyed], known: Known) -> Iterator[Response]:
+        """A run of answers keeps the weights in the processor's cache."""
+        source = iter(items)
+        while batch := list(islice(source, _BATCH)):
+            yield from [self.run(work, item) for item in batch]
 
     async def answer(self, request: Request) -> Response:
         started = time.perf_counter()
