@@ -86,7 +86,7 @@ def _redo(study: Study, tasks: Sequence[str], candidates: Sequence[str]) -> None
 def _can_be_skipped(study: Study) -> bool:
     """Any model but a student may have a new version or a failure to retry, and users' code may have changed."""
     settings = study.settings
-    only_students = all(candidate.api == "student" for candidate in settings.tested.values())
+    only_students = all(candidate.fitted for candidate in settings.tested.values())
     own_code = settings.harness or settings.shadow.actions or settings.shadow.site_actions
     return only_students and not (settings.baseline or own_code) and study.report.exists()
 

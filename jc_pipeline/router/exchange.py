@@ -12,7 +12,7 @@ from jc_pipeline.core.dialects.requests import Prompt
 from jc_pipeline.core.options import label_of, matcher
 from jc_pipeline.core.questions import Question, State
 from jc_pipeline.core.replies.reading import extract
-from jc_pipeline.models.wire.chat import encode_request
+from jc_pipeline.models.wire.chat import encode_request, with_extras
 from jc_pipeline.models.wire.validation import as_text
 
 _SCALARS = (str, bool, int, float)
@@ -32,8 +32,11 @@ def request_in(request: Any) -> ChatRequest:
     if isinstance(request, ChatRequest):
         return request
     if isinstance(request, dict):  # an SDK's arguments can hold clients, time-outs and other things that are not JSON
-        return Prompt({key: as_logged(value) for key, value in request.items()}).request()
-    return Prompt(as_logged(request)).request()
+        request = {key: as_logged(value) for key, value in request.items()}
+    else:
+        request = as_logged(request)
+    prompt = Prompt(request)
+    return with_extras(prompt.request(), prompt.settings)
 
 
 def message_in(reply: Any) -> Message | None:

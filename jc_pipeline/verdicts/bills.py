@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 import polars as pl
 
+from jc_pipeline.study.current_cases import IN_USE
 from jc_pipeline.study.folder import Study
 from jc_pipeline.study.schemas.runs import RUNS
 from jc_pipeline.study.schemas.traces import STEPS
@@ -21,7 +22,7 @@ def bills(study: Study, judged: Judged) -> pl.DataFrame:
     steps = study.tables.scan(STEPS).select(
         *("task_id", "site", "model"),
         run=pl.struct("task_id", "run_id").hash(),
-        current=pl.col("current").fill_null(True),
+        current=IN_USE,
         origin=pl.lit("traces"),
         calls=is_call,
         usd=pl.when(is_call).then("cost_usd"),

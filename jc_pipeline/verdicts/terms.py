@@ -13,7 +13,7 @@ _PROMISE = {"budget", "budget_of", "level", "cases_per_task"}
 def with_terms(study: Study, recommendations: pl.DataFrame) -> pl.DataFrame:
     """Each row's choice and model, with a digest of what study.yaml and choices.yaml say of them now."""
     promise, choices = study.settings.model_dump(include=_PROMISE), reviewed_choices(study)
-    models = {name: model.model_dump(exclude_defaults=True) for name, model in study.settings.tested.items()}
+    models = {name: model.result_settings for name, model in study.settings.tested.items()}
     named = recommendations.select("choice_id", "model")
     terms = [digest(promise, choices.get(choice_id), models.get(model)) for choice_id, model in named.iter_rows()]
     return named.with_columns(terms=pl.Series(terms, dtype=pl.String))

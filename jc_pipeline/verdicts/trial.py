@@ -56,6 +56,8 @@ class Trial:
         self.members: list[Row] = [member | {"budget_of": settings.budget_of} for member in members]
         self.choice_ids = [member["choice_id"] for member in members]
         self.promise = Promise(settings.budget, settings.level, settings.budget_of)
+        model = settings.tested.get(members[0]["model"])
+        self._tried = [[member[term] for term in _TRIED] for member in members], model and model.answer_key()
         self.looks: list[Look] = []
         self.next_share = 1.0
         self._rows, self._pilot, self._own_cap = rows, pilot, settings.cases_per_task
@@ -108,7 +110,7 @@ class Trial:
             pl.col("usable").fill_null(-1).round(6) * 2 + pl.col("call_differs") * 8 + pl.len().over("task") * 16
         )
         outcomes = xxh3_64(np.sort(seen.to_series().to_numpy()).tobytes()).hexdigest()
-        return digest([[member[term] for term in _TRIED] for member in self.members], self._own_cap, outcomes)
+        return digest(self._tried, self._own_cap, outcomes)
 
     def _tallied(self, calls: int, cap: int | None) -> Evidence:
         """Of the first so many calls, with no more than `cap` routed in a run."""

@@ -110,7 +110,7 @@ def test_chat_gives_the_message_its_usage_and_logprobs(connect, stub):
     said = Message("assistant", tool_calls=[ToolCall("weather", {"city": "Oslo"}, "c1")])
     stub.reply = lambda _body: (said, 0.5)
     request = ChatRequest([Message("user", "Is it raining in Oslo?")], [Tool("weather")])
-    result = connect(price_in=2, price_out=10).chat_one(request, logprobs=True)
+    result = connect(price_in=2, price_out=10, whole_call=True).evaluate_one(request)
     assert (result.message, result.version, result.finish_reason) == (said, "stub-1", "tool_calls")
     assert sum(token.logprob for token in result.logprobs) == pytest.approx(-0.693, abs=1e-3)
     assert result.usage.cost_usd == pytest.approx((5 * 2 + result.usage.output_tokens * 10) / 1e6)
@@ -229,3 +229,24 @@ def test_a_spoilt_body_never_raises_or_invents_an_option(steps, junk):
         except WireError:
             continue
         assert all(isinstance(question, Question) and question.options for question in asked.questions.values())
+
+
+def test_other_dialects_extras_are_sent_under_the_names_of_chat_completions(connect, stub):
+    schema = {"type": "object"}
+    text = {"format": {"type": "json_schema", "name": "pick", "strict": True, "schema": schema}}
+    body = {
+        "stop_sequences": ["x"],
+        "reasoning": {"effort": "low"},
+        "text": text,
+        "top_k": 3,
+        "parallel_tool_calls": True,
+    }
+    stub.fault = lambda _number, sent: "top_k" in sent and (400, {"error": "Unknown parameter: top_k"})
+    assert (
+        connect()
+        .evaluate_one(chat.with_extras(ChatRequest([Message("user", "Hi")], response_schema=schema), body))
+        .message
+    )
+    sent = stub.bodies[-1]
+    assert (sent["stop"], sent["reasoning_effort"], "parallel_tool_calls" in sent) == (["x"], "low", False)
+    assert sent["response_format"]["json_schema"] == {"name": "pick", "strict": True, "schema": schema}

@@ -9,6 +9,7 @@ import pytest
 from jc_pipeline import Router
 from jc_pipeline.policy.exporting import export_policy
 from jc_pipeline.study.schemas.choices import CASES
+from jc_pipeline.study.schemas.student import STUDENTS
 from jc_pipeline.study.schemas.verdicts import ROUTES, SAVINGS, VERDICTS
 from jc_pipeline_tests.call_logs import STUDENT, write_settings
 from jc_pipeline_tests.choices.logs import tool
@@ -100,3 +101,19 @@ def test_the_router_routes_just_what_the_study_did_and_only_where_that_spares_th
     spared = Counter(tuple(each.answers.values()) for each in decisions if each.routed)
     assert spared.keys() == {("bill", "fast"), ("bill", "slow"), ("reset",)}
     assert "needs_reply" in {each.reason for each in decisions}
+
+
+@pytest.mark.parametrize(("moved", "teaches"), [({}, True), ({"billing": "login", "login": "billing"}, False)])
+def test_an_earlier_version_teaches_only_where_its_answers_still_hold(tmp_path, moved, teaches):
+    def logged(n):
+        team = ticket(n)[1]
+        return call(n) | {"model": "big-1"} if n < 600 else call(n, team=moved.get(team, team)) | {"model": "big-2"}
+
+    study = new_study(tmp_path)
+    add_calls(study, map(logged, range(600)))
+    judge(study)
+    add_calls(study, map(logged, range(600, 680)))
+    judge(study)
+    (student,), (verdict,) = (study.tables.read(table).to_dicts() for table in (STUDENTS, VERDICTS))
+    assert (student["cases"] > 80) is teaches
+    assert verdict["cases"] < 80

@@ -45,6 +45,7 @@ def test_failures_stay_in_the_denominators_and_prices_give_a_saving(study, tmp_p
         document["shadow"] = {"prices": {"baseline": 2, "kev": 0}}
     doubles = [{"team": team(0.99)}] * 300 + [{"team": team(0.45)}] * 60 + ["contract: it said <secret>"] * 40
     lines = [record(number, {"team": team(0.9)}, double) for number, double in enumerate(doubles, 1)]
+    lines[:50] = [record(number, {"team": team(0.1)}, {"team": team(0.01)}) for number in range(1, 51)]
     judge(study, write_lines(tmp_path / "day.jsonl", lines))
     [served] = rows(study, "traffic", model="kev")
     assert [served[name] for name in ("requests", "failed", "availability", "p50_ms", "p95_ms")] == [

@@ -87,7 +87,7 @@ def decode_reply(body: Any, request: Request, usage: Usage | None = None) -> Res
         answers = {name: decode_answer(given.get(name), question) for name, question in request.questions.items()}
     else:
         answers = dict.fromkeys(request.questions, Answer(error=validation.NO_REPLY))
-    return Response(answers, validation.version_of(body), usage or validation.usage_of(body))
+    return validation.response_of(body, usage, answers=answers)
 
 
 def decode_answer(wire: Any, question: Question) -> Answer:

@@ -2,8 +2,9 @@
 
 import shutil
 from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 import polars as pl
@@ -16,14 +17,18 @@ from jc_pipeline.models.failures import ModelUnavailable
 from jc_pipeline.models.settings import ModelSettings
 from jc_pipeline.student.encoder import Encoder, install_encoder
 from jc_pipeline.student.model import Card, stored_version
+from jc_pipeline.study.current_cases import current_cases
 from jc_pipeline.study.folder import Study
-from jc_pipeline.study.schemas.choices import CASES, CHOICES
+from jc_pipeline.study.schemas.choices import CHOICES
 from jc_pipeline.study.schemas.student import PILOTS, STUDENTS
 from jc_pipeline.study.store import conform, frame_of
 from jc_pipeline.study.task_copies import merged_tasks
 from jc_pipeline.trials.approval import cleared_choices
 from jc_pipeline.trials.students.fitting_side import FittingSide, Lesson, content_of
 from jc_pipeline.trials.students.splits import MIN_TASKS, assign_sides, learnable
+
+if TYPE_CHECKING:
+    from jc_pipeline.student.training import Training
 
 ENCODER_OFF, ENCODER_UNAVAILABLE = "encoder-off", "encoder-unavailable"
 _STUDENT = ["choice_id", "model", "model_version"]
@@ -38,7 +43,7 @@ class FitSummary:
 
 def fit_students(study: Study) -> FitSummary:
     """Bring splits, students and pilots up to date. The caller holds the study's lock."""
-    candidates = {name: model for name, model in study.settings.tested.items() if model.api == "student"}
+    candidates = {name: model for name, model in study.settings.tested.items() if model.fitted}
     for name, model in candidates.items():
         if model.path:
             raise InputError(f"{study.settings_file}: {name} is fitted by the study itself. Remove its `path`.")
@@ -48,22 +53,22 @@ def fit_students(study: Study) -> FitSummary:
     enough = [choice_id for choice_id, count in counts.items() if count >= MIN_TASKS]
     sides = learnable(assign_sides(study, tasks.filter(pl.col("choice_id").is_in(enough))))
 
-    school = _School(study, len(enough) * len(candidates))
+    fitter = _Fitter(study, len(enough) * len(candidates))
     with progress("Fitting students", len(choices) * len(candidates)) as advance:
         for choice in choices.iter_rows(named=True):
             for name, model in candidates.items():
                 if choice["may_fit"] is False:
-                    school.skip(choice["choice_id"], name, "the terms of the model that made it bar training on it")
+                    fitter.skip(choice["choice_id"], name, "the terms of the model that made it bar training on it")
                 elif (count := counts.get(choice["choice_id"], 0)) < MIN_TASKS:
-                    school.skip(choice["choice_id"], name, f"it needs {MIN_TASKS} different tasks and has {count}")
+                    fitter.skip(choice["choice_id"], name, f"it needs {MIN_TASKS} different tasks and has {count}")
                 else:
                     ours = pl.col("choice_id") == choice["choice_id"]
-                    side = FittingSide(study.tables.scan(CASES).filter(ours), sides.filter(ours))
+                    side = FittingSide.of(study, choice["choice_id"], sides.filter(ours))
                     question = msgspec.json.decode(choice["definition"], type=Question)
-                    school.teach(choice["choice_id"], name, model.encoder, question, side)
+                    fitter.fit(choice["choice_id"], name, model.encoder, question, side)
                 advance(1)
-    _keep_only(study, frame_of(STUDENTS, school.students), school.pilots)
-    return school.summary
+    _keep_only(study, frame_of(STUDENTS, fitter.students), fitter.pilots)
+    return fitter.summary
 
 
 def fitted_settings(study: Study, name: str, choice_id: str) -> ModelSettings | None:
@@ -83,7 +88,7 @@ def forget_students(study: Study, task_ids: Collection[str]) -> int:
 
 
 def _tasks_of(study: Study, choices: pl.DataFrame) -> pl.DataFrame:
-    cases = study.tables.scan(CASES).filter(pl.col("choice_id").is_in(choices["choice_id"].implode()))
+    cases = current_cases(study).filter(pl.col("choice_id").is_in(choices["choice_id"].implode()))
     counts = cases.group_by("choice_id", "task_id").len("cases").collect(engine="streaming")
     tasks = merged_tasks(cases).join(counts, on=["choice_id", "task_id"])
     return tasks.join(choices.select("choice_id", "site"), on="choice_id")
@@ -103,7 +108,7 @@ def _keep_only(study: Study, students: pl.DataFrame, new_pilots: list[pl.DataFra
 
 
 @dataclass
-class _School:
+class _Fitter:
     study: Study
     size: int  # students in all
     summary: FitSummary = field(default_factory=FitSummary)
@@ -118,31 +123,23 @@ class _School:
         self.summary.skipped += 1
         self.students.append({"choice_id": choice_id, "model": name, "reason": f"No student was fitted: {reason}."})
 
-    def teach(self, choice_id: str, name: str, encoder: str, question: Question, side: FittingSide) -> None:
-        settings = digest(sorted(question.options), question.descriptions, encoder)
+    def fit(self, choice_id: str, name: str, encoder: str, question: Question, side: FittingSide) -> None:
+        settings = digest(sorted(question.options), question.descriptions, encoder, *filter(None, [side.earlier_cases]))
         earlier = self._earlier.get((choice_id, name))
         if earlier and earlier["path"] and self._still_serves(earlier, settings, encoder, side):
             self.summary.unchanged += 1
             self.students.append(earlier)
             return
 
-        from jc_pipeline.student.training import Example, Unfittable, train  # loads scipy
+        from jc_pipeline.student.training import Unfittable  # loads scipy
 
-        rows = side.sample(self.size)
-        examples = [
-            Example(task, state_from_columns(state, structured), reference, options)
-            for task, state, structured, reference, options in rows.select(
-                "merged_id", "state", "structured", "reference", "options"
-            ).iter_rows()
-        ]
-        lacking = ENCODER_OFF if encoder.lower() == "none" else ENCODER_UNAVAILABLE
         try:
-            training = train(question, examples, lambda: self._encoder(encoder), lacking)
+            training, rows = self._trained(question, encoder, side.sample(self.size))
         except Unfittable as reason:
             self.skip(choice_id, name, str(reason))
             return
 
-        student, rows = training.student, rows.head(len(training.disagreed))
+        student = training.student
         folder = self.study.students / digest(choice_id, name, student.version)[:16]
         tasks = rows["merged_id"].n_unique()
         case_ids, task_ids = rows["case_id"].to_list(), rows["task_id"].unique().sort().to_list()
@@ -158,9 +155,25 @@ class _School:
             confidence=pl.Series(training.confidence, nan_to_null=True),
             disagreed=pl.Series(training.disagreed),
             **{column: pl.lit(value) for column, value in key.items()},
-        )
+        ).filter(rows["current"])
         self.pilots.append(conform(PILOTS, pilot))
         self.summary.fitted += 1
+
+    def _trained(self, question: Question, encoder: str, rows: pl.DataFrame) -> tuple["Training", pl.DataFrame]:
+        """Also returns the rows that it used. Earlier versions teach only if that does today's cases no harm."""
+        from jc_pipeline.student.training import Example, Unfittable, train
+
+        cases = rows.select("merged_id", "state", "structured", "reference", "options").iter_rows()
+        examples = [
+            Example(task, state_from_columns(state, structured), *said) for task, state, structured, *said in cases
+        ]
+        lacking = ENCODER_OFF if encoder.lower() == "none" else ENCODER_UNAVAILABLE
+        training = train(question, examples, lambda: self._encoder(encoder), lacking)
+        if (current := int(rows["current"].sum())) < len(training.disagreed):
+            with suppress(Unfittable):
+                alone = train(question, examples[:current], lambda: self._encoder(encoder), lacking)
+                training = min(training, alone, key=lambda each: each.loss(current))
+        return training, rows.head(len(training.disagreed))
 
     def _still_serves(self, student: dict[str, Any], settings: str, encoder: str, side: FittingSide) -> bool:
         folder = self.study.root / student["path"]
