@@ -1,11 +1,14 @@
 """The real web server and daemon."""
 
 import json
+import queue
 import urllib.request
 from contextlib import suppress
 
+import dagster as dg
 import psutil
 
+from jc_pipeline.pipeline.instance import prepared_home, wipe_history
 from jc_pipeline_tests.call_logs import STUDENT, write_log, write_settings
 from jc_pipeline_tests.commands import free_port, wait_until
 
@@ -16,6 +19,26 @@ def graphql(port, query):
     )
     with suppress(OSError), urllib.request.urlopen(request, timeout=60) as reply:
         return json.load(reply).get("data")
+
+
+@dg.job
+def idle():
+    pass
+
+
+def test_a_run_is_followed_as_it_is_written_and_history_can_begin_again(study):
+    """A run's page subscribes in this way."""
+    for _ in range(2):
+        home, seen = str(prepared_home(study)), queue.SimpleQueue()
+        with dg.DagsterInstance.from_config(home) as writer, dg.DagsterInstance.from_config(home) as page:
+            assert page.all_asset_keys() == []
+            run = writer.create_run_for_job(idle)
+            writer.report_runless_asset_event(dg.AssetMaterialization("table"))
+            page.watch_event_logs(run.run_id, None, lambda entry, _cursor, seen=seen: seen.put(entry.message))
+            for message in ("first", "second", "third"):
+                writer.report_engine_event(message, run)
+                assert seen.get(timeout=30) == message
+        wipe_history(study)
 
 
 def test_a_dropped_file_and_an_edited_approval_lead_to_a_report(jcp, browser):
