@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import duckdb
 
@@ -19,6 +20,7 @@ SQL_TYPES: dict[ColumnType, str] = {
     "bool": "BOOLEAN",
     "time": "TIMESTAMP",
 }
+_WRITING: dict[str, Any] = {"memory_limit": "512MB", "storage_compatibility_version": "v1.0.0"}  # for older clients
 
 
 def publish(tables: Path, database: Path) -> None:
@@ -31,7 +33,7 @@ def publish(tables: Path, database: Path) -> None:
 def _publish(tables: Path, database: Path) -> None:
     with replacing(database) as draft:
         draft.unlink()  # DuckDB refuses an empty file
-        with duckdb.connect(draft, config={"memory_limit": "512MB"}) as connection:
+        with duckdb.connect(draft, config=_WRITING) as connection:
             connection.execute("SET enable_progress_bar = false")
             for table in TABLES.values():
                 if not table.published:

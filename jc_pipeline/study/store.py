@@ -71,10 +71,10 @@ class Store:
         with replacing(self.path(table, part)) as draft:
             try:
                 conform(table, frame.lazy()).sink_parquet(draft, compression_level=1, row_group_size=group)
-            except pl.exceptions.ComputeError as error:
-                _, is_io, cause = str(error).partition("IO error: ")  # Polars has no class for a failed write
-                if is_io:
-                    raise OSError(cause) from None
+            except pl.exceptions.ComputeError:
+                # Polars has no class for a failed write. If the disk is the cause, this raises its OSError.
+                with draft.open("ab") as file:
+                    file.write(bytes(2**20))
                 raise
 
     def upsert(self, table: Table, frame: pl.DataFrame, keys: Sequence[str], part: str = "all") -> None:

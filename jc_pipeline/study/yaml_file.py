@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 from pydantic import BaseModel, ValidationError
 from ruamel.yaml import YAML
 from ruamel.yaml.comments import CommentedMap
+from ruamel.yaml.constructor import DuplicateKeyError
 from ruamel.yaml.error import YAMLError
 from ruamel.yaml.resolver import VersionedResolver
 
@@ -39,8 +40,9 @@ def read_yaml(path: Path, *, as_text: bool = False) -> dict[str, Any]:
         document = _yaml(as_text).load(path.read_bytes()) if path.exists() else None
     except YAMLError as error:
         mark = getattr(error, "problem_mark", None)
-        # Only the parser's own words are shown: the line itself could hold a key.
-        cause = str(getattr(error, "problem", None) or "unreadable text").split(" with value ")[0]
+        # Neither the line nor a repeated name's values are shown, since they could hold a key.
+        problem = "a duplicate key" if isinstance(error, DuplicateKeyError) else getattr(error, "problem", None)
+        cause = problem or "unreadable text"
         raise InputError.at(path, mark and mark.line + 1, f"not valid YAML ({cause}). Correct it and retry.") from None
     if document is None:
         return CommentedMap()

@@ -27,6 +27,7 @@ def test_a_newer_format_is_refused(jcp, study):
         ("budget: 5\n", "line 1: budget: Input should be less than 1"),
         ("candidates:\n  a: {api: chat, url: 'http://127.0.0.1:1/v1', api_key: sk-hidden}\n", "line 2"),
         ("a: [sk-hidden\nb: 1\n", "not valid YAML"),
+        ("a: sk-hidden\na: sk-hidden\n", "line 2: not valid YAML (a duplicate key)"),
         ("- sk-hidden\n", "line 1"),
     ],
 )
@@ -35,6 +36,22 @@ def test_a_mistake_in_the_settings_is_placed_and_never_quoted(jcp, study, text, 
     error = jcp("report", code=2).stderr
     assert message in error
     assert "sk-hidden" not in error
+
+
+def test_the_database_has_a_format_that_old_clients_read(jcp):
+    (row,) = jcp.sql("SELECT tags['storage_version'] AS needs FROM duckdb_databases() WHERE database_name = 'results'")
+    assert row["needs"] == "v1.0.0+"
+
+
+def test_a_table_that_the_disk_refuses_is_an_os_error(study):
+    script = (
+        "import resource, sys, polars as pl; from pathlib import Path\n"
+        "from jc_pipeline.study.schemas.traces import PROBLEMS; from jc_pipeline.study.store import Store\n"
+        "rows = pl.select(line=pl.int_range(10**5).shuffle(0))\n"
+        "resource.setrlimit(resource.RLIMIT_FSIZE, (9000, 9000)); Store(Path(sys.argv[1])).write(PROBLEMS, rows)"
+    )
+    done = subprocess.run([sys.executable, "-c", script, study.tables.folder], capture_output=True, text=True)
+    assert done.stderr.splitlines()[-1].startswith("OSError: [Errno 27] File too large")
 
 
 def test_a_failed_write_leaves_the_old_file(tmp_path):
