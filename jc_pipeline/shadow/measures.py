@@ -4,21 +4,21 @@ from collections.abc import Callable
 
 import msgspec
 import polars as pl
-from scipy.special import betaincinv
 
 from jc_pipeline.shadow.recorded import PART, recorded_questions
 from jc_pipeline.shadow.records import DROPPED
 from jc_pipeline.shadow.traffic import traffic_of
+from jc_pipeline.stats.rates import Moments, rate_interval
 from jc_pipeline.study.folder import Study
 from jc_pipeline.study.schemas.answers import ANSWERS, BASELINE, CHECKPOINTS
 from jc_pipeline.study.schemas.choices import CASES, CHOICES
 from jc_pipeline.study.schemas.shadow import AGREEMENTS, GATES, TRAFFIC
 from jc_pipeline.study.task_copies import merged_tasks
+from jc_pipeline.verdicts.diagnostics import calibration
 
 THRESHOLDS = (0.5, 0.6, 0.7, 0.8, 0.85, 0.9, 0.95)
 
 _SCOPES = {"all": ["model"], "type": ["model", "type"], "choice": ["model", "type", "choice_id"]}
-_BINS = 10
 _ERROR_LIMIT = 0.05
 _ANSWERED = pl.col("answer").is_not_null()
 _DISTRIBUTION_COUNTS = (pl.col("type") == "score") | pl.col("truth").is_not_null()
@@ -66,17 +66,8 @@ def _current_answers(study: Study) -> pl.DataFrame:
         .join(_cases(study), on="case_id", maintain_order="left")
         .select(
             pl.col("model", "model_version", "type", "choice_id").cast(pl.Categorical),
-            *(
-                "case_id",
-                "step_id",
-                "merged_id",
-                "answer",
-                "confidence",
-                "truth",
-                "soft_truth",
-                "latency_ms",
-                "cost_usd",
-            ),
+            pl.col("case_id", "step_id", "merged_id", "answer", "confidence", "truth", "soft_truth"),
+            pl.col("latency_ms", "cost_usd"),
             probabilities=pl.when(_DISTRIBUTION_COUNTS).then("probabilities"),
             held_back=pl.col("held_back").is_not_null(),
             dropped=pl.col("error").eq_missing(DROPPED),
@@ -128,7 +119,7 @@ def _agreements(answers: pl.DataFrame, keys: list[str], level: float) -> pl.Data
         cases=pl.len(),
         answered=_ANSWERED.sum(),
         agreement=agrees.mean(),
-        agreed=agrees.sum(),
+        disagreed=(~agrees).sum(),
         judged=agrees.count(),
         independent=pl.col("merged_id").n_unique() == pl.len(),
         score_within_half=(pl.col("gap") <= 0.5).mean(),
@@ -138,29 +129,27 @@ def _agreements(answers: pl.DataFrame, keys: list[str], level: float) -> pl.Data
         brier=pl.col("brier").mean(),
         auroc=((rank_sum - positives * (positives + 1) / 2) / (positives * (true.len() - positives))).fill_nan(None),
     )
-    agreed, judged = totals["agreed"].to_numpy(), totals["judged"].to_numpy()
-    bound = pl.Series(betaincinv(judged - agreed + 1, agreed, level), dtype=pl.Float64)
-    high = pl.when(pl.col("agreed") == 0).then(1.0).otherwise(pl.lit(bound))
+    hits, trials = (totals[name].cast(pl.Float64).to_numpy() for name in ("disagreed", "judged"))
+    high = pl.Series(rate_interval(Moments(hits, trials, hits, hits, trials), 1 - level)[1])
     return (
         totals.with_columns(disagreement_high=pl.when("independent", pl.col("judged") > 0).then(high))
         .filter((pl.col("model") != BASELINE) | (pl.col("labelled") > 0))
-        .join(_calibration_error(answers, keys), on=keys, how="left", maintain_order="left")
+        .join(_calibration_error(answers, keys, level), on=keys, how="left", maintain_order="left")
         .join(_coverage_at_error(answers, keys), on=keys, how="left", maintain_order="left")
     )
 
 
-def _calibration_error(answers: pl.DataFrame, keys: list[str]) -> pl.DataFrame:
+def _calibration_error(answers: pl.DataFrame, keys: list[str], level: float) -> pl.DataFrame:
     """Nouls that share bins with other types go by their confidence too."""
     by_p_true = _NOUL & ("type" in keys)
-    forecast = pl.when(by_p_true).then("p_true").otherwise("confidence")
-    outcome = pl.when(by_p_true).then(pl.col("truth") == "true").otherwise("right")
-    return (
-        answers.filter(pl.col("brier").is_not_null())
-        .group_by(*keys, bin=(forecast * _BINS).floor().clip(upper_bound=_BINS - 1), maintain_order=True)
-        .agg(pl.len(), gap=(forecast - outcome).sum().abs())
-        .group_by(keys)
-        .agg(ece=pl.col("gap").sum() / pl.col("len").sum())
+    rows = answers.filter(pl.col("brier").is_not_null()).select(
+        entrant=pl.struct(keys),
+        unit=pl.int_range(pl.len()),
+        confidence=pl.when(by_p_true).then("p_true").otherwise("confidence"),
+        disagreed=~pl.when(by_p_true).then(pl.col("truth") == "true").otherwise("right"),
     )
+    gap, cases = (pl.col("confidence") - pl.col("agreement")).abs(), pl.col("cases")
+    return calibration(rows, level).group_by("entrant").agg(ece=(gap * cases).sum() / cases.sum()).unnest("entrant")
 
 
 def _coverage_at_error(answers: pl.DataFrame, keys: list[str]) -> pl.DataFrame:
