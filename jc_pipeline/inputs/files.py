@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from jc_pipeline.core.errors import InputError
+from jc_pipeline.inputs.json_records import Scanner, Skipped, decoded
 
 
 @contextmanager
@@ -37,19 +38,13 @@ def read_text(path: Path) -> str:
         return text.read()
 
 
-def json_objects(path: Path, decode: Callable[[str], Any] = json.loads) -> Iterator[tuple[int | None, dict[str, Any]]]:
-    """The objects of a JSON-lines file, each with its line, or those of one JSON array, with None."""
+def json_objects(path: Path, decode: Callable[[bytes], Any] = json.loads) -> Iterator[tuple[int, dict[str, Any]]]:
+    """Each object with its line. The first fault is an error."""
     with open_text(path) as text:
-        filled = ((number, line) for number, line in enumerate(text, 1) if line.strip())
-        for index, (number, line) in enumerate(filled):
-            is_array = index == 0 and line.lstrip().startswith("[")
-            document = line + text.read() if is_array else line.rstrip()
-            try:
-                value = decode(document.removeprefix("\ufeff"))  # files that were joined each bring a mark
-            except (ValueError, RecursionError) as error:
-                place = number + getattr(error, "lineno", 1) - 1
-                raise InputError.at(path, place, "not valid JSON. Write one JSON object a line.") from None
+        for line, record in Scanner(lambda size: text.read(size).encode()):
+            value = record if type(record) is Skipped else decoded(record, decode)
             for item in value if isinstance(value, list) else [value]:
                 if not isinstance(item, dict):
-                    raise InputError.at(path, number, "not a JSON object. Write one JSON object a line.")
-                yield None if is_array else number, item
+                    cause = item.cause if type(item) is Skipped else "not a JSON object"
+                    raise InputError.at(path, line, f"{cause}. Write one JSON object a line.")
+                yield line, item

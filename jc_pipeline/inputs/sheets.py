@@ -64,10 +64,11 @@ def read_sheet(
     quotechar: str = '"',
     encoding: str | None = None,
     header_line: int | None = None,
+    advice: str = "Save the file as UTF-8 (in Excel, 'CSV UTF-8').",
 ) -> Sheet:
-    """The same for an open stream that can seek or peek."""
+    """The same for an open stream that can peek. `advice` is given if its text has another encoding."""
     csv.field_size_limit(MAX_CELL_CHARS)
-    lines = _lines(stream, source, encoding)
+    lines = _lines(stream, source, encoding, advice)
     sample = list(islice(lines, _SAMPLE_ROWS * 4))
     if sample and (hint := _SEPARATOR_HINT.fullmatch(sample[0])):
         delimiter, sample[0] = delimiter or hint[1], "\n"
@@ -90,15 +91,13 @@ def find_header(rows: Iterator[Row], source: str, header_line: int | None = None
     return Sheet(header[:width], line, chain(sample[at + 1 :], filled))
 
 
-def _lines(stream: Any, source: str, encoding: str | None) -> Iterator[str]:
+def _lines(stream: Any, source: str, encoding: str | None, advice: str) -> Iterator[str]:
     try:
         text = io.TextIOWrapper(stream, encoding or json.detect_encoding(stream.peek(4)[:4]), newline="")
         yield from iter(lambda: text.readline(MAX_CELL_CHARS + 2), "")
     except UnicodeError as error:
-        cause = f"the text is not {encoding or 'UTF-8'}. Save the file as UTF-8 (in Excel, 'CSV UTF-8')."
-        raise InputError.at(source, None, cause) from error
-    except LookupError as error:
-        raise InputError.at(source, None, f"{encoding!r} is not the name of an encoding.") from error
+        name = (encoding or "utf-8").removesuffix("-sig").upper()
+        raise InputError.at(source, None, f"the text is not {name}. {advice}") from error
 
 
 def _split(lines: Iterator[str], delimiter: str, quotechar: str) -> Iterator[Row]:
@@ -119,10 +118,10 @@ def _split(lines: Iterator[str], delimiter: str, quotechar: str) -> Iterator[Row
                 line += len(taken)
                 taken.clear()
             return
-        except csv.Error as error:
+        except csv.Error:
             lost = min(len(taken), max(1, read_twice - line + 1))
             span = f" (up to line {line + lost - 1})" if lost > 1 else ""
-            too_long = "field limit" in str(error)
+            too_long = sum(map(len, taken)) > MAX_CELL_CHARS
             cause = f"a cell is over {MAX_CELL_CHARS:,} characters" if too_long else "the quotes do not pair up"
             yield line, BrokenRow(cause + span)
             again.extendleft(reversed(taken[lost:]))

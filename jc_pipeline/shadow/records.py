@@ -1,12 +1,11 @@
 """A record: one request and what each model answered. Also where records are kept, and how a file of them is known."""
 
-import json
 import re
-from codecs import BOM_UTF8
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Iterable
+from contextlib import suppress
 from datetime import datetime
-from io import BufferedReader
+from io import BytesIO
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -16,14 +15,14 @@ from jc_pipeline.core.digest import digest, file_stamp
 from jc_pipeline.core.errors import InputError
 from jc_pipeline.core.questions import Answer, Question, Response, State, Usage
 from jc_pipeline.inputs.files import open_bytes
+from jc_pipeline.inputs.json_records import Scanner
 from jc_pipeline.study.folder import Study
 
 DROPPED = "dropped"
 MAX_LINE_BYTES = 80 << 20
 
 _OURS = re.compile(rb'\s*\{\s*"jcp_record"')
-_ARRAY = re.compile(rb"\s*\[\s*\{")
-_LINES_TO_RECOGNISE = 5
+_RECORDS_TO_RECOGNISE = 5
 
 
 class Reply(msgspec.Struct, omit_defaults=True, gc=False):
@@ -89,24 +88,13 @@ def records_stamp(study: Study) -> str:
     return file_stamp(study.records.rglob("*"))
 
 
-@contextmanager
-def open_lines(path: Path) -> Iterator[BufferedReader]:
-    """A JSON-lines file, positioned at its first line. It stays bytes, which are hashed and parsed as they are."""
-    with open_bytes(path) as file:
-        if file.peek(len(BOM_UTF8)).startswith(BOM_UTF8):
-            file.read(len(BOM_UTF8))
-        yield file
-
-
-def is_array(file: BufferedReader) -> bool:
-    """Whether the records were saved as one JSON array, in place of one to a line."""
-    return _ARRAY.match(file.peek(1)) is not None
-
-
 def is_record_file(path: Path) -> bool:
     """Whether it holds our records or stuntdouble's."""
-    with suppress(OSError, InputError), open_lines(path) as file:
-        return _opens_with_record(file) if is_array(file) else any(map(_is_record, _first_lines(file)))
+    with suppress(OSError, InputError), open_bytes(path) as file:
+        start = file.read(MAX_LINE_BYTES // 8)
+        if b'"star"' in start or b'"jcp_record"' in start:  # a trace export is not parsed twice
+            first = islice(Scanner(BytesIO(start).read), _RECORDS_TO_RECOGNISE)
+            return is_ours(start) or any(_is_record(record) for _line, record in first if type(record) is bytes)
     return False
 
 
@@ -125,20 +113,3 @@ def _is_record(line: bytes) -> bool:
     with suppress(ValueError, RecursionError):
         return is_ours(line) or bool(msgspec.json.decode(line, type=_Keys))
     return False
-
-
-def _opens_with_record(array: BufferedReader) -> bool:
-    start = array.read(MAX_LINE_BYTES // 8)
-    if b'"star"' in start or b'"jcp_record"' in start:  # a trace export is not parsed twice
-        text = start.decode(errors="replace")
-        with suppress(ValueError, RecursionError):
-            return _is_record(msgspec.json.encode(json.JSONDecoder().raw_decode(text, text.index("{"))[0]))
-    return False
-
-
-def _first_lines(file: BufferedReader) -> Iterator[bytes]:
-    seen = 0
-    while seen < _LINES_TO_RECOGNISE and (line := file.readline(MAX_LINE_BYTES // 8)):
-        if line.strip():
-            seen += 1
-            yield line

@@ -1,8 +1,11 @@
 """Record files, read once into tables. A stretch of a file becomes a part named after its content."""
 
 import itertools
+import re
+from codecs import BOM_UTF8
 from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
+from functools import partial
 from io import BytesIO
 from pathlib import Path
 from typing import Any
@@ -14,10 +17,12 @@ import xxhash
 from jc_pipeline.core.digest import digest
 from jc_pipeline.core.errors import InputError
 from jc_pipeline.core.questions import Answer, Question, state_to_columns
+from jc_pipeline.inputs.files import open_bytes
+from jc_pipeline.inputs.json_records import Scanner, Skipped, decoded
 from jc_pipeline.models.wire.validation import REFUSED
 from jc_pipeline.shadow.forgetting import forgotten
 from jc_pipeline.shadow.labels import soft_truth_of, truth_of
-from jc_pipeline.shadow.records import MAX_LINE_BYTES, Record, is_array, is_ours, open_lines, question_key
+from jc_pipeline.shadow.records import MAX_LINE_BYTES, Record, is_ours, question_key
 from jc_pipeline.shadow.stuntdouble import records as stuntdouble
 from jc_pipeline.study.folder import Study
 from jc_pipeline.study.schemas.answers import BASELINE
@@ -27,6 +32,7 @@ from jc_pipeline.study.schemas.traces import PROBLEMS
 from jc_pipeline.study.store import frame_of
 
 _STRETCH_BYTES = 4 << 20
+_ARRAY = re.compile(rb"\s*\[\s*\{")
 _decode_record = msgspec.json.Decoder(Record).decode
 
 
@@ -63,8 +69,10 @@ def _content_name(content: bytes) -> str:
 
 
 def _stretches(path: Path) -> Iterator[bytes]:
-    with open_lines(path) as opened:
-        file = BytesIO(_as_lines(path, opened.read())) if is_array(opened) else opened
+    with open_bytes(path) as opened:
+        if opened.peek(len(BOM_UTF8)).startswith(BOM_UTF8):
+            opened.read(len(BOM_UTF8))
+        file = BytesIO(b"".join(_as_lines(path, Scanner(opened.read)))) if _ARRAY.match(opened.peek(1)) else opened
         while start := file.read(_STRETCH_BYTES):
             rest = file.readline(MAX_LINE_BYTES)
             if len(rest) == MAX_LINE_BYTES:
@@ -72,12 +80,12 @@ def _stretches(path: Path) -> Iterator[bytes]:
             yield start + rest
 
 
-def _as_lines(path: Path, array: bytes) -> bytes:
-    try:
-        items = msgspec.json.decode(array, type=list[msgspec.Raw])
-        return b"".join(msgspec.json.format(item, indent=-1) + b"\n" for item in items)
-    except (ValueError, RecursionError):
-        raise InputError.at(path, None, "not a whole JSON array. Save the records again, one to a line.") from None
+def _as_lines(path: Path, array: Scanner) -> Iterator[bytes]:
+    for line, record in array:
+        text: Any = record if type(record) is Skipped else decoded(record, partial(msgspec.json.format, indent=-1))
+        if type(text) is Skipped:
+            raise InputError.at(path, line, f"{text.cause}. Save the records again, one to a line.")
+        yield text + b"\n"
 
 
 class _Rows:
@@ -95,12 +103,10 @@ class _Rows:
         for number, line in enumerate(stretch.split(b"\n"), first_line):
             if not line.strip():
                 continue
-            try:
-                record = _decode_record(line) if is_ours(line) else stuntdouble.record_of(line)
-            except (ValueError, RecursionError) as error:
-                self._problem(number, f"skipped, as it is not a record: {str(error)[:200]}")
-                continue
-            if not (self._forgotten and {digest(record.id), digest(record.task)} & self._forgotten):
+            record = decoded(line, _decode_record if is_ours(line) else stuntdouble.record_of)
+            if type(record) is Skipped:
+                self._problem(number, f"skipped, as it is not a record: {record.cause}")
+            elif not (self._forgotten and {digest(record.id), digest(record.task)} & self._forgotten):
                 self._add_questions(record, number)
                 self._add_answers(record, number)
         return self

@@ -11,11 +11,12 @@ from dataclasses import dataclass, field
 from itertools import islice
 
 from jc_pipeline.core.errors import JcpError
+from jc_pipeline.inputs.json_records import Skipped
 from jc_pipeline.study.store import Store
 from jc_pipeline.traces.containers.recognition import read_record
 from jc_pipeline.traces.reading import limits
 from jc_pipeline.traces.reading.decoding import records_of
-from jc_pipeline.traces.reading.pieces import Item, Skipped
+from jc_pipeline.traces.reading.pieces import Item
 from jc_pipeline.traces.span import Harvest, name_trace
 from jc_pipeline.traces.span_store import write_part
 

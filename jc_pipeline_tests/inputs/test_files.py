@@ -22,7 +22,7 @@ def rows_of(path):
         ("a.jsonl", "\r\n\r\n".join(LINES).encode("utf-8-sig"), [1, 3]),
         ("joined.jsonl", b"\n".join(line.encode("utf-8-sig") for line in LINES), [1, 2]),
         ("a.jsonl.GZ", gzip.compress("\n".join(LINES).encode()), [1, 2]),
-        ("a.json", ("\n" + json.dumps(OBJECTS, indent=1)).encode(), [None, None]),
+        ("a.json", ("\n" + json.dumps(OBJECTS, indent=1)).encode(), [3, 6]),
     ],
 )
 def test_objects_are_the_same_however_they_were_saved(tmp_path, name, content, lines):
@@ -34,8 +34,8 @@ def test_objects_are_the_same_however_they_were_saved(tmp_path, name, content, l
     ("content", "cause"),
     [
         (b'{}\n{"a": \n{}\n', "line 2: not valid JSON"),
-        (b"\n[{},\n oops]", "line 3: not valid JSON"),
-        (b"{}\n7", "line 2: not a JSON object"),
+        (b"\n[{},\n oops]", "line 3: .*not a JSON object"),
+        (b"{}\n7", "line 2: .*not a JSON object"),
         (b'{"a": "\xe9"}', "not UTF-8"),
     ],
 )

@@ -9,13 +9,14 @@ from contextlib import closing
 import duckdb
 import openpyxl
 import pytest
-import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from ruamel.yaml import YAML
 
 from jc_pipeline.core.errors import InputError
 from jc_pipeline.inputs.sheets import open_sheet
 from jc_pipeline.scan.job import Job
+from jc_pipeline.scan.output.formats import write_rows
 from jc_pipeline.scan.readers.formats import reader_for
 from jc_pipeline.scan.readers.yaml_values import documents
 from jc_pipeline.study.settings.scan import ScanSettings
@@ -175,6 +176,7 @@ ALIAS_BOMB = "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n}, ' * 9}]\
         ("a.yaml", "&a [*a]", {}, "anchor"),
         ("a.toml", "a = ", {}, "not valid TOML"),
         ("a.jsonl", b'{"a": "\xe9"}', {}, "encoding=NAME"),
+        ("a.csv", "a,b\ncafé,€".encode("cp1252"), {}, "--format-option encoding=NAME.*cp1252"),
         ("a.jsonl.gz", gzip.compress(b'{"a": 1}')[:-9], {}, "gzip"),
         ("a.xlsx", "text", {}, "workbook"),
         ("a.parquet", "text", {}, "cannot be read"),
@@ -270,7 +272,18 @@ VALUES = st.recursive(
 @settings(max_examples=60, derandomize=True, deadline=None)
 @given(st.lists(VALUES, max_size=3), st.sampled_from([True, False]))
 def test_yaml_reads_back_what_was_dumped(value, flow):
-    assert list(documents("a.yaml", io.StringIO(yaml.safe_dump(value, default_flow_style=flow)))) == [(1, value)]
+    yaml, text = YAML(typ="safe"), io.StringIO()
+    yaml.default_flow_style = flow
+    yaml.dump(value, text)
+    assert list(documents("a.yaml", io.StringIO(text.getvalue()))) == [(1, value)]
+
+
+@pytest.mark.parametrize("version", ["1.1", "1.2"])
+def test_text_in_yaml_output_stays_text_for_any_reader(version):
+    rows, text = [{"z": ["NO", "on", "008", "1e3", "12:30", "null", "", "é\n", 7], "a": None}] * 2, io.StringIO()
+    write_rows(rows, text.write, "yaml")
+    assert text.getvalue().startswith("- z:")
+    assert YAML(typ="safe", pure=True).load(f"%YAML {version}\n---\n{text.getvalue()}") == rows
 
 
 @settings(max_examples=60, derandomize=True, deadline=None)

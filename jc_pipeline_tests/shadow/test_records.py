@@ -155,7 +155,7 @@ def test_records_saved_as_one_array_are_the_same_records(study, tmp_path, indent
     assert import_records(study, [array]).cases == 3
     assert import_records(study, [write_lines(tmp_path / "day.jsonl", agreeing(range(4)))]).cases == 4
     array.write_text(text[:-20])
-    with pytest.raises(InputError, match="not a whole JSON array"):
+    with pytest.raises(InputError, match=r"cut off.*Save the records again"):
         import_records(study, [array])
     array.write_text(json.dumps([{"prompt": "Which rating?", "output": "star"}], indent=indent))
     assert not is_record_file(array)

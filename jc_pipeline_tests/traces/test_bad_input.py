@@ -11,10 +11,10 @@ from hypothesis import strategies as st
 
 from jc_pipeline.core.dialects.values import microseconds
 from jc_pipeline.core.errors import InputError
+from jc_pipeline.inputs import json_records
 from jc_pipeline.traces import batches, importing
-from jc_pipeline.traces.containers.recognition import LIST_KEYS
 from jc_pipeline.traces.importing import import_exports
-from jc_pipeline.traces.reading import json_stream, limits
+from jc_pipeline.traces.reading import pieces
 from jc_pipeline.traces.reading.decoding import records_of
 from jc_pipeline_tests.traces.exports import add, call, exchanges, lines, problems, steps, write
 
@@ -24,7 +24,7 @@ GOOD = lines(call(1))
 @pytest.mark.parametrize(
     ("bad", "cause"),
     [
-        (b"[INFO] worker started", "not JSON"),
+        (b"[INFO] worker started", "not a JSON object"),
         (b'{"prompt": "cut', "cut off"),
         (b'{"prompt": "a", "output": "b",}', "not valid JSON"),
         (b'{"prompt": "caf\xe9", "output": "b"}', "not UTF-8"),
@@ -100,7 +100,7 @@ def test_the_command_says_each_gap_once(study, jcp):
 
 
 def test_an_oversized_record_is_skipped(study):
-    assert add(study, GOOD + lines(call(2, prompt="x" * limits.MAX_RECORD_BYTES), call(3))).calls == 2
+    assert add(study, GOOD + lines(call(2, prompt="x" * json_records.MAX_RECORD_BYTES), call(3))).calls == 2
     assert problems(study) == [(2, "skipped: the record is over the limit of 32 MB.")]
 
 
@@ -155,27 +155,39 @@ class Trickle(io.BytesIO):
 def test_records_are_found_wherever_the_reads_end(layout, texts):
     records = [{"prompt": text, "nested": [{"output": text}]} for text in texts]
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(limits, "MAX_RECORD_BYTES", 1500)
-        patch.setattr(json_stream, "_LOOKAHEAD", 40)
-        items = list(json_stream.Scanner(Trickle(LAYOUTS[layout](records).encode()), LIST_KEYS).items(blocks=True))
+        patch.setattr(json_records, "MAX_RECORD_BYTES", 1500)
+        patch.setattr(json_records, "_LOOKAHEAD", 40)
+        items = list(pieces.BlockScanner(Trickle(LAYOUTS[layout](records).encode()).read1))
         found = [record for _line, record in records_of(items)]
     assert found in (records, [records], [{"spans": records}])
 
 
 def test_faults_inside_a_long_array_have_their_own_lines(study, monkeypatch):
-    monkeypatch.setattr(json_stream, "BLOCK_BYTES", 2**12)
+    monkeypatch.setattr(pieces, "BLOCK_BYTES", 2**12)
+    monkeypatch.setattr(json_records, "READ_BYTES", 2**12)
     elements = [json.dumps(call(number)) for number in range(2000)]
     elements[700], elements[1500] = '{"unknown": 1}', '{"prompt": broken}'
     assert add(study, "[\n  " + ",\n  ".join(elements) + "\n]").calls == 1998
     assert [line for line, _message in problems(study)] == [702, 1502]
 
 
+@pytest.mark.parametrize("indent", [None, 1])
+@pytest.mark.parametrize("nested", [lambda record: [], lambda record: [record] * 3, lambda record: [{"id": 0}] * 3])
+def test_a_long_array_is_never_cut_inside_an_element(monkeypatch, indent, nested):
+    monkeypatch.setattr(pieces, "BLOCK_BYTES", 2**16)
+    plain = [{"id": number, "text": '}, {"id' * (number % 7), "runs": []} for number in range(3000)]
+    records = [record | {"runs": nested(record)} for record in plain]
+    found = list(records_of(pieces.BlockScanner(Trickle(json.dumps(records, indent=indent).encode()).read1)))
+    assert [record for _line, record in found] == records
+
+
 def test_an_otlp_batch_too_large_to_hold_gives_the_same_steps(study, monkeypatch):
     span = {"traceId": "a" * 32, "name": "work", "startTimeUnixNano": "1700000000000000000"}
     ids = [f"{number:016x}" for number in range(1, 1001)]
     resources = [{"resource": {}, "scopeSpans": [{"spans": [{**span, "spanId": each}]}]} for each in ids]
-    monkeypatch.setattr(json_stream, "BLOCK_BYTES", 2**12)
-    monkeypatch.setattr(limits, "MAX_RECORD_BYTES", 2**12)
+    monkeypatch.setattr(pieces, "BLOCK_BYTES", 2**12)
+    monkeypatch.setattr(json_records, "READ_BYTES", 2**12)
+    monkeypatch.setattr(json_records, "MAX_RECORD_BYTES", 2**12)
     add(study, json.dumps({"resourceSpans": resources}))
     assert steps(study, "step_id", "name") == [(each, "work") for each in ids]
 
@@ -186,5 +198,5 @@ def test_worker_processes_give_the_same_result(study, monkeypatch):
     monkeypatch.setattr(importing, "BATCH_BYTES", 2**20)
     padded = [call(number, prompt=f"{number} " + "x" * 20_000) for number in range(700)]
     add(study, lines(*padded[:650]) + "stray\n" + lines(*padded[650:]))
-    assert problems(study) == [(651, "skipped: the line is not JSON.")]
+    assert problems(study) == [(651, "skipped: the line is not a JSON object.")]
     assert [turns[0][1] for turns, _reply in exchanges(study)] == [record["prompt"] for record in padded]

@@ -4,6 +4,7 @@ import csv
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from io import StringIO
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
@@ -77,20 +78,25 @@ def write_rows(rows: Iterable[Row], write: Write, form: str, by_field: bool = Fa
 
 
 def _write_yaml(rows: Iterable[dict[str, Any]], write: Write) -> None:
-    import yaml
+    from ruamel.yaml import YAML
+    from ruamel.yaml.representer import SafeRepresenter
 
-    class Dumper(getattr(yaml, "CSafeDumper", yaml.SafeDumper)):  # type: ignore[misc]
+    class Representer(SafeRepresenter):
         def ignore_aliases(self, data: object) -> bool:
             return True
 
-    def text(dumper: Dumper, value: str) -> Any:
-        # PyYAML would leave 008 and 1e3 bare, and a YAML 1.2 reader takes those for numbers.
-        return dumper.represent_scalar("tag:yaml.org,2002:str", value, "'" if value[:1] in "+-.0123456789" else None)
+        def represent_str(self, text: str) -> Any:
+            """Quotes what a reader of YAML 1.1 would take for a number, true or false, such as 12:30 or NO."""
+            misread = text[:1] in "+-.0123456789" or text.lower() in ("y", "n", "yes", "no", "on", "off")
+            return self.represent_scalar("tag:yaml.org,2002:str", text, "'" if misread else None)
 
-    Dumper.add_representer(str, text)
-    empty = True
+    Representer.add_representer(str, Representer.represent_str)
+    yaml, empty = YAML(typ="safe", pure=True), True
+    yaml.Representer, yaml.default_flow_style = Representer, False
+    yaml.sort_base_mapping_type_on_output = False  # type: ignore[assignment]
     for row in rows:
-        write(yaml.dump([row], Dumper=Dumper, sort_keys=False, allow_unicode=True))
+        yaml.dump([row], text := StringIO())
+        write(text.getvalue())
         empty = False
     if empty:
         write("[]\n")

@@ -9,6 +9,8 @@ from typing import TextIO
 from jc_pipeline.inputs.files import open_text
 from jc_pipeline.scan.entries import Chunk, identify
 
+NAME_THE_ENCODING = "Name its encoding with --format-option encoding=NAME. Excel on Windows often saves cp1252."
+
 
 @dataclass
 class Reader:
@@ -35,7 +37,7 @@ class TextReader(Reader):
     encoding: str = "utf-8-sig"
 
     def opened(self, path: Path) -> AbstractContextManager[TextIO]:
-        return open_text(path, self.encoding, "Name its encoding: --format-option encoding=NAME.")
+        return open_text(path, self.encoding, NAME_THE_ENCODING)
 
     def lines(self, path: Path) -> Iterator[tuple[int, str]]:
         with self.opened(path) as text:

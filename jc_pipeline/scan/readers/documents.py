@@ -9,6 +9,7 @@ from typing import Any
 
 from jc_pipeline.core.errors import InputError
 from jc_pipeline.core.progress import note
+from jc_pipeline.inputs.json_records import Skipped, decoded
 from jc_pipeline.scan.entries import TOO_DEEP, Chunk, Unreadable, at_line, number_as_written, numbered
 from jc_pipeline.scan.pointers import MISSING, as_pointer, pointer_to, value_at
 from jc_pipeline.scan.readers.base import TextReader
@@ -60,8 +61,8 @@ class JSON(_Document):
             with self.opened(path) as text:
                 document = parse_json(text.read())
         except json.JSONDecodeError as error:
-            step = "For an entry on each line, add --format jsonl." if error.msg == "Extra data" else "Correct it."
-            raise InputError.at(path, error.lineno, f"not valid JSON ({error.msg}). {step}") from None
+            cause = f"not valid JSON ({error.msg}). Correct it or, for an entry on each line, add --format jsonl."
+            raise InputError.at(path, error.lineno, cause) from None
         except RecursionError:
             raise InputError.at(path, None, TOO_DEEP) from None
         return self.listed(path, document)
@@ -70,16 +71,10 @@ class JSON(_Document):
 class JSONL(TextReader):
     def entries(self, path: Path) -> Iterator[Chunk]:
         for number, line in self.lines(path):
-            if not line.strip():
-                continue
-            data, cause = {}, None
-            try:
-                data = parse_json(line)
-            except json.JSONDecodeError as error:
-                cause = f"not valid JSON ({error.msg}, column {error.colno}). Correct the line."
-            except RecursionError:
-                cause = TOO_DEEP
-            yield at_line(path, number, data, cause)
+            if line.strip():
+                data = decoded(line, parse_json)
+                cause = f"{data.cause}. Correct the line." if type(data) is Skipped else None
+                yield at_line(path, number, {} if cause else data, cause)
 
 
 class TOML(_Document):

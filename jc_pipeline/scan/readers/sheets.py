@@ -17,7 +17,7 @@ from jc_pipeline.core.progress import note
 from jc_pipeline.inputs.sheets import Row, Sheet, find_header, open_sheet
 from jc_pipeline.scan.entries import Chunk, identify, numbered
 from jc_pipeline.scan.pointers import matching_column
-from jc_pipeline.scan.readers.base import Reader
+from jc_pipeline.scan.readers.base import NAME_THE_ENCODING, Reader
 from jc_pipeline.scan.readers.databases import Container, Relation
 
 
@@ -59,9 +59,8 @@ class CSV(Reader):
         marks = [self.quotechar] if delimiter is None else [self.quotechar, delimiter]
         if any(len(mark) != 1 or mark in "\r\n" for mark in marks) or delimiter == self.quotechar:
             raise InputError("delimiter and quotechar must each be one character, and not the same one.")
-        with open_sheet(
-            path, delimiter=delimiter, quotechar=self.quotechar, encoding=self.encoding, header_line=self.header
-        ) as sheet:
+        dialect = {"delimiter": delimiter, "quotechar": self.quotechar, "encoding": self.encoding}
+        with open_sheet(path, **dialect, header_line=self.header, advice=NAME_THE_ENCODING) as sheet:
             yield from _chunks(sheet, str(path), self.id_column)
 
 

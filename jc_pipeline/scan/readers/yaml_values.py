@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, TextIO
 
-import yaml
+from ruamel.yaml import YAML, events
+from ruamel.yaml.error import YAMLError
 
 from jc_pipeline.core.errors import InputError
 from jc_pipeline.scan.entries import MAX_DEPTH, TOO_DEEP, Unreadable, number_as_written
@@ -17,39 +18,39 @@ _WORDS = {"true": True, "false": False, "null": None, "~": None, "": None}
 
 def documents(path: Path, text: TextIO) -> Iterator[tuple[int, Any]]:
     """Each document that is not empty, with its place in the file."""
-    builder = _Builder(path, yaml.parse(text, getattr(yaml, "CBaseLoader", yaml.BaseLoader)))
-    starts = (event for event in builder.events if isinstance(event, yaml.DocumentStartEvent))
+    builder = _Builder(path, YAML(typ="safe", pure=True).parse(text))
+    starts = (event for event in builder.events if isinstance(event, events.DocumentStartEvent))
     try:
         for place, _start in enumerate(starts, 1):
             if (document := builder.value(next(builder.events), 0)) is not None:
                 yield place, document
-    except yaml.YAMLError as error:
+    except YAMLError as error:
         mark = getattr(error, "problem_mark", None)
         cause = getattr(error, "problem", None) or "a control character"
         raise InputError.at(path, mark and mark.line + 1, f"not valid YAML ({cause}). Correct it.") from None
 
 
 class _Builder:
-    def __init__(self, path: Path, events: Iterator[Any]) -> None:
+    def __init__(self, path: Path, parsed: Iterator[Any]) -> None:
         self.path = path
-        self.events = events
+        self.events = parsed
         self.anchors: dict[str, tuple[Any, int]] = {}
         self.size = 0  # in characters, with aliases expanded
 
     def value(self, event: Any, depth: int) -> Any:
-        if isinstance(event, yaml.AliasEvent):
+        if isinstance(event, events.AliasEvent):
             return self._aliased(event)
         if depth > MAX_DEPTH:
             raise InputError.at(self.path, event.start_mark.line + 1, TOO_DEEP)
         before = self.size
         self.size += 1
         found: Any
-        if isinstance(event, yaml.ScalarEvent):
+        if isinstance(event, events.ScalarEvent):
             found = text = event.value
             self.size += len(text)
             if event.implicit[0]:
                 found = _WORDS[text] if text in _WORDS else number_as_written(text)
-        elif isinstance(event, yaml.SequenceStartEvent):
+        elif isinstance(event, events.SequenceStartEvent):
             found = [self.value(item, depth + 1) for item in self._children()]
         else:
             found = self._mapping(depth + 1)
@@ -58,7 +59,7 @@ class _Builder:
         return found
 
     def _children(self) -> Iterator[Any]:
-        while not isinstance(event := next(self.events), yaml.CollectionEndEvent):
+        while not isinstance(event := next(self.events), events.CollectionEndEvent):
             yield event
 
     def _mapping(self, depth: int) -> dict[str, Any]:
@@ -66,7 +67,7 @@ class _Builder:
         merged: dict[str, Any] = {}
         for event in self._children():
             key = self.value(event, depth)
-            key = event.value if isinstance(event, yaml.ScalarEvent) else key
+            key = event.value if isinstance(event, events.ScalarEvent) else key
             value = self.value(next(self.events), depth)
             parents = value if isinstance(value, list) else [value]
             if key == "<<" and all(isinstance(parent, dict) for parent in parents):

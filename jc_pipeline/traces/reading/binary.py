@@ -7,9 +7,10 @@ from typing import Any
 from backports import zstd
 
 from jc_pipeline.core.dialects.values import encode
+from jc_pipeline.inputs.json_records import MAX_RECORD_BYTES, TOO_LARGE, Skipped
 from jc_pipeline.traces.reading import limits
 from jc_pipeline.traces.reading.files import ZSTD_MAGIC, Budget, seekable
-from jc_pipeline.traces.reading.pieces import Item, Skipped
+from jc_pipeline.traces.reading.pieces import Item
 
 
 def parquet_rows(stream: io.BufferedReader, budget: Budget) -> Iterator[Item]:
@@ -34,7 +35,7 @@ def _as_text(value: Any) -> Any:
 
 
 def _within_limit(record: bytes) -> bytes | Skipped:
-    return record if len(record) <= limits.MAX_RECORD_BYTES else Skipped(f"skipped: {limits.TOO_LARGE}")
+    return record if len(record) <= MAX_RECORD_BYTES else Skipped(f"skipped: {TOO_LARGE}")
 
 
 def is_protobuf(head: bytes) -> bool:
@@ -53,10 +54,10 @@ def otlp_batches(stream: io.BufferedReader, budget: Budget) -> Iterator[Item]:
     framed = _is_framed(stream.peek(8))
     for batch in _frames(stream) if framed else _fields(stream):
         if batch.startswith(ZSTD_MAGIC):
-            batch = zstd.ZstdDecompressor().decompress(batch, limits.MAX_RECORD_BYTES + 1)
+            batch = zstd.ZstdDecompressor().decompress(batch, MAX_RECORD_BYTES + 1)
             budget.expand(len(batch))
-        if len(batch) > limits.MAX_RECORD_BYTES:
-            raise limits.Refused(f"{limits.TOO_LARGE}. Export smaller batches.")
+        if len(batch) > MAX_RECORD_BYTES:
+            raise limits.Refused(f"{TOO_LARGE}. Export smaller batches.")
         yield None, batch if batch.startswith(b"{") else _as_json(batch)
 
 
@@ -78,8 +79,8 @@ def _fields(stream: io.BufferedReader) -> Iterator[bytes]:
 
 
 def _exactly(stream: io.BufferedReader, size: int) -> bytes:
-    if size > limits.MAX_RECORD_BYTES:
-        raise limits.Refused(f"{limits.TOO_LARGE}. Export smaller batches.")
+    if size > MAX_RECORD_BYTES:
+        raise limits.Refused(f"{TOO_LARGE}. Export smaller batches.")
     if len(data := stream.read(size)) < size:
         raise EOFError
     return data

@@ -5,11 +5,10 @@ import json
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
+from jc_pipeline.inputs.json_records import Scanner, decoded
 from jc_pipeline.traces.containers.otlp import decoder_for
 from jc_pipeline.traces.containers.recognition import LIST_KEYS
-from jc_pipeline.traces.reading import limits
-from jc_pipeline.traces.reading.json_stream import Scanner
-from jc_pipeline.traces.reading.pieces import Block, Item, Skipped
+from jc_pipeline.traces.reading.pieces import Block, Item
 
 
 def records_of(items: Iterable[Item]) -> Iterator[Item]:
@@ -48,19 +47,17 @@ def _records_in(block: Block, line: int) -> Iterator[Item]:
         at, line = end, line + 1
     else:
         return
-    yield from records_of(Scanner(io.BytesIO(view[at:last]), LIST_KEYS, line).items(blocks=False))
+    yield from records_of(Scanner(io.BytesIO(view[at:last]).read, LIST_KEYS, line))
 
 
 def _decoded(record: bytes | memoryview, decode: Callable[[bytes | memoryview], Any]) -> Any:
     try:
-        try:
-            return decode(record)
-        except ValueError:
-            value = json.loads(str(record, "utf-8"), parse_constant=lambda _name: None)
-            return decode(json.dumps(value, ensure_ascii=False).encode(errors="replace"))
-    except RecursionError:
-        return Skipped(f"skipped: {limits.TOO_DEEP}")
-    except UnicodeDecodeError:
-        return Skipped("skipped: the text is not UTF-8. Save the file as UTF-8")
-    except ValueError:
-        return Skipped("skipped: a number is out of range")
+        return decode(record)
+    except (ValueError, RecursionError):
+        return decoded(record, lambda text: decode(_as_strict_json(text)))
+
+
+def _as_strict_json(record: bytes | memoryview) -> bytes:
+    """Python writes NaN and half an emoji, which JSON forbids."""
+    value = json.loads(str(record, "utf-8"), parse_constant=lambda _name: None)
+    return json.dumps(value, ensure_ascii=False).encode(errors="replace")

@@ -1,22 +1,20 @@
 """Tells by its first bytes how a stream is written, and gives its records."""
 
-import codecs
 import io
 import json
 import re
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 from jc_pipeline.core.dialects.values import encode
 from jc_pipeline.core.errors import InputError
+from jc_pipeline.inputs.json_records import Skipped
 from jc_pipeline.inputs.sheets import read_sheet
-from jc_pipeline.traces.containers.recognition import LIST_KEYS, is_known
+from jc_pipeline.traces.containers.recognition import is_known
 from jc_pipeline.traces.reading.binary import is_protobuf, otlp_batches, parquet_rows
 from jc_pipeline.traces.reading.files import DAMAGE, HEAD_BYTES, Budget
-from jc_pipeline.traces.reading.json_stream import Scanner
-from jc_pipeline.traces.reading.pieces import Item, Skipped
+from jc_pipeline.traces.reading.pieces import BlockScanner, Item
 
 _OPENS_JSON = re.compile(r"\s*(?:\{|\[\s*[\[{\]])")
 _HOLDS_JSON = re.compile(r'^\s*\[?\s*\{\s*"', re.MULTILINE)
@@ -51,8 +49,9 @@ def _items(stream: io.BufferedReader, source: str, budget: Budget, file: Path | 
             columns = ", ".join(name[:30] for name in header[:8])
             return iter([(None, Skipped(f"it is not JSON, nor a table with a prompt and a reply column ({columns})"))])
     if not encoding.startswith("utf-8"):
-        return Scanner(_AsUtf8(stream, encoding), LIST_KEYS).items(blocks=True)
-    return Scanner(stream, LIST_KEYS, file=file).items(blocks=True)
+        recoded = io.TextIOWrapper(stream, encoding, newline="")
+        return iter(BlockScanner(lambda size: recoded.read(size).encode()))
+    return iter(BlockScanner(stream.read1, file))
 
 
 def _is_table(source: str) -> bool:
@@ -77,11 +76,3 @@ def _rows(stream: io.BufferedReader, source: str) -> Iterator[Item]:
                 line,
                 encode({name: cell.removeprefix(padding) or None for name, cell in zip(header, cells, strict=False)}),
             )
-
-
-class _AsUtf8(io.BufferedIOBase):
-    def __init__(self, stream: io.BufferedReader, encoding: str) -> None:
-        self._chunks = codecs.iterdecode(iter(lambda: stream.read(2**22), b""), encoding)
-
-    def read1(self, size: Any = -1) -> bytes:
-        return next(self._chunks, "").encode()

@@ -1,15 +1,27 @@
-"""What a file is cut into before its records are decoded."""
+"""Cuts a file into blocks of whole records, before they are decoded."""
 
+import re
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import msgspec
 from xxhash import xxh3_64_intdigest
 
+from jc_pipeline.inputs.json_records import Broken, Scanner, Skipped, value_size
+from jc_pipeline.traces.containers.recognition import LIST_KEYS
 
-class Skipped(str):
-    """Stands for text that is not a record, and says why."""
+BLOCK_BYTES = 2**22
+
+_LONG_ARRAY_BYTES = 2**15
+_MOST_GUESSES = 100
+_BEFORE_OBJECT = re.compile(rb"[\s,]*+(?=\{)")
+_split_array = msgspec.json.Decoder(list[msgspec.Raw]).decode
+_split_object = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
+
+Item = tuple[int | None, Any]  # a line number, with a Block, a Skipped, a record's bytes or a decoded record
 
 
 @dataclass
@@ -42,4 +54,62 @@ def _block_at(path: Path, offset: int, size: int, checksum: int, sizes: list[int
     return Skipped("skipped some lines, because the file was replaced while it was being read. Import it again")
 
 
-Item = tuple[int | None, Any]  # a line number, with a Block, a Skipped, a record's bytes or a decoded record
+class BlockScanner(Scanner):
+    """Yields records by the Block where it can, for other processes to decode. `file` holds the very same bytes."""
+
+    def __init__(self, read: Callable[[int], bytes], file: Path | None = None) -> None:
+        super().__init__(read, LIST_KEYS)
+        self._file = file
+
+    def __iter__(self) -> Iterator[tuple[int, Any]]:
+        if self._fill() and not self._fill():
+            return iter([(self._line, self._block(len(self._data)))])
+        return super().__iter__()
+
+    def _take(self, end: int) -> Any:
+        if self._open[-1:] == [b"]"]:
+            return self._elements(end)
+        cut = -1 if self._open else self._data.rfind(b"\n{", end, self._at + BLOCK_BYTES)
+        if cut > 0 and self._data[max(cut - 80, 0) : cut].rstrip().endswith(b"}"):
+            return self._block(cut)
+        return super()._take(end)
+
+    def _elements(self, end: int) -> Block:
+        """The element of an array that ends here, and the sound objects that follow it in the data at hand."""
+        view, sizes = memoryview(self._data)[: self._at + BLOCK_BYTES], [end - self._at]
+        known: Iterator[int] | None = None
+        with suppress(Broken, RecursionError):  # the next turn comes to it, and says what is wrong
+            while gap := _BEFORE_OBJECT.match(view, end):
+                start = gap.end()
+                if known is None and end - self._at > _LONG_ARRAY_BYTES:
+                    known = map(len, _elements_from(self._data, end, start, len(view)))
+                if not (size := (known and next(known, 0)) or value_size(view[start:], False)):
+                    break
+                sizes += (start - end, size)
+                end = start + size
+        return self._block(end, [*sizes, 0])
+
+    def _block(self, end: int, sizes: list[int] | None = None) -> Block:
+        origin = (self._file, self._passed) if self._file else None
+        return Block(self._data, self._move(end), end, origin, sizes)
+
+
+def _elements_from(data: bytes, gap: int, start: int, limit: int) -> list[msgspec.Raw]:
+    """Most of an array's elements between `start` and `limit`, or none.
+
+    msgspec measures them five times quicker than `value_size`, but only as a whole array. So they are cut before a late
+    object with the same first keys as the first. A cut inside an element makes no valid array.
+    """
+    view, cut = memoryview(data), limit
+
+    def first_keys(at: int) -> list[str]:
+        size = value_size(view[at:limit], False)
+        return list(_split_object(view[at : at + size]))[:3] if size else []
+
+    with suppress(ValueError, Broken):
+        keys, opening = first_keys(start), data[gap - 1 : data.index(b":", start)]
+        for _ in range(_MOST_GUESSES):
+            cut = data.rindex(opening, start, cut)
+            if first_keys(cut + 1 + start - gap) == keys:
+                return _split_array(b"".join((b"[", view[start : cut + 1], b"]")))
+    return []
