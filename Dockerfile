@@ -2,6 +2,7 @@ FROM python:3.13-slim AS build
 RUN pip install --no-cache-dir uv
 WORKDIR /source
 COPY pyproject.toml uv.lock README.md LICENSE ./
+COPY .packaging .packaging
 COPY jc_pipeline jc_pipeline
 RUN UV_PROJECT_ENVIRONMENT=/opt/jcp uv sync --locked --no-dev --no-editable --extra celery
 

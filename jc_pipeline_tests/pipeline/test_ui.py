@@ -34,7 +34,9 @@ def test_a_run_is_followed_as_it_is_written_and_history_can_begin_again(study):
             assert page.all_asset_keys() == []
             run = writer.create_run_for_job(idle)
             writer.report_runless_asset_event(dg.AssetMaterialization("table"))
-            page.watch_event_logs(run.run_id, None, lambda entry, _cursor, seen=seen: seen.put(entry.message))
+            writer.report_engine_event("before", run)
+            cursor = page.get_records_for_run(run.run_id).cursor
+            page.watch_event_logs(run.run_id, cursor, lambda entry, _cursor, seen=seen: seen.put(entry.message))
             for message in ("first", "second", "third"):
                 writer.report_engine_event(message, run)
                 assert seen.get(timeout=30) == message
