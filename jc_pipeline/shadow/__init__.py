@@ -1,1 +1,1 @@
-"""Live decision traffic: the proxy, its records, suites and action agreement."""
+"""Recorded decision traffic and test suites: importing them, and measuring agreement on answers and actions."""

@@ -16,7 +16,7 @@ Wire = dict[str, msgspec.Raw]  # answers by question name, in System One's shape
 
 @dataclass
 class Side:
-    """One version of one candidate."""
+    """The answers that one version of one candidate gave to a request."""
 
     answers: Wire = field(default_factory=dict)
     error: str | None = None

@@ -1,4 +1,4 @@
-"""Record files, read once into tables. A stretch of a file becomes a part named after its content."""
+"""Reads record files into tables, a few MB at a time. Each stretch is named by its hash, so that it is read once."""
 
 import itertools
 import re

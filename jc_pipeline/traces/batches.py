@@ -37,7 +37,7 @@ class Batch:
 
 @dataclass
 class Outcome:
-    """What one read, or the share of it in one batch, gave."""
+    """The spans counted and the problems found in one file, or in its share of one batch."""
 
     spans: int = 0
     problems: list[Problem] = field(default_factory=list)

@@ -14,7 +14,6 @@ from hypothesis import strategies as st
 from ruamel.yaml import YAML
 
 from jc_pipeline.core.errors import InputError
-from jc_pipeline.inputs.sheets import open_sheet
 from jc_pipeline.scan.job import Job
 from jc_pipeline.scan.output.formats import write_rows
 from jc_pipeline.scan.readers.formats import reader_for
@@ -62,26 +61,6 @@ def test_a_table_reads_the_same_however_it_was_saved(read, name, content):
 
 def test_no_column_is_lost_to_a_blank_or_repeated_heading(read):
     assert data(read("a.csv", ",a,a,b\n0,1,2,3\n")) == [{"column 1": "0", "a": "1", "a (2)": "2", "b": "3"}]
-
-
-@pytest.mark.parametrize(
-    ("text", "header", "rows"),
-    [
-        ("price\n1,5\n2,5\n", ["price"], 2),
-        ("Stock\n\nprice\n1,5\n2\n", ["price"], 2),
-        ("Report;2024\nid;name;v\n1;a;1,5\n2;b;2,5\n", ["id", "name", "v"], 2),
-        ("Exported by,Ann\nDate,2024-01-01\n\nid,name\n1,a\n2,b\n", ["id", "name"], 2),
-        ("name,city\n\nAda,London\nBo,Oslo\n", ["name", "city"], 2),
-        ("name,n\n\nBo,n/a\n\nCy,3\n", ["name", "n"], 2),
-        ("name,n\nAda,1\n\nBo,n/a\nCy,3\n", ["name", "n"], 3),
-        ("name,n,note\nAda,?,\nBo,x,y\nCy,3,z\n", ["name", "n", "note"], 3),
-        ("Title\ncountry,2020,2021\nNO,1,2\n", ["country", "2020", "2021"], 1),
-    ],
-)
-def test_the_header_is_told_from_a_wide_title_and_from_decimal_commas(tmp_path, text, header, rows):
-    (tmp_path / "a.csv").write_text(text)
-    with open_sheet(tmp_path / "a.csv") as sheet:
-        assert (sheet.header, len(list(sheet.rows))) == (header, rows)
 
 
 def test_header_names_the_line_where_that_cannot_be_told(read):

@@ -18,8 +18,8 @@ BLOCK_BYTES = 2**22
 _LONG_ARRAY_BYTES = 2**15
 _MOST_GUESSES = 100
 _BEFORE_OBJECT = re.compile(rb"[\s,]*+(?=\{)")
+_KEY = re.compile(rb'"(\w+)":')
 _split_array = msgspec.json.Decoder(list[msgspec.Raw]).decode
-_split_object = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 
 Item = tuple[int | None, Any]  # a line number, with a Block, a Skipped, a record's bytes or a decoded record
 
@@ -100,16 +100,10 @@ def _elements_from(data: bytes, gap: int, start: int, limit: int) -> list[msgspe
     msgspec measures them five times quicker than `value_size`, but only as a whole array. So they are cut before a late
     object with the same first keys as the first. A cut inside an element makes no valid array.
     """
-    view, cut = memoryview(data), limit
-
-    def first_keys(at: int) -> list[str]:
-        size = value_size(view[at:limit], False)
-        return list(_split_object(view[at : at + size]))[:3] if size else []
-
-    with suppress(ValueError, Broken):
-        keys, opening = first_keys(start), data[gap - 1 : data.index(b":", start)]
+    with suppress(ValueError):
+        keys, opening, cut = _KEY.findall(data, start, start + 400)[:3], data[gap - 1 : data.index(b":", start)], limit
         for _ in range(_MOST_GUESSES):
             cut = data.rindex(opening, start, cut)
-            if first_keys(cut + 1 + start - gap) == keys:
-                return _split_array(b"".join((b"[", view[start : cut + 1], b"]")))
+            if _KEY.findall(data, (late := cut + 1 + start - gap), late + 400)[:3] == keys:
+                return _split_array(b"".join((b"[", memoryview(data)[start : cut + 1], b"]")))
     return []
