@@ -12,6 +12,7 @@ from xxhash import xxh3_64_intdigest
 
 from jc_pipeline.inputs.json_records import Broken, Scanner, Skipped, value_size
 from jc_pipeline.traces.containers.recognition import LIST_KEYS
+from jc_pipeline.traces.reading.files import DAMAGE
 
 BLOCK_BYTES = 2**22
 
@@ -66,6 +67,12 @@ class BlockScanner(Scanner):
             return iter([(self._line, self._block(len(self._data)))])
         return super().__iter__()
 
+    def _record(self) -> Any:
+        if self._open and len(self._data) - self._at < BLOCK_BYTES // 4:
+            with suppress(*DAMAGE):  # it is raised again once the data at hand is used
+                self._fill()  # or elements would be measured only to find them cut short
+        return super()._record()
+
     def _take(self, end: int) -> Any:
         if self._open[-1:] == [b"]"]:
             return self._elements(end)
@@ -77,16 +84,19 @@ class BlockScanner(Scanner):
     def _elements(self, end: int) -> Block:
         """The element of an array that ends here, and the sound objects that follow it in the data at hand."""
         view, sizes = memoryview(self._data)[: self._at + BLOCK_BYTES], [end - self._at]
-        known: Iterator[int] | None = None
+        known: list[int] | None = None  # the sizes to come, last first
         with suppress(Broken, RecursionError):  # the next turn comes to it, and says what is wrong
             while gap := _BEFORE_OBJECT.match(view, end):
                 start = gap.end()
                 if known is None and end - self._at > _LONG_ARRAY_BYTES:
-                    known = map(len, _elements_from(self._data, end, start, len(view)))
-                if not (size := (known and next(known, 0)) or value_size(view[start:], False)):
+                    known = [*map(len, reversed(_elements_from(self._data, end, start, len(view))))]
+                is_last = known is not None and len(known) == 1
+                if not (size := known.pop() if known else value_size(view[start:], False)):
                     break
                 sizes += (start - end, size)
                 end = start + size
+                if is_last:
+                    break
         return self._block(end, [*sizes, 0])
 
     def _block(self, end: int, sizes: list[int] | None = None) -> Block:
