@@ -11,11 +11,12 @@ from dataclasses import dataclass, field
 from itertools import islice
 
 from jc_pipeline.core.errors import JcpError
+from jc_pipeline.inputs.json_records import Skipped
 from jc_pipeline.study.store import Store
 from jc_pipeline.traces.containers.recognition import read_record
 from jc_pipeline.traces.reading import limits
 from jc_pipeline.traces.reading.decoding import records_of
-from jc_pipeline.traces.reading.pieces import Item, Skipped
+from jc_pipeline.traces.reading.pieces import Item
 from jc_pipeline.traces.span import Harvest, name_trace
 from jc_pipeline.traces.span_store import write_part
 
@@ -36,7 +37,7 @@ class Batch:
 
 @dataclass
 class Outcome:
-    """What one read, or the share of it in one batch, gave."""
+    """The spans counted and the problems found in one file, or in its share of one batch."""
 
     spans: int = 0
     problems: list[Problem] = field(default_factory=list)
