@@ -24,6 +24,7 @@ def command(
     from jc_pipeline.core.progress import note, printable
     from jc_pipeline.pipeline.results import upgrade
     from jc_pipeline.policy.exporting import SNIPPET_FILE, export_policy
+    from jc_pipeline.router.requirements import install_line
     from jc_pipeline.study.folder import Study
 
     upgrade(opened := Study.open(study))
@@ -48,6 +49,7 @@ def command(
         ]
         print_table(("Choice", "Model", "Threshold", "Routes", "Differs on at most", "Cases per task"), rows)
         print(printable(f"\nPolicy: {export.folder}\nTo use it, start from {SNIPPET_FILE} in that folder."))
+        print(printable(f"The agent needs: {install_line(export.policy, export.folder)}"))
     else:
         print(printable(f"No swap is recommended, so the policy in {export.folder} routes nothing."))
         print("`jcp report` says what each choice needs.")

@@ -3,11 +3,12 @@
 import time
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 import msgspec
 import xxhash
 from msgspec.structs import replace
+from typing_extensions import Self
 
 from jc_pipeline.core.calls import ChatRequest
 from jc_pipeline.core.errors import InputError

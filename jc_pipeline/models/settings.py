@@ -1,10 +1,11 @@
 """How a model is reached and what it costs."""
 
 import re
-from typing import Any, Literal, Self
+from typing import Any, Literal
 from urllib.parse import parse_qsl, urlsplit
 
 from pydantic import ConfigDict, Field, PositiveFloat, field_validator, model_validator
+from typing_extensions import Self
 
 from jc_pipeline.core.digest import digest
 from jc_pipeline.models.settings_section import Section

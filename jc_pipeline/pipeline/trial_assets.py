@@ -58,7 +58,7 @@ def baseline_runs(context: dg.AssetExecutionContext, folder: StudyFolder, option
         tasks, redo = selected_tasks(study, context.partition_keys, options)
         counts.update(run_baseline(study, tasks, redo))
         counts.update(run_arms(study, tasks, redo))
-    return dg.MaterializeResult(metadata={**contents_of(study, RUNS), **counts})
+    return _described_once(context, {**contents_of(study, RUNS), **counts})
 
 
 @dg.asset(
@@ -71,7 +71,13 @@ def baseline_runs(context: dg.AssetExecutionContext, folder: StudyFolder, option
 )
 def test_runs(context: dg.AssetExecutionContext, folder: StudyFolder, options: RunOptions) -> Result:
     """One row per case and candidate. Cases that a candidate's current version has answered are skipped."""
-    return dg.MaterializeResult(metadata=run_tests(context.op_execution_context, folder, options))
+    return _described_once(context, run_tests(context.op_execution_context, folder, options))
+
+
+def _described_once(context: dg.AssetExecutionContext, metadata: dict[str, Any]) -> Result:
+    """The preview is of the whole table, so only the last partition carries it."""
+    context.add_asset_metadata({"preview": metadata.pop("preview")}, partition_key=context.partition_keys[-1])
+    return dg.MaterializeResult(metadata=metadata)
 
 
 def run_tests(context: dg.OpExecutionContext, folder: StudyFolder, options: RunOptions) -> dict[str, Any]:

@@ -24,6 +24,7 @@ from jc_pipeline.policy.snippet import STATE_PLACEHOLDER, code_names, prompt_of,
 from jc_pipeline.policy.staleness import why_stale
 from jc_pipeline.router.audits import AUDIT_FOLDER, forget_audits
 from jc_pipeline.router.policy import POLICY_FILE, Policy, Proof, Rule
+from jc_pipeline.router.requirements import install_line
 from jc_pipeline.student.model import CARD_FILE, WEIGHTS_FILE, Card
 from jc_pipeline.study.current_cases import current_cases
 from jc_pipeline.study.folder import Study
@@ -69,7 +70,8 @@ def export_policy(study: Study, folder: Path | None = None, on_trial: bool = Fal
             written.add(folder / copy)
             with replacing(folder / copy) as draft:
                 shutil.copyfile(source, draft)
-        write_atomically(folder / SNIPPET_FILE, snippet_of(policy))
+        install = install_line(policy, folder)
+        write_atomically(folder / SNIPPET_FILE, f"# {install}\n" + snippet_of(policy))
         policy.write(folder)
     wanted = written | {parent for file in written for parent in file.parents}
     for stale in sorted({path for part in _PARTS for path in (folder / part).rglob("*")} - wanted, reverse=True):

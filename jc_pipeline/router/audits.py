@@ -6,7 +6,7 @@ import time
 import uuid
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
-from datetime import UTC, datetime
+from datetime import datetime, timezone
 from pathlib import Path
 from typing import Any
 
@@ -92,7 +92,7 @@ class Audits:
     def _record(self, site: str, task_id: str | None, call: dict[str, Any], reply: Any) -> None:
         """One line of a call log."""
         if self._keep_log:
-            line = {"task_id": task_id or uuid.uuid4().hex, "site": site, "timestamp": datetime.now(UTC)}
+            line = {"task_id": task_id or uuid.uuid4().hex, "site": site, "timestamp": datetime.now(timezone.utc)}
             with self._lock, self._tolerating_faults():
                 self._journal.append(msgspec.json.encode(line | call | {"output": reply}))
 

@@ -1,7 +1,9 @@
 """What the router makes of one case, and what it hands back to the agent."""
 
 from dataclasses import dataclass, field
-from typing import Any, Literal, Self
+from typing import Any, Literal
+
+from typing_extensions import Self
 
 from jc_pipeline.core.calls import ChatRequest, Message
 from jc_pipeline.core.questions import Answer, Question, Response, State, Usage

@@ -9,7 +9,9 @@ from collections import OrderedDict
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
+
+from typing_extensions import Self
 
 from jc_pipeline.core.calls import ChatRequest, Message
 from jc_pipeline.core.choice import Choice
@@ -28,6 +30,7 @@ from jc_pipeline.router.candidates import Candidate
 from jc_pipeline.router.comparing import Comparer
 from jc_pipeline.router.decisions import Decision, Proposal, Reason, as_one_call
 from jc_pipeline.router.policy import Policy, Rule, folder_of
+from jc_pipeline.router.requirements import check_extras
 from jc_pipeline.stats.audit import USUAL_RATE
 
 log = logging.getLogger("jc_pipeline.router")
@@ -65,6 +68,7 @@ class Router:
             raise InputError(f"audit_rate is a share from 0 to 1, such as 0.02, not {audit_rate}.")
         folder = folder_of(policy)
         self.policy = Policy.read(folder)
+        check_extras(self.policy, folder)
         self._audit_rate = audit_rate
         self._audits = Audits(Path(audit_folder or folder / AUDIT_FOLDER).resolve(), self.policy, log_audits)
         self._comparer = Comparer(self.policy, folder)

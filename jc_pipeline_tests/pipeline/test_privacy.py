@@ -57,12 +57,14 @@ def test_opening_a_study_runs_none_of_its_code(jcp):
     (jcp.study / "model.py").write_text(
         f"open({str(mark)!r}, 'w').close()\n"
         "def evaluate(request):\n"
-        "    shares = {'billing': 1, 'delivery': 0, 'account': 0}\n"
-        "    answer = {'type': 'choice', 'choice': 'billing', 'probabilities': shares}\n"
+        "    team = request['state'].split()[0]\n"
+        "    shares = {'billing': 0, 'delivery': 0, 'account': 0, team: 1}\n"
+        "    answer = {'type': 'choice', 'choice': team, 'probabilities': shares}\n"
         "    return {'model': 'mine', 'answers': {name: answer for name in request['questions']}}\n"
     )
     write_settings(jcp.study, candidates={"mine": {"api": "python", "path": "model.py"}}, task_partitions=0)
-    log = write_lines(jcp.folder / "calls.jsonl", [call(number, "router", ROUTER, "billing") for number in range(90)])
+    calls = [call(n, "router", ROUTER, team, f"{team} {n}") for n, team in enumerate(["billing", "account"] * 45)]
+    log = write_lines(jcp.folder / "calls.jsonl", calls)
     assert "Hand over" in jcp("run", log, "--approve", "all").stdout
     mark.unlink()
     for command in (["report"], ["sql", "FROM verdicts"], ["show"], ["export"], ["import"], ["forget", "t1"]):

@@ -67,7 +67,10 @@ def test_changed_actions_are_listed_and_blamed_on_the_answer_that_changed_them(s
 def test_the_verdict_bounds_actions_where_the_labels_agree_and_goes_back_without_the_code(study, tmp_path):
     path = write_lines(
         tmp_path / "day.jsonl",
-        [record(n, {"urgent": urgent(0.8 * (n % 2))}, {"urgent": urgent(0.95 * (n % 2))}) for n in range(300)],
+        [
+            record(n, {"urgent": urgent(0.8 * (n % 20 > 1))}, {"urgent": urgent(0.95 if n % 20 > 1 else 0)})
+            for n in range(300)
+        ],
     )
     acting(study, "app.py", PYTHON.replace("print", "str"))
     judge(study, path)

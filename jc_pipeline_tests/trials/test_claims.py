@@ -145,7 +145,7 @@ def test_picking_an_option_that_needs_arguments_saves_no_call(study):
     add_choice(study, "tool", 1000, reference=references, needs_rest=[not finish for finish in finishes])
     add_answers(study, "tool", 1000)
     compute_verdicts(study)
-    assert study.tables.read(VERDICTS).select("verdict", "calls_saved").row(0) == ("swap", 0)
+    assert study.tables.read(VERDICTS).select("verdict", "calls_saved").row(0) == ("not proven", None)
 
 
 def test_advice_is_in_tasks_and_warns_of_a_swap_that_would_save_nothing(study):
@@ -199,7 +199,7 @@ def test_cases_that_were_not_asked_come_before_a_call_for_more(study):
     assert summarize(study).advice[0].next_step.startswith("Only 20 of its 500 cases have been asked.")
 
 
-@pytest.mark.parametrize(("sure_about_b", "verdict"), [(range(400), "not proven"), (range(0, 2000, 5), "swap")])
+@pytest.mark.parametrize(("sure_about_b", "verdict"), [(range(400), "keep"), (range(0, 2000, 5), "swap")])
 def test_a_swap_must_also_hold_in_the_calls_that_are_spared(study, sure_about_b, verdict):
     """`a` differs on 2% of calls. Where those are the calls in which `b` is routed, that is 10% of the spared ones."""
     calls = [f"call{number}" for number in range(2000)]
@@ -215,8 +215,7 @@ def test_a_swap_must_also_hold_in_the_calls_that_are_spared(study, sure_about_b,
         confidence=[0.9 if each else 0.4 for each in sure],
     )
     compute_verdicts(study)
-    assert set(study.tables.read(VERDICTS)["verdict"]) == {"swap"}
     recommended = study.tables.read(RECOMMENDATIONS).sort("choice_id")
-    assert recommended["verdict"].to_list() == [verdict, "swap"]
+    assert recommended["verdict"].to_list() == study.tables.read(VERDICTS)["verdict"].to_list() == [verdict] * 2
     assert (recommended["threshold"][0] is None) == (verdict != "swap")
     assert len(summarize(study).advice) == 2

@@ -210,7 +210,9 @@ def _yes_or_no(field: str, calls: Sequence[Call], wording: str) -> _Options | No
     asked = field != TEXT or bool(_ASKS_WHETHER.search(wording))
     prompts = len({call.prompt or call.step_id for call in calls})
     for form in (TEXT, FIRST) if field == TEXT else (field,):
-        answers = [said for call in calls if (said := read_field(form, call.parts, NOUL_OPTIONS)) and said.known]
+        # 1 and 0 can answer a question of yes or no, but do not show that there is one.
+        worded = [call for call in calls if not (digit := read_field(form, call.parts, ("0", "1"))) or not digit.known]
+        answers = [said for call in worded if (said := read_field(form, call.parts, NOUL_OPTIONS)) and said.known]
         if len(answers) < 0.85 * len(calls):
             continue
         explained = any(answer.more for answer in answers)

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from datetime import UTC, datetime
+from datetime import datetime, timezone
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
@@ -74,7 +74,7 @@ def listed_price(model: str, url: str | None = None, provider: str | None = None
     from genai_prices.data_snapshot import get_snapshot
 
     # A fixed hour, because some providers are cheaper at night and a study must not depend on when it ran.
-    today = datetime.now(UTC).replace(hour=12, minute=0)
+    today = datetime.now(timezone.utc).replace(hour=12, minute=0)
     for name, provider_id, provider_url in _lookups(model, url, provider):
         with suppress(LookupError):
             _, found = get_snapshot().find_provider_model(name, None, provider_id, provider_url)

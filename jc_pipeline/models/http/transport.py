@@ -3,7 +3,8 @@
 import asyncio
 import time
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
 from jc_pipeline.models.failures import CallFailed
@@ -50,7 +51,8 @@ class Transport:
         """POST `data`, or GET without it. A redirect is never followed: it could take key and trace anywhere."""
         errors, method, began = self._aiohttp, "POST" if data else "GET", time.perf_counter()
         try:
-            async with asyncio.timeout(timeout_s):
+            timing: Any = asyncio if hasattr(asyncio, "timeout") else import_module("async_timeout")  # Python 3.10
+            async with timing.timeout(timeout_s):
                 for wait in self._connect_waits:
                     try:
                         async with self._session.request(
@@ -64,7 +66,7 @@ class Transport:
             raise Lost("no secure connection: check the scheme and the certificate", sent=False) from None
         except (errors.ClientConnectorError, errors.InvalidURL):
             raise Lost("no connection", sent=False) from None
-        except TimeoutError:
+        except asyncio.TimeoutError:
             raise Lost(f"no reply within {timeout_s:g} s", timed_out=True) from None
         except (errors.ClientError, errors.http.HttpProcessingError, OSError):
             raise Lost("the connection was dropped") from None
