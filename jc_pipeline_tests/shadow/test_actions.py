@@ -68,7 +68,7 @@ def test_the_verdict_bounds_actions_where_the_labels_agree_and_goes_back_without
     path = write_lines(
         tmp_path / "day.jsonl",
         [
-            record(n, {"urgent": urgent(0.8 * (n % 20 > 1))}, {"urgent": urgent(0.95 if n % 20 > 1 else 0)})
+            record(n, {"urgent": urgent(0.8 * (n % 25 > 0))}, {"urgent": urgent(0.95 if n % 25 else 0)})
             for n in range(300)
         ],
     )
