@@ -17,7 +17,11 @@ from jc_pipeline.cli.options import (
 
 def command(
     upstream: Annotated[
-        str | None, typer.Option(metavar="URL", help="The app's present base URL, such as https://api.typesafe.ai.")
+        str | None,
+        typer.Option(
+            metavar="URL",
+            help="The app's present base URL, such as https://api.typesafe.ai. Without it, only OTLP is received.",
+        ),
     ] = None,
     candidate: CandidatesOption = None,
     port: Annotated[int | None, typer.Option(min=0, max=65535, help="0 takes a free one. The default is 8010.")] = None,
@@ -44,12 +48,15 @@ def command(
     study: StudyOption = DEFAULT_STUDY,
     as_json: JsonOption = False,
 ) -> None:
-    """Relay an app's model calls unchanged, record them, and ask candidates in the background."""
+    """Relay an app's model calls unchanged, record them, and ask candidates in the background. Also receives OTLP."""
+    from jc_pipeline.core.errors import InputError
     from jc_pipeline.core.progress import printable
     from jc_pipeline.proxy.server import serve
     from jc_pipeline.proxy.setup import proxy_options
     from jc_pipeline.study.folder import Study
 
+    if not (upstream or config) and (candidate or route or redact or sample is not None):
+        raise InputError("Name the upstream: --upstream https://api.typesafe.ai, or --config stuntdouble.json.")
     options = proxy_options(
         Study.open(study),
         config,

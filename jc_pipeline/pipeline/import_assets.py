@@ -10,7 +10,7 @@ from pydantic import Field
 from jc_pipeline.choices.cases import build_cases
 from jc_pipeline.choices.review.reviewed import approved_ids, set_approval, sync_choices
 from jc_pipeline.pipeline.freshness import EVERY_TASK, IMPORT, mark_done, mark_undone
-from jc_pipeline.pipeline.intake import find_choices, import_traces, watched_paths
+from jc_pipeline.pipeline.intake import find_choices, import_traces, pull_sources, watched_paths
 from jc_pipeline.pipeline.metadata import columns_of, contents_of, preview
 from jc_pipeline.pipeline.partitions import all_partitions
 from jc_pipeline.pipeline.resources import RunOptions, StudyFolder
@@ -20,15 +20,25 @@ from jc_pipeline.study.schemas.choices import CASES, CHOICES
 from jc_pipeline.study.schemas.shadow import RECORDED_QUESTIONS
 from jc_pipeline.study.schemas.traces import PROBLEMS, STEPS
 from jc_pipeline.traces.importing import export_files
+from jc_pipeline.traces.inbox import waiting
 
 Result = dg.MaterializeResult[None]
 
 
 @dg.asset(group_name="import", kinds={"json"})
+def pulled_traces(folder: StudyFolder) -> Result:
+    """What is new in the study's Langfuse, LangSmith, Phoenix and MLflow projects."""
+    pulled, failures = pull_sources(folder.open())
+    if failures:
+        raise dg.Failure(" ".join(failures), allow_retries=False)
+    return dg.MaterializeResult(metadata={"traces": pulled})
+
+
+@dg.asset(deps=[pulled_traces], group_name="import", kinds={"json"})
 def raw_exports(folder: StudyFolder, options: RunOptions) -> Result:
-    """The files in exports/, in the study's sources, and named for this run."""
+    """The files in exports/, in the study's sources and inbox, and named for this run."""
     with folder.working() as study:
-        files = export_files([*watched_paths(study), *map(Path, options.paths)])
+        files = [*export_files([*watched_paths(study), *map(Path, options.paths)]), *waiting(study)]
     listing = pl.DataFrame({"file": [file.name for file in files[:20]]})
     return dg.MaterializeResult(metadata={"files": len(files), "preview": preview(listing)})
 

@@ -12,6 +12,7 @@ import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import xxhash
@@ -21,9 +22,11 @@ from jc_pipeline.core.errors import InputError
 from jc_pipeline.core.progress import note
 from jc_pipeline.proxy.bodies import MAX_BODY_BYTES
 from jc_pipeline.proxy.messages import Api, Body, Exchange, Plan
+from jc_pipeline.proxy.otlp_receiver import Receiver, read_up_to
 from jc_pipeline.proxy.recorder_link import RecorderLink
 from jc_pipeline.proxy.status import Status
 from jc_pipeline.proxy.upstream import MAX_HEADER_BYTES, Outcome, Upstream, drop_added_headers
+from jc_pipeline.study.folder import Study
 
 if TYPE_CHECKING:
     from jc_pipeline.proxy.routed import LocalAnswers
@@ -36,13 +39,14 @@ _APIS: dict[str, Api] = {
     "/chat/completions": "chat",
 }
 _RETRY_HEADERS = ("X-TypeSafe-Retry-Count", "X-Stainless-Retry-Count")
+_NO_UPSTREAM = "This port takes OTLP at /v1/traces and /v1/logs. To relay calls, give `jcp shadow` an --upstream."
 _DRAIN_S = 8.5
 _LAST_MOMENT_S = 9.9  # Docker kills at 10
 
 
 @dataclass
 class ProxyOptions:
-    upstream: str
+    upstream: str | None
     host: str
     port: int
     sample: float
@@ -54,7 +58,7 @@ class ProxyOptions:
 class Proxy:
     def __init__(self, options: ProxyOptions) -> None:
         self._options = options
-        self.upstream = Upstream(options.upstream, options.upstream_headers)
+        self.upstream = Upstream(options.upstream, options.upstream_headers) if options.upstream else None
         self.link = RecorderLink(options.plan)
         self.status = Status(self.link, options.local.switched_off if options.local else list)
 
@@ -62,11 +66,15 @@ class Proxy:
         app = web.Application()
         app.router.add_get("/health", self.status.health)
         app.router.add_get("/metrics", self.status.metrics)
+        plan = self._options.plan
+        Receiver(Study(Path(plan.study)), plan.redact, self.status.requests).add_routes(app.router)
         app.router.add_route("*", r"/{path:[\s\S]*}", self._handle)
         app.on_response_prepare.append(drop_added_headers)
         return app
 
     async def _handle(self, request: web.Request) -> web.StreamResponse:
+        if self.upstream is None:
+            return web.json_response({"error": {"message": _NO_UPSTREAM}}, status=404)
         path = request.path.rstrip("/")
         api = next((api for end, api in _APIS.items() if path.endswith(end)), None)
         if request.method != hdrs.METH_POST:
@@ -77,13 +85,13 @@ class Proxy:
                 return await self.upstream.relay_websocket(request)
             return await self.upstream.relay(request, request.content.iter_any() if request.body_exists else None)
 
-        at, content = time.time(), await _read_up_to(request, MAX_BODY_BYTES)
+        at, content = time.time(), await read_up_to(request, MAX_BODY_BYTES)
         if len(content) > MAX_BODY_BYTES:
             self.status.too_large += 1
             return await self.upstream.relay(request, _followed_by_rest(content, request))
-        return await self._decide(request, _exchange(api, at, request, content))
+        return await self._decide(self.upstream, request, _exchange(api, at, request, content))
 
-    async def _decide(self, request: web.Request, exchange: Exchange) -> web.StreamResponse:
+    async def _decide(self, upstream: Upstream, request: web.Request, exchange: Exchange) -> web.StreamResponse:
         local = self._options.local
         attempt = await local.attempt(exchange) if local else None
         if attempt and attempt.local:
@@ -91,7 +99,7 @@ class Proxy:
             return attempt.reply(exchange.api)
         outcome = Outcome()
         try:
-            return await self.upstream.relay(request, exchange.request.content, outcome)
+            return await upstream.relay(request, exchange.request.content, outcome)
         finally:
             exchange.reply, exchange.error, exchange.latency_ms = outcome.body(), outcome.error, outcome.latency_ms
             if outcome.latency_ms is not None:
@@ -128,14 +136,6 @@ def _exchange(api: Api, at: float, request: web.Request, content: bytes) -> Exch
     )
 
 
-async def _read_up_to(request: web.Request, limit: int) -> bytes:
-    chunks, size = [], 0
-    while size <= limit and (chunk := await request.content.readany()):
-        chunks.append(chunk)
-        size += len(chunk)
-    return b"".join(chunks)
-
-
 async def _followed_by_rest(start: bytes, request: web.Request) -> AsyncIterator[bytes]:
     yield start
     async for chunk in request.content.iter_any():
@@ -170,7 +170,8 @@ async def _serve(options: ProxyOptions) -> Status:
         await asyncio.wait(waits, timeout=_DRAIN_S, return_when=asyncio.FIRST_COMPLETED)
     finally:
         await proxy.link.close()
-        await proxy.upstream.close()
+        if proxy.upstream:
+            await proxy.upstream.close()
         if options.local:
             await options.local.close()
     return proxy.status
@@ -182,7 +183,11 @@ async def _listen(runner: web.AppRunner, options: ProxyOptions) -> None:
     except OSError as error:
         cause = "the port is in use" if "in use" in str(error) else error.strerror
         raise InputError(f"Cannot listen on {options.host}:{options.port}: {cause}. Give another --port.") from None
-    note(f"Listening on http://{options.host}:{runner.addresses[0][1]} and relaying to {options.upstream}")
+    url = f"http://{options.host}:{runner.addresses[0][1]}"
+    if options.upstream:
+        note(f"Listening on {url} and relaying to {options.upstream}")
+    else:
+        note(f"Listening on {url} for OTLP. Set OTEL_EXPORTER_OTLP_ENDPOINT to that. No call is relayed.")
 
 
 async def _drain(runner: web.AppRunner, proxy: Proxy) -> None:

@@ -1,4 +1,4 @@
-"""Adds exports to a study. Only new and changed files are read, and a failed import changes nothing."""
+"""Adds exports and the inbox to a study. Only new and changed files are read, and a failed import changes nothing."""
 
 import re
 from collections import defaultdict
@@ -15,6 +15,7 @@ from jc_pipeline.core.progress import progress
 from jc_pipeline.study.folder import Study
 from jc_pipeline.study.schemas.traces import PROBLEMS, STEPS
 from jc_pipeline.traces.batches import BATCH_BYTES, Batch, Outcome, run_batches
+from jc_pipeline.traces.inbox import gathered
 from jc_pipeline.traces.joining.tables import PART, rebuild_steps
 from jc_pipeline.traces.manifest import KnownFile, Manifest, Read
 from jc_pipeline.traces.reading.files import DAMAGE, STDIN, Budget, contents, export_files
@@ -22,6 +23,7 @@ from jc_pipeline.traces.reading.items import items_of
 from jc_pipeline.traces.reading.limits import Refused
 from jc_pipeline.traces.reading.pieces import Item
 from jc_pipeline.traces.span_store import keep_parts
+from jc_pipeline.traces.split_calls import join_split_calls
 
 __all__ = ["ImportSummary", "export_files", "import_exports"]
 
@@ -55,7 +57,8 @@ def import_exports(study: Study, paths: Sequence[Path]) -> ImportSummary:
     with study.locked():
         manifest = Manifest.of(study)
         given = {path: [_describe(study, file) for file in export_files([path])] for path in paths}
-        files = {file.key: file for found in given.values() for file in found}
+        delivered = [_describe(study, path) for path in gathered(study)]
+        files = {file.key: file for found in (*given.values(), delivered) for file in found}
         fresh = [file for file in files.values() if _is_fresh(file, manifest)]
         steps_before, committed = study.tables.count(STEPS), range(manifest.last_part + 1)
         keep_parts(study.tables, committed)
@@ -69,6 +72,9 @@ def import_exports(study: Study, paths: Sequence[Path]) -> ImportSummary:
         if fresh:
             manifest.joined = None
             manifest.save(study)
+        for file in delivered:
+            if not file.refusal:
+                file.path.unlink()
         if manifest.files:
             rebuild_steps(study, manifest)
         totals = study.tables.scan(STEPS).select(
@@ -122,6 +128,8 @@ def _read_files(study: Study, manifest: Manifest, files: list[_File]) -> None:
             manifest.files[read.file].problems += _problems(read.source, outcome)
         if refusals[read.file] or not outcome.spans:
             del manifest.reads[number]
+    if files:
+        join_split_calls(study.tables, manifest, first_read)
 
 
 def _items(
@@ -173,7 +181,8 @@ def _check_usable(study: Study, manifest: Manifest, path: Path, files: list[_Fil
     known = [manifest.files[file.key] for file in files]
     if any(file.spans for file in known):
         return
-    watched = {located(study.root, source).resolve() for source in (study.exports.name, *study.settings.sources)}
+    sources = (source for source in study.settings.sources if isinstance(source, str))
+    watched = {located(study.root, source).resolve() for source in (study.exports.name, *sources)}
     if path.is_dir() and path.resolve() in watched and (manifest.reads or not files):
         return
     problem = next((problem for file in known for problem in file.problems), None)

@@ -1,10 +1,12 @@
 """What a study has imported. Saving it is what makes newly written parts of the spans table count."""
 
+from functools import lru_cache
 from pathlib import Path
 
 import msgspec
 
 from jc_pipeline.core.atomic import write_atomically
+from jc_pipeline.core.digest import file_stamp
 from jc_pipeline.core.errors import InputError
 from jc_pipeline.study.folder import Study
 from jc_pipeline.study.schemas.traces import SPANS
@@ -43,6 +45,16 @@ class Manifest(msgspec.Struct):
 
     def save(self, study: Study) -> None:
         write_atomically(_path(study), msgspec.json.encode(self))
+
+
+def forgotten_traces(study: Study) -> frozenset[str]:
+    """Digests of their ids. It is cheap to ask often."""
+    return _forgotten(study, file_stamp([_path(study)]))
+
+
+@lru_cache(maxsize=1)
+def _forgotten(study: Study, _stamp: str) -> frozenset[str]:
+    return frozenset(Manifest.of(study).forgotten)
 
 
 def _path(study: Study) -> Path:

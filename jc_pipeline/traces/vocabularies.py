@@ -3,13 +3,14 @@
 Covers GenAI (current, and older events), OpenInference, OpenLLMetry, the Vercel AI SDK, Google ADK and MLflow.
 """
 
+import re
 from functools import lru_cache
 from typing import Any
 
 from jc_pipeline.core.dialects.messages import is_message, is_part
 from jc_pipeline.core.dialects.replies import is_cut_off
 from jc_pipeline.core.dialects.requests import settings_in
-from jc_pipeline.core.dialects.usage import checked, read_usage
+from jc_pipeline.core.dialects.usage import checked, read_buckets, read_usage
 from jc_pipeline.core.dialects.values import Record, as_text, first, label, listed, mapping, number, unpacked
 from jc_pipeline.traces.sketching import set_usage, sketch_call
 from jc_pipeline.traces.span import LABELS, Span
@@ -65,6 +66,7 @@ _OUTPUT = (
     ),
 )
 _TOOL_NAME = ("gen_ai.tool.name", "tool.name", "ai.toolCall.name", "traceloop.entity.name")
+_PARAMETERS = ("llm.invocation_parameters", "invocation_params", "langfuse.observation.model.parameters")
 _SETTINGS = {
     "gen_ai.tool.definitions": "tools",
     "ai.prompt.tools": "tools",
@@ -87,6 +89,19 @@ _INDEXED = {
 _PADDING = frozenset(("message", "message_content", "tool_call", "tool"))  # OpenInference's extra levels
 _CALL_SIGNS = frozenset((*_SENT, "gen_ai.input.messages", "gen_ai.prompt.0.content", "gcp.vertex.agent.llm_request"))
 _DESCRIBING = frozenset((*_KIND_KEYS, *_CALL_SIGNS, *_MODEL, *_INPUT, *_OUTPUT, *_TOOL_NAME, *LABELS))
+_OTHER_MODEL = re.compile(
+    r"(?:^|[/.:_ -])(?:embed(?:dings?|dinggemma)?|rerank(?:er)?|(?:omni|text)-moderation|dall-?e|gpt-image|"
+    r"imagen|flux|sdxl|stable-diffusion|image-generator|whisper|transcribe|tts|voyage|bge|minilm)(?![a-z])"
+)
+_OTHER_OPERATION = re.compile(
+    r"(?:^|[. _-])(?:a?embed(?:dings?|_content)?|images?[._ ](?:generat(?:e|ion)|edit)|generate_images?)(?![a-z])"
+)
+_EVENT_NAME = re.compile(
+    r"(?:[. _:/-]|(?<=[a-z])(?=[A-Z]))(?i:(?P<start>start(?:ed)?|begin)|end(?:ed)?|finish(?:ed)?|completed?|stop)"
+    r"(?i:[. _-]?event)?$"
+)
+_INSTANT_MICROSECONDS = 5000
+STARTED, FINISHED = "\0call started", "\0call finished"  # batch keys of events that are about a model call
 
 
 def declared_kind(attributes: Record) -> str:
@@ -95,6 +110,34 @@ def declared_kind(attributes: Record) -> str:
     if first(attributes, _TOOL_NAME[:3]):
         return "tool"
     return "llm" if first(attributes, _MODEL) or not _CALL_SIGNS.isdisjoint(attributes) else "other"
+
+
+def confirm_call(span: Span) -> None:
+    """Some of what is logged as a model call is an embedding, an image, or word that a call began or ended."""
+    suggested, by_model = _suggested_by(span.name), _is_other_model(span.model)
+    if by_model or suggested == "other":
+        # Users name their steps and deployments as they like, so what the call holds counts for more.
+        wrote_text = span.reply_text and not span.reply_text.startswith(("[", "{", "http", "data:"))
+        if not (span.has_system or span.reply_tools or (wrote_text and (span.output_tokens or not by_model))):
+            span.kind = "other"
+    elif suggested and span.start and (span.end or span.start) - span.start < _INSTANT_MICROSECONDS:
+        span.batch_key = suggested
+        has_reply = span.reply_text or span.reply_tools or span.error
+        if not (span.output_tokens or (has_reply and suggested == FINISHED)):
+            span.kind = "other"
+
+
+@lru_cache(maxsize=1024)
+def _is_other_model(model: str | None) -> bool:
+    """The end of a fine-tuned model's name is the user's own."""
+    return bool(model and not model.startswith("ft:") and _OTHER_MODEL.search(model.lower()))
+
+
+@lru_cache(maxsize=4096)
+def _suggested_by(name: str | None) -> str | None:
+    if event := _EVENT_NAME.search(name or ""):
+        return STARTED if event["start"] else FINISHED
+    return "other" if _OTHER_OPERATION.search((name or "").lower()) else None
 
 
 def describe(span: Span, attributes: Record, events: list[Event]) -> None:
@@ -107,6 +150,9 @@ def describe(span: Span, attributes: Record, events: list[Event]) -> None:
         span.take_labels(mapping(attributes["metadata"]))
     if span.kind in ("llm", "wrapper"):
         _describe_call(span, attributes, events)
+        confirm_call(span)
+        if attributes.get("gen_ai.output.type") in ("image", "speech"):
+            span.kind = "other"
         return
     given, returned = first(attributes, _INPUT), first(attributes, _OUTPUT)
     if span.kind == "tool":
@@ -120,7 +166,7 @@ def describe(span: Span, attributes: Record, events: list[Event]) -> None:
 
 
 def request_options(attributes: Record) -> Record:
-    options = settings_in(mapping(first(attributes, ("llm.invocation_parameters", "invocation_params"))))
+    options = settings_in(mapping(first(attributes, _PARAMETERS)))
     options.update({name: attributes[key] for key, name in _SETTINGS.items() if key in attributes})
     if "model_request_parameters" in attributes:  # Pydantic AI lists the tools that carry its result only here
         parameters = mapping(attributes["model_request_parameters"])
@@ -135,8 +181,12 @@ def request_options(attributes: Record) -> Record:
 def _describe_call(span: Span, attributes: Record, events: list[Event]) -> None:
     span.model = label(first(attributes, _MODEL))
     set_usage(span, checked(*(first(attributes, keys) for keys in (_SENT, _RECEIVED, _CACHE_READ, _CACHE_WRITE))))
-    set_usage(span, read_usage(mapping(attributes.get("mlflow.chat.tokenUsage"))))
+    if span.input_tokens is None:
+        set_usage(span, read_usage(mapping(attributes.get("mlflow.chat.tokenUsage"))))
+        set_usage(span, read_buckets(mapping(attributes.get("langfuse.observation.usage_details"))))
     cost = number(first(attributes, _COST) or mapping(attributes.get("mlflow.llm.cost")).get("total_cost"))
+    if not cost and "langfuse.observation.cost_details" in attributes:
+        cost = total_cost(mapping(attributes["langfuse.observation.cost_details"]))
     span.cost_usd = cost or sum(number(attributes.get(key)) or 0.0 for key in _COST_PARTS)
     for _name, fields in events:
         if "gen_ai.input.messages" in fields or "gen_ai.output.messages" in fields:
@@ -155,6 +205,11 @@ def _describe_call(span: Span, attributes: Record, events: list[Event]) -> None:
         span.prompt_fault = "cut_off"
 
 
+def total_cost(shares: Record) -> float:
+    """From Langfuse's cost details."""
+    return number(shares.get("total")) or sum(number(share) or 0.0 for share in shares.values())
+
+
 def _reply(attributes: Record, indexed: dict[str, list[Record]], events: list[Event]) -> Any:
     if reply := first(attributes, _REPLY):
         return reply
@@ -163,7 +218,7 @@ def _reply(attributes: Record, indexed: dict[str, list[Record]], events: list[Ev
         return {"role": "assistant", "content": text, "tool_calls": listed(calls)}
     for name, fields in events:
         if name == "gen_ai.choice":
-            return _event_message("assistant", fields)
+            return event_message("assistant", fields)
     whole = first(attributes, _OUTPUT)
     turns = [{"role": "assistant", **turn} for turn in indexed.get("reply", ())]
     turns = [turn for turn in turns if is_message(turn)]
@@ -172,13 +227,13 @@ def _reply(attributes: Record, indexed: dict[str, list[Record]], events: list[Ev
 
 def _event_prompt(events: list[Event]) -> list[Record]:
     return [
-        _event_message(name.split(".")[1], fields)
+        event_message(name.split(".")[1], fields)
         for name, fields in events
         if name.startswith("gen_ai.") and name.endswith(".message")
     ]
 
 
-def _event_message(role: str, fields: Record) -> Record:
+def event_message(role: str, fields: Record) -> Record:
     fields = mapping(fields.get("gen_ai.event.content")) or fields
     said = fields.get("message", fields.get("content"))
     content = unpacked(said)

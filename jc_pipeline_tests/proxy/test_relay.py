@@ -233,6 +233,6 @@ def test_an_upstream_that_is_down_gives_502_and_a_websocket_is_relayed_once_it_i
 
 def test_bad_usage_is_explained(jcp, proxy, upstream):
     address = f"127.0.0.1:{upstream.server_address[1]}"
-    assert "Name the upstream" in jcp("shadow", code=2).stderr
+    assert "Name the upstream" in jcp("shadow", "--sample", 0.5, code=2).stderr
     assert "hunter2" not in jcp("shadow", "--upstream", f"http://me:hunter2@{address}", code=2).stderr
     assert "in use" in jcp("shadow", "--upstream", f"http://{address}", "--port", proxy.port, code=2).stderr

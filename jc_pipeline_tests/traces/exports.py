@@ -3,6 +3,8 @@
 import json
 from pathlib import Path
 
+from backports import zstd
+
 from jc_pipeline.study.schemas.traces import PROBLEMS, STEPS
 from jc_pipeline.traces.importing import import_exports
 from jc_pipeline.traces.payloads import logged_calls
@@ -38,6 +40,14 @@ def steps(study, *columns, kind=None):
 
 def problems(study):
     return study.tables.read(PROBLEMS).select("line", "message").rows()
+
+
+def stored(study):
+    """Every byte in the study, with its payloads decompressed."""
+    files = [path for path in study.root.rglob("*") if path.is_file()]
+    return b"".join(
+        zstd.decompress(file.read_bytes()) if file.suffix == ".zst" else file.read_bytes() for file in files
+    )
 
 
 def exchanges(study):

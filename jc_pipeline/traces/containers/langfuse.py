@@ -17,7 +17,7 @@ from jc_pipeline.core.dialects.values import (
 )
 from jc_pipeline.traces.sketching import set_usage, sketch_call
 from jc_pipeline.traces.span import Harvest, Span
-from jc_pipeline.traces.vocabularies import declared_kind, request_options
+from jc_pipeline.traces.vocabularies import confirm_call, declared_kind, request_options, total_cost
 
 FORMAT = "langfuse"
 TYPES = frozenset(
@@ -63,6 +63,7 @@ def read_observation(record: Record, harvest: Harvest, trace_id: str | None = No
     if kind == "GENERATION":
         span.kind = "llm"
         _read_generation(span, fields, attributes)
+        confirm_call(span)
     else:
         is_tool = kind == "TOOL" or (kind == "SPAN" and _ran_a_tool(attributes, metadata, get("output")))
         span.kind = "tool" if is_tool else "other"
@@ -85,8 +86,9 @@ def _read_generation(span: Span, fields: Record, attributes: Record) -> None:
         )
         set_usage(span, read_usage({"input": sent, "output": received}))
     costs = mapping(get("costdetails"))
-    total = number(costs.get("total") or first(fields, ("totalcost", "calculatedtotalcost")))
-    span.cost_usd = total or sum(number(share) or 0.0 for share in costs.values())
+    span.cost_usd = number(costs.get("total") or first(fields, ("totalcost", "calculatedtotalcost"))) or total_cost(
+        costs
+    )
     span.declared_site = span.declared_site or label(get("promptname"))
     options = settings_in(mapping(get("modelparameters")))
     if attributes:
@@ -115,9 +117,18 @@ def _ran_a_tool(attributes: Record, metadata: Record, output: Any) -> bool:
 def read_score(record: Record, harvest: Harvest, trace_id: str | None = None) -> None:
     score = plain_keys(record)
     trace_id, text = label(score.get("traceid")) or trace_id, label(score.get("stringvalue"))
-    value = number(score.get("value")) if score.get("datatype") != "CATEGORICAL" else None
+    span_id, subject = label(score.get("observationid")), mapping(score.get("subject"))
+    if subject.get("kind") == "observation":
+        trace_id, span_id = label(first(subject, ("traceId", "trace_id"))) or trace_id, label(subject.get("id"))
+    elif subject.get("kind") == "trace":
+        trace_id = label(subject.get("id"))
+    elif not trace_id and "traceid" not in score:
+        raise Unreadable(
+            "the score is of no single trace" if subject else "the score has no subject. Ask for `fields=subject`"
+        )
+    value = None if score.get("datatype") in ("CATEGORICAL", "TEXT", "CORRECTION") else number(score.get("value"))
     logged = value if value is not None else text or score.get("value")
-    harvest.add_score(trace_id, label(score.get("observationid")), score.get("name"), logged, score.get("id"))
+    harvest.add_score(trace_id, span_id, score.get("name"), logged, score.get("id"))
 
 
 def _read_score_columns(record: Record, trace_id: str | None, span_id: str | None, harvest: Harvest) -> None:

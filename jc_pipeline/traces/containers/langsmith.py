@@ -3,8 +3,9 @@
 import re
 from typing import Any
 
+from jc_pipeline.core.dialects.replies import reply_facts
 from jc_pipeline.core.dialects.requests import settings_in
-from jc_pipeline.core.dialects.usage import read_usage
+from jc_pipeline.core.dialects.usage import UNKNOWN, Usage, read_usage
 from jc_pipeline.core.dialects.values import (
     Record,
     Unreadable,
@@ -18,9 +19,11 @@ from jc_pipeline.core.dialects.values import (
 )
 from jc_pipeline.traces.sketching import set_usage, sketch_call
 from jc_pipeline.traces.span import Harvest, Span
+from jc_pipeline.traces.vocabularies import confirm_call
 
 FORMAT = "langsmith"
 _MODEL_KEYS = ("ls_model_name", "model", "model_name")
+_USAGE_DEPTH = 6
 _DOTTED_STEP = re.compile(r"(\d{8}T\d{6})(\d*)Z([^.]+)")
 
 
@@ -36,6 +39,7 @@ def read_run(record: Record, harvest: Harvest, parent: Span | None = None) -> No
         span.parent_id, span.trace_id = parent.span_id, span.trace_id or parent.trace_id
     elif not (span.trace_id and "parentrunid" in run and "starttime" in run):
         _take_order(span, get("dottedorder"), harvest)
+        span.parent_id = span.parent_id or label(next(reversed(listed(get("parentrunids"))), None))
     if run_type := label(get("runtype")):
         span.kind = harvest.kinds[run_id] = run_type.lower() if run_type.lower() in ("llm", "tool") else "other"
     span.error = label(get("error") or None)
@@ -43,10 +47,13 @@ def read_run(record: Record, harvest: Harvest, parent: Span | None = None) -> No
     metadata = mapping(extra.get("metadata") or get("metadata") or get("custommetadata"))
     span.take_labels(metadata)
     span.task_id = span.task_id or label(get("referenceexampleid"))
+    span.session_id = span.session_id or label(get("threadid"))
     # An end record does not say what it ends, so it may be a model call's unless its start was seen.
     if harvest.kinds.get(run_id, "llm") == "llm":
         _read_call(span, run, mapping(extra.get("invocation_params")), metadata)
-    if span.kind != "llm":
+    if span.kind == "llm":
+        confirm_call(span)
+    else:
         span.keep(get("inputs") or None, get("outputs") or None)
     harvest.spans.append(span)
     for name, stats in mapping(get("feedbackstats")).items():
@@ -63,13 +70,28 @@ def _read_call(span: Span, run: Record, parameters: Record, metadata: Record) ->
     sketch_call(span, unpacked(get("inputs")), unpacked(get("outputs")), settings_in(parameters))
     if span.input_tokens is None:
         details = mapping(get("prompttokendetails"))
+        details = mapping(details.get("raw")) or details
+        details = {"cache_creation": details.get("cache_write"), **details}
         flat = {**run, "input": None, "output": None, "inputtokendetails": details}
         for usage in (get("usage"), get("tokenusage"), metadata.get("usage_metadata"), parameters.get("usage"), flat):
             set_usage(span, read_usage(mapping(usage)))
+        if span.input_tokens is None:
+            set_usage(span, _usage_inside(unpacked(get("outputs")), _USAGE_DEPTH))
     cost = (
         get("totalcost") or mapping(get("costs")).get("total_cost") or mapping(get("usage")).get("estimated_cost_usd")
     )
     span.cost_usd = number(cost)
+
+
+def _usage_inside(output: Any, depth: int) -> Usage:
+    """A traced function returns the provider's reply wrapped as it likes. In a list, the reply comes last."""
+    if type(output) is dict:
+        for logged in (reply_facts(output)[0], output):
+            if (usage := read_usage({key: value for key, value in logged.items() if "token" in key.lower()}))[0]:
+                return usage
+    inner = output.values() if type(output) is dict else reversed(output) if type(output) is list else ()
+    found = (_usage_inside(value, depth - 1) for value in inner if depth and type(value) in (dict, list))
+    return next((usage for usage in found if usage[0]), UNKNOWN)
 
 
 def _take_order(span: Span, dotted_order: Any, harvest: Harvest) -> None:

@@ -1,5 +1,6 @@
-"""OpenTelemetry spans, as OTLP, Tempo, Jaeger, MLflow, the console exporter and home-made dumps write them."""
+"""OpenTelemetry spans, as OTLP, Tempo, Jaeger, Phoenix, ClickHouse, the console and home-made dumps write them."""
 
+import ast
 import base64
 from functools import lru_cache
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 import msgspec
 
 from jc_pipeline.core.dialects.values import (
+    NOTHING,
     Record,
     Unreadable,
     count,
@@ -22,10 +24,16 @@ from jc_pipeline.traces.span import Harvest, Span
 from jc_pipeline.traces.vocabularies import Event, describe
 
 FORMAT = "otel"
-FAILED = (2, "2", "ERROR", "error", "STATUS_CODE_ERROR", "StatusCode.ERROR")
+FAILED = (2, "2", "ERROR", "error", "Error", "STATUS_CODE_ERROR", "StatusCode.ERROR")
+# Phoenix moves a span's kind out of its attributes, and flattens its metadata.
+# Others give OpenTelemetry's own kinds under the same key.
+_PHOENIX_KINDS = frozenset(
+    ("LLM", "CHAIN", "TOOL", "RETRIEVER", "EMBEDDING", "AGENT", "RERANKER", "GUARDRAIL", "EVALUATOR", "DECISION")
+)
 
 
-def read_span(record: Record, harvest: Harvest) -> None:
+def read_span(record: Record, harvest: Harvest, beside: Record = NOTHING) -> None:
+    """`beside` holds attributes that the record keeps somewhere else."""
     fields = plain_keys(record)
     get = fields.get
     ids = fields if "spanid" in fields else plain_keys(mapping(get("context") or get("spancontext")))
@@ -33,16 +41,25 @@ def read_span(record: Record, harvest: Harvest) -> None:
     if span_id is None:
         raise Unreadable("the span has no id")
     span = Span(FORMAT, span_id, hex_id(ids.get("traceid") or get("traceid"), 32), hex_id(_parent(fields), 16))
-    span.name = label(get("name") or get("operationname"))
+    span.name = label(get("name") or get("operationname") or get("spanname"))
     if "starttimeunixnano" in fields:
         span.start, span.end = (int(get(key) or 0) // 1000 or None for key in ("starttimeunixnano", "endtimeunixnano"))
+    elif "spanname" in fields and "timestamp" in fields:  # ClickHouse
+        span.start, nanoseconds = harvest.time(get("timestamp")), number(get("duration"))
+        span.end = span.start + int(nanoseconds) // 1000 if span.start and nanoseconds is not None else None
     else:
-        span.start, span.end = harvest.time(get("starttime")), harvest.time(get("endtime"))
-    attributes = _attributes(get("attributes") or get("tags"))
+        span.start = harvest.time(get("starttime") or get("starttimens"))
+        span.end = harvest.time(get("endtime") or get("endtimens"))
+    attributes = attributes_of(get("attributes") or get("tags") or _cell(get("spanattributes")))
+    if type(kind := get("spankind")) is str and kind in _PHOENIX_KINDS:
+        metadata = {key.removeprefix("metadata."): attributes[key] for key in attributes if key.startswith("metadata.")}
+        beside = {"openinference.span.kind": kind, "metadata": metadata}
+    if beside:
+        attributes = {**beside, **attributes}
     if "operationname" in fields and (micros := number(get("duration"))) is not None:
         span.duration_ms = micros / 1000
     status = mapping(get("status"))
-    if (status.get("code") or status.get("status_code") or get("statuscode")) in FAILED:
+    if (status.get("code") or status.get("status_code") or get("statuscode") or _word(get("status"))) in FAILED:
         span.error = label(first(status, ("message", "description")) or get("statusmessage")) or "error"
     elif attributes.get("otel.status_code") == "ERROR" or attributes.get("error") is True:
         span.error = label(attributes.get("otel.status_description")) or "error"
@@ -51,26 +68,16 @@ def read_span(record: Record, harvest: Harvest) -> None:
 
 
 def finish(span: Span, attributes: Record, events: list[Event], dropped_attributes: int | None) -> None:
-    if "mlflow.traceRequestId" in attributes:
+    if "mlflow.traceRequestId" in attributes or "mlflow.spanType" in attributes:
         attributes = {key: _decoded(value) for key, value in attributes.items()}
-        span.format, span.trace_id = "mlflow", label(attributes["mlflow.traceRequestId"])
+        span.format, span.trace_id = "mlflow", label(attributes.get("mlflow.traceRequestId")) or span.trace_id
     describe(span, attributes, events)
     if dropped_attributes and span.prompt_head is not None:
         span.prompt_fault = "cut_off"
 
 
-def read_mlflow_trace(record: Record, harvest: Harvest) -> None:
-    info = mapping(record["info"])
-    start = len(harvest.spans)
-    for span in listed(mapping(record["data"]).get("spans")):
-        read_span(mapping(span), harvest)
-    if len(harvest.spans) == start:
-        raise Unreadable("the MLflow trace has no spans")
-    root = harvest.spans[start]
-    root.session_id = label(mapping(info.get("trace_metadata")).get("mlflow.trace.session")) or root.session_id
-    for assessment in map(mapping, listed(info.get("assessments"))):
-        name, value = first(assessment, ("assessment_name", "name")), mapping(assessment.get("feedback")).get("value")
-        harvest.add_score(root.trace_id, label(assessment.get("span_id")), name, value, assessment.get("assessment_id"))
+def _word(status: Any) -> str | None:
+    return status if type(status) is str else None
 
 
 def _parent(fields: Record) -> Any:
@@ -94,7 +101,7 @@ def hex_id(logged: Any, digits: int) -> str | None:
     return text if text.strip("0") else None
 
 
-def _attributes(logged: Any) -> Record:
+def attributes_of(logged: Any) -> Record:
     if type(logged) is not list:
         return mapping(logged)
     attributes = {}
@@ -111,7 +118,7 @@ def any_value(wrapped: Record) -> Any:
         if kind in ("arrayValue", "array_value"):
             return [any_value(item) for item in value.get("values", ())]
         if kind in ("kvlistValue", "kvlist_value"):
-            return _attributes(value.get("values", []))
+            return attributes_of(value.get("values", []))
         return int(value) if kind in ("intValue", "int_value") else value
     return None
 
@@ -123,14 +130,27 @@ def _decoded(value: Any) -> Any:
         return value
 
 
+def _cell(value: Any) -> Any:
+    """In CSV, ClickHouse writes a map or an array as Python would."""
+    if type(value) is not str or not value.startswith(("{'", "['", "[{'", "[{}")):
+        return value
+    try:
+        return ast.literal_eval(value)
+    except (SyntaxError, ValueError, MemoryError):
+        raise Unreadable("the span's attributes are cut off") from None
+
+
 def _events(fields: Record) -> list[Event]:
+    if names := fields.get("eventsname"):  # ClickHouse
+        details = map(mapping, listed(_cell(fields.get("eventsattributes"))))
+        return list(zip(map(str, listed(_cell(names))), details, strict=False))
     if logs := fields.get("logs"):  # Jaeger
-        entries = [_attributes(mapping(log).get("fields")) for log in listed(logs)]
+        entries = [attributes_of(mapping(log).get("fields")) for log in listed(logs)]
         return [(str(entry.get("event")), entry) for entry in entries]
     events = fields.get("events") or fields.get("spanevents")
     if not events:
         return []
     return [
-        (str(event.get("name") or event.get("event_name")), _attributes(event.get("attributes")))
-        for event in map(mapping, listed(events))
+        (str(event.get("name") or event.get("eventname")), attributes_of(event.get("attributes")))
+        for event in map(plain_keys, map(mapping, listed(events)))
     ]
