@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from jc_pipeline.cli.import_ import SampleOption, SinceOption, UntilOption
 from jc_pipeline.cli.options import (
     DEFAULT_STUDY,
     ActionsOption,
@@ -18,9 +19,14 @@ from jc_pipeline.cli.options import (
 def command(
     paths: Annotated[
         list[Path] | None,
-        typer.Argument(metavar="[PATH]...", help="Exports, decision records or an experiment.yaml; - is stdin."),
+        typer.Argument(
+            metavar="[PATH]...", help="Exports, projects, decision records or an experiment.yaml; - is stdin."
+        ),
     ] = None,
     study: StudyOption = DEFAULT_STUDY,
+    since: SinceOption = None,
+    until: UntilOption = None,
+    sample: SampleOption = None,
     approve: Annotated[list[str] | None, typer.Option(metavar="all|ID", help="Approve choices; repeatable.")] = None,
     candidate: CandidatesOption = None,
     budget: BudgetOption = None,
@@ -33,11 +39,14 @@ def command(
 ) -> None:
     """Import, then test what is approved, up to the report."""
     from jc_pipeline.cli.outcome import print_outcome
+    from jc_pipeline.pipeline.intake import pull_projects
     from jc_pipeline.pipeline.launch import run_study
     from jc_pipeline.pipeline.setup import configure
     from jc_pipeline.study.folder import Study
 
     opened = Study.open(study)
     exports = configure(opened, paths or [], candidate or [], actions, budget=budget, max_cost=max_cost)
+    opened.trust()
+    exports = pull_projects(opened, exports, since=since, until=until, sample=sample)
     tested = run_study(opened, exports, approve=approve or [], tasks=task or [], limit=limit, verify=verify)
     print_outcome(opened, tested, as_json)

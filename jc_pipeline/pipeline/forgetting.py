@@ -31,7 +31,7 @@ from jc_pipeline.study.schemas.shadow import ACTIONS
 from jc_pipeline.study.schemas.student import PILOTS, SPLITS, STUDENTS
 from jc_pipeline.study.schemas.traces import STEPS
 from jc_pipeline.study.schemas.verdicts import VERDICTS
-from jc_pipeline.traces.forgetting import forget_traces
+from jc_pipeline.traces.forgetting import all_taken_in, forget_traces
 from jc_pipeline.trials.answer_store import discard_answers
 from jc_pipeline.trials.students.fitting import forget_students
 from jc_pipeline.verdicts.engine import refresh_verdicts
@@ -50,7 +50,7 @@ def forget(study: Study, ids: Collection[str]) -> Forgotten:
     """Ids are of traces, tasks or entries. The traces themselves go last, so a run cut short can be repeated."""
     if study.is_locked("ui"):
         raise JcpError("`jcp ui` is serving this study, and its history holds previews. Stop it first.")
-    with study.locked("run"), study.locked():
+    with study.locked("run"), all_taken_in(study):
         entries = _entries(study, ids)
         doomed = _doomed(study, {*ids, *(task_of(*entry) for entry in entries.values())})
         tasks, traces = set(doomed["task_id"].drop_nulls()), set(doomed["trace_id"].drop_nulls())

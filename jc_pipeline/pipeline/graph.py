@@ -5,6 +5,7 @@ import dagster as dg
 from jc_pipeline.pipeline import checks, import_assets, result_assets, sensors, trial_assets
 from jc_pipeline.pipeline.cluster import celery_executor, is_clustered
 from jc_pipeline.pipeline.jobs import JOBS
+from jc_pipeline.pipeline.pull_sensor import live_projects
 from jc_pipeline.pipeline.resources import RunOptions, StudyFolder, ThroughTables
 from jc_pipeline.pipeline.shards import sharded_test_runs
 
@@ -25,7 +26,13 @@ def definitions_for(root: str) -> dg.Definitions:
         assets=assets,
         asset_checks=dg.load_asset_checks_from_modules([checks]),
         jobs=JOBS,
-        sensors=[sensors.new_exports, sensors.approved_choices, sensors.new_checkpoints, sensors.changed_tables],
+        sensors=[
+            sensors.new_exports,
+            sensors.approved_choices,
+            sensors.new_checkpoints,
+            sensors.changed_tables,
+            live_projects,
+        ],
         schedules=[sensors.nightly_retest],
         resources={"folder": StudyFolder(root=root), "options": RunOptions(), "io_manager": ThroughTables()},
         executor=celery_executor() if clustered else dg.in_process_executor,

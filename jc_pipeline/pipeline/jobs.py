@@ -7,9 +7,13 @@ import dagster as dg
 from jc_pipeline.pipeline import import_assets, result_assets, trial_assets
 from jc_pipeline.pipeline.freshness import IMPORT, SCAN, TEST
 
+pulls = dg.AssetSelection.assets(import_assets.pulled_traces)  # apart, so that a service that is down stops no import
+pull_job = dg.define_asset_job(
+    "pull_traces", pulls, description="Fetch what is new in the study's projects.", executor_def=dg.in_process_executor
+)
 import_job = dg.define_asset_job(
     IMPORT,
-    dg.AssetSelection.assets(import_assets.detected_choices).upstream(),
+    dg.AssetSelection.assets(import_assets.detected_choices).upstream() - pulls,
     description="Read new exports and records, and find choices. Calls no model.",
     executor_def=dg.in_process_executor,  # the files may be on this machine alone
 )
@@ -31,7 +35,7 @@ retest_job = dg.define_asset_job(
 )
 scan_job = dg.define_asset_job(SCAN, [result_assets.findings], description="Scan the study's tables again.")
 
-JOBS = [import_job, approve_job, test_job, retest_job, scan_job]
+JOBS = [pull_job, import_job, approve_job, test_job, retest_job, scan_job]
 
 
 def run_config(**options: Any) -> dict[str, Any]:

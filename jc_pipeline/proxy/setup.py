@@ -44,6 +44,8 @@ def proxy_options(
         sample = config.sample_rate if sample is None else sample
         redact = redact or config.redact_state
     port = DEFAULT_PORT if port is None else port
+    if upstream is None and not config_file:  # only OTLP is received
+        return ProxyOptions(None, host, port, 1.0, Plan(str(study.root), [], {}, redact, queue))
     base_url = _base_url(upstream, port)
     unprobed = _add_flags(study, flags, known)
     candidates = known if known or unprobed else study.settings.candidates

@@ -8,6 +8,7 @@ from jc_pipeline.models.settings import ModelSettings
 from jc_pipeline.models.settings_section import Section
 from jc_pipeline.study.schemas.answers import BASELINE
 from jc_pipeline.study.settings.harness import HarnessSettings
+from jc_pipeline.study.settings.project import Source
 from jc_pipeline.study.settings.scan import ScanSettings
 from jc_pipeline.study.settings.shadow import ShadowSettings
 
@@ -17,8 +18,8 @@ class Settings(Section):
     """The report's heading. The default is the folder's name."""
     synthetic: bool = False
     """Label every report as made from synthetic data."""
-    sources: list[str] = []
-    """Files and folders that each run imports, besides exports/. Relative ones start at the study."""
+    sources: list[Source] = []
+    """Files, folders and tracing projects that each run imports, besides exports/. Paths start at the study."""
     budget: float = Field(0.05, gt=0, lt=1)
     """The share of cases that may differ from the reference."""
     budget_of: Literal["routed", "all"] = "routed"

@@ -6,7 +6,7 @@ from typing import Any
 
 from jc_pipeline.core.dialects.messages import is_message
 from jc_pipeline.core.dialects.values import Record, Unreadable, as_text, plain_key
-from jc_pipeline.traces.containers import call_log, conversation, langfuse, langsmith, otel, otlp
+from jc_pipeline.traces.containers import call_log, conversation, langfuse, langsmith, mlflow, otel, otlp, telemetry
 from jc_pipeline.traces.reading.limits import TOO_DEEP
 from jc_pipeline.traces.span import Harvest
 
@@ -26,6 +26,8 @@ LIST_KEYS = frozenset(
         "batches",
         "resourcespans",
         "scopespans",
+        "resourcelogs",
+        "scopelogs",
         "instrumentationlibraryspans",
         "trace",
         "result",
@@ -69,7 +71,7 @@ def read_record(record: Any, harvest: Harvest) -> None:
 @lru_cache(maxsize=1024)
 def _reader(keys: tuple[str, ...]) -> Reader:
     names = {plain_key(key) for key in keys}
-    return _span_reader(names, keys) or _call_reader(names, keys)
+    return telemetry.reader_for(names, _span_reader(names, keys) or _call_reader(names, keys))
 
 
 def _span_reader(names: set[str], keys: tuple[str, ...]) -> Reader | None:
@@ -90,7 +92,7 @@ def _span_reader(names: set[str], keys: tuple[str, ...]) -> Reader | None:
     if {"traceid", "name"} <= names and names & {"value", "stringvalue"}:
         return langfuse.read_score
     if {"info", "data"} <= set(keys):
-        return otel.read_mlflow_trace
+        return mlflow.read_trace
     is_span = (names & _SPAN_IDS and names & _SPAN_BODIES) or {"id", "attributes", "name"} <= names
     return otel.read_span if is_span else None
 

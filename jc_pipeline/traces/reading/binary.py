@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 from backports import zstd
@@ -88,9 +89,15 @@ def _exactly(stream: io.BufferedReader, size: int) -> bytes:
 def _as_json(batch: bytes) -> bytes | Skipped:
     from google.protobuf.json_format import MessageToDict
     from google.protobuf.message import DecodeError
+    from opentelemetry.proto.logs.v1.logs_pb2 import LogsData
     from opentelemetry.proto.trace.v1.trace_pb2 import TracesData
 
+    with suppress(DecodeError):
+        traces = TracesData.FromString(batch)
+        spans = [span for group in traces.resource_spans for scope in group.scope_spans for span in scope.spans]
+        if not spans or any(span.span_id for span in spans):  # log records can parse as spans, but with no id
+            return encode(MessageToDict(traces))
     try:
-        return encode(MessageToDict(TracesData.FromString(batch)))
+        return encode(MessageToDict(LogsData.FromString(batch)))
     except DecodeError:
         return Skipped("skipped: a batch is not OTLP trace data")
