@@ -1,0 +1,1 @@
+"""A student that writes the whole reply: tool calls, JSON, ReAct actions and fixed words. See docs/tool-calls.md."""
