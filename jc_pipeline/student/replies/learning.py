@@ -47,7 +47,7 @@ def descend(matrix: Any, errors: Callable[[Floats], Floats], outputs: int, penal
 
 
 def fit_tools(matrix: Any, targets: Floats) -> Floats:
-    return descend(matrix, lambda scores: sigmoid(scores) - targets, targets.shape[1], P("PT", 0.2))
+    return descend(matrix, lambda scores: sigmoid(scores) - targets, targets.shape[1], P("PT", 0.4))
 
 
 def fit_values(matrix: Any, targets: Floats, choices: NDArray[np.intp]) -> Floats:
