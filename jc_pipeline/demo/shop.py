@@ -115,7 +115,10 @@ def serve(shopper: Shopper, model: Callable[[ChatRequest], Message] = main_model
 def conversations(count: int, seed: int = 0) -> Iterator[dict[str, Any]]:
     """Records that `jcp import` reads, one to a line. Token counts are a quarter of the characters."""
     tools = [
-        {"type": "function", "function": {"name": one.name, "description": one.description, "parameters": one.parameters}}
+        {
+            "type": "function",
+            "function": {"name": one.name, "description": one.description, "parameters": one.parameters},
+        }
         for one in TOOLS
     ]
     for shopper in shoppers(count, seed):
@@ -136,7 +139,11 @@ def _logged(message: Message) -> dict[str, Any]:
         turn["tool_call_id"] = message.tool_call_id
     if message.tool_calls:
         turn["tool_calls"] = [
-            {"id": call.id, "type": "function", "function": {"name": call.name, "arguments": json.dumps(call.arguments)}}
+            {
+                "id": call.id,
+                "type": "function",
+                "function": {"name": call.name, "arguments": json.dumps(call.arguments)},
+            }
             for call in message.tool_calls
         ]
     return turn

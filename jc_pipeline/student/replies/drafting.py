@@ -17,9 +17,8 @@ from jc_pipeline.student.replies.scorers import Floats, Linear, sigmoid
 from jc_pipeline.student.replies.slots import ELSEWHERE, LEFT_OUT, Option, Slot, features_of, options_for
 from jc_pipeline.student.replies.turns import View
 
-import os
-P = lambda name, default: float(os.environ.get(name, default))
 MOST_TOOLS, MOST_CALLS, LEAST_CHANCE = 3, 12, 0.04
+PREFERENCE = 0.02  # how much confidence is given up for a reply that leaves the main model nothing to add
 NOT_ALLOWED = "the main model would probably write, and that tool's arguments are not the student's to fill"
 NOT_FOUND = "the reply needs words or values that the student cannot find"
 
@@ -41,7 +40,7 @@ class Repertoire(msgspec.Struct):
 class Draft(NamedTuple):
     reply: Message
     signals: list[float]
-    preference: float  # for a draft that leaves the main model nothing to add
+    preference: float
 
 
 class _Filled(NamedTuple):
@@ -152,7 +151,7 @@ class Drafter:
             *(at in places for at in range(count)),
         ]
         calls = [one.call for one in filled]
-        preference = several * P("PREF",.03) if len(calls) > 1 else 0
+        preference = (following * min(next_value, 1) + several * (len(calls) > 1)) * PREFERENCE
         return Draft(_message(calls, action.style, view), signals, preference)
 
 

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Hashable, Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -77,7 +76,7 @@ def fit(examples: Sequence[Example], look_ups: Collection[str], writes_allowed: 
 
 
 def _sample(examples: Sequence[Example]) -> tuple[list[int], list[int]]:
-    """Whole tasks, in an order that their ids decide, until there are enough calls. Tasks are numbered in that order."""
+    """Whole tasks, numbered in an order that their ids decide, until there are enough calls."""
     by_task = defaultdict(list)
     for at, example in enumerate(examples):
         by_task[example.task_id].append(at)

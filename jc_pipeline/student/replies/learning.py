@@ -9,12 +9,10 @@ from scipy import sparse
 
 from jc_pipeline.student.replies.context import Hashes
 from jc_pipeline.student.replies.drafting import Draft
-from jc_pipeline.student.replies.scorers import Floats, Forest, Linear, columns_of, sigmoid
+from jc_pipeline.student.replies.scorers import Floats, Forest, columns_of, sigmoid
 from jc_pipeline.student.replies.student import Gate
 
 STEPS = 70
-import os
-P = lambda name, default: float(os.environ.get(name, default))
 
 
 def design(rows: list[Hashes], tasks: list[int], weights: list[Floats] | None, most: int) -> tuple[Hashes, Any]:
@@ -47,7 +45,7 @@ def descend(matrix: Any, errors: Callable[[Floats], Floats], outputs: int, penal
 
 
 def fit_tools(matrix: Any, targets: Floats) -> Floats:
-    return descend(matrix, lambda scores: sigmoid(scores) - targets, targets.shape[1], P("PT", 0.4))
+    return descend(matrix, lambda scores: sigmoid(scores) - targets, targets.shape[1], 0.4)
 
 
 def fit_values(matrix: Any, targets: Floats, choices: NDArray[np.intp]) -> Floats:
@@ -58,18 +56,22 @@ def fit_values(matrix: Any, targets: Floats, choices: NDArray[np.intp]) -> Float
         odds = np.exp(scores[:, 0] - np.maximum.reduceat(scores[:, 0], starts)[among])
         return np.stack([odds / np.add.reduceat(odds, starts)[among], sigmoid(scores[:, 1])], axis=1) - targets
 
-    return descend(matrix, errors, 2, P("PV", 0.3)) if len(choices) else np.zeros((matrix.shape[1], 2), np.float32)
+    return descend(matrix, errors, 2, 0.3) if len(choices) else np.zeros((matrix.shape[1], 2), np.float32)
 
 
 def fit_gate(drafts: list[Draft], agreed: Floats) -> Gate:
-    from sklearn.ensemble import ExtraTreesRegressor
+    from sklearn.ensemble import ExtraTreesRegressor  # type: ignore[import-untyped, unused-ignore]
 
     signals = np.array([draft.signals for draft in drafts], np.float32)
-    grown = ExtraTreesRegressor(60, min_samples_leaf=max(5, len(agreed) // 1000), max_features=0.4, max_depth=14, random_state=0)
+    grown = ExtraTreesRegressor(
+        60, min_samples_leaf=max(5, len(agreed) // 1000), max_features=0.4, max_depth=14, random_state=0
+    )
     trees = [tree.tree_ for tree in grown.fit(signals, agreed).estimators_]
     roots = np.cumsum([0, *(tree.node_count for tree in trees[:-1])])
     pairs = [np.stack([tree.children_left, tree.children_right], axis=1) for tree in trees]
-    children = [np.where(pair < 0, np.arange(len(pair))[:, None], pair) + root for pair, root in zip(pairs, roots, strict=True)]
+    children = [
+        np.where(pair < 0, np.arange(len(pair))[:, None], pair) + root for pair, root in zip(pairs, roots, strict=True)
+    ]
     forest = Forest(
         roots.astype(np.int32),
         np.concatenate([tree.feature.clip(0) for tree in trees]).astype(np.int32),

@@ -11,7 +11,7 @@ Floats = NDArray[np.floating[Any]]
 
 
 def sigmoid(scores: Floats) -> Floats:
-    return 1 / (1 + np.exp(-np.clip(scores, -30, 30)))
+    return np.asarray(1 / (1 + np.exp(-np.clip(scores, -30, 30))))
 
 
 def columns_of(known: Hashes, features: Hashes) -> tuple[NDArray[np.intp], NDArray[np.bool_]]:

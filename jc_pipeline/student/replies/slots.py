@@ -11,7 +11,7 @@ import numpy as np
 from jc_pipeline.core.agreement import value_key
 from jc_pipeline.core.dialects.values import as_text
 from jc_pipeline.student.replies.context import Hashes, crossed, facts_of, hashed, plain, words_of
-from jc_pipeline.student.replies.turns import Path, View, stem
+from jc_pipeline.student.replies.turns import Path, View, quotations, stem
 from jc_pipeline.student.replies.values import TOKEN, Found, formed, shape
 
 MOST_TURNS, MOST_FINDS, MOST_OPTIONS = 6, 60, 200
@@ -39,7 +39,7 @@ class Slot(msgspec.Struct):
     path: Path
     sources: list[Source]
     constants: list[Any]
-    listed: list[str]  # offered only to a request whose instructions have them
+    listed: tuple[tuple[int, int], ...]  # values from the instructions, kept only as lengths and hashes
     shapes: list[str]  # of the values that it usually has
     optional: bool
 
@@ -49,18 +49,18 @@ class Option:
     value: Any
     traits: list[str] = field(default_factory=list)  # mean the same in any argument
     details: list[str] = field(default_factory=list)
-    is_fixed: bool = False
+    label: str = ""  # for a value that is on offer whatever the conversation holds
     found: Found | None = None
     fit: float = 0  # how much of the object around it the user has named
 
 
 def options_for(slot: Slot, view: View, enum: list[Any], chosen: list[Option]) -> dict[Hashable, Option]:
     """`chosen` are the values of the call's earlier arguments."""
-    options: dict[Hashable, Option] = {ELSEWHERE: Option(ELSEWHERE, ["elsewhere"], is_fixed=True)}
+    options: dict[Hashable, Option] = {ELSEWHERE: Option(ELSEWHERE, ["elsewhere"], label="elsewhere")}
     if slot.optional:
-        options[LEFT_OUT] = Option(LEFT_OUT, ["left out"], is_fixed=True)
-    for value in enum or [*slot.constants, *(text for text in slot.listed if text in view.instructions)]:
-        options[value_key(value)] = Option(value, ["fixed"], [f"is {value}"], is_fixed=True)
+        options[LEFT_OUT] = Option(LEFT_OUT, ["left out"], label="left out")
+    for value in enum or [*slot.constants, *quotations(view.instructions, slot.listed)]:
+        options[value_key(value)] = Option(value, ["fixed"], [f"is {value}"], f"is {value}")
     for source in slot.sources:
         for value, found, traits in _offers(slot, source, view):
             key = value_key(value)
@@ -153,7 +153,10 @@ def _traits(slot: Slot, view: View, value: Any, chosen: list[Option]) -> list[st
     traits = [f"shape {shape(text)}", "repeated" if (slot.tool, slot.path) in uses else "known" if uses else "new"]
     traits.append("usual shape" if shape(text) in slot.shapes else "odd shape")
     traits += [f"was {tool} {path}" for tool, path in sorted(uses)[:4]]
-    traits += [f"said {round(_share(spoken, view.said) * 2)}", f"just said {round(_share(spoken, view.asked[-1].stems) * 2)}"]
+    traits += [
+        f"said {round(_share(spoken, view.said) * 2)}",
+        f"just said {round(_share(spoken, view.asked[-1].stems) * 2)}",
+    ]
     if view.turns[-1].body is None:
         traits.append(f"just seen {round(_share(spoken, view.turns[-1].stems) * 2)}")
     if text.replace(" ", "").isalpha():
@@ -165,17 +168,20 @@ def _traits(slot: Slot, view: View, value: Any, chosen: list[Option]) -> list[st
 
 def features_of(slot: Slot, view: View, options: list[Option], chosen: list[Option]) -> list[Hashes]:
     name, last = f"{slot.tool} {slot.path}", view.turns[-1]
-    fixed = [f"with {option.details[:1] or option.traits[:1]}" for option in chosen if option.is_fixed]
-    around = [hashed([last.origin, *fixed]), words_of(view.asked[-1])[:64]]
-    context = np.concatenate(around if last is view.asked[-1] else [*around, facts_of(last)[:32]])
+    fixed = [f"with {at} {option.label}" for at, option in enumerate(chosen)]
+    around = [words_of(view.asked[-1])[:64]]
+    if last is not view.asked[-1]:
+        around.append(facts_of(last)[:32])
+    if len(view.asked) > 2:
+        around.append(words_of(view.asked[1])[:48])
+    context = np.concatenate(around)
     rows = []
     for option in options:
         traits = list(dict.fromkeys(option.traits))
         own = [f"{name} {feature}" for feature in (*traits, *dict.fromkeys(option.details))]
-        if not option.is_fixed:
-            own.append(f"{name} {option.details[0]} after {last.origin}")
+        own += [f"{name} {option.label or option.details[0]} {other}" for other in (last.origin, *fixed)]
         row = hashed([*traits, *own])
-        if option.is_fixed:
-            row = np.concatenate([row, crossed(context, f"{name} {traits[0]} {option.details[0] * (traits[0] == 'fixed')}")])
+        if option.label:
+            row = np.concatenate([row, crossed(context, f"{name} {option.label}")])
         rows.append(row)
     return rows

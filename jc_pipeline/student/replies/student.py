@@ -28,7 +28,7 @@ class Answer(NamedTuple):
 
 
 class Gate(NamedTuple):
-    """The chance that a draft agrees: the mean of a forest and a logistic model."""
+    """The chance that a draft agrees: a blend of a forest and a logistic model."""
 
     forest: Forest
     weights: Floats  # of the signals; the last is the intercept
@@ -44,12 +44,11 @@ class Gate(NamedTuple):
             return np.zeros(len(drafts))
         rows = np.array([draft.signals for draft in drafts], np.float32)
         scores = rows @ self.weights[:-1] + self.weights[-1]
-        import os; m=float(os.environ.get("MIX",.5))
-        return m*self.forest.predict(rows) + (1-m)*sigmoid(scores)
+        return 0.6 * self.forest.predict(rows) + 0.4 * sigmoid(scores)
 
 
 def best_of(drafts: list[Draft], confidences: Floats) -> int:
-    return int(np.argmax(confidences + [draft.preference for draft in drafts]))  # noqa: RUF005
+    return int(np.argmax(confidences + [draft.preference for draft in drafts]))
 
 
 class _Saved(msgspec.Struct):

@@ -1,10 +1,10 @@
 """Learns from the examples which tools there are, and where each argument's values come from."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
-import re
 from typing import Any
 
 from msgspec.structs import replace
@@ -50,7 +50,12 @@ class _Seen:
         self.tasks.append(task)
         self.shapes[shape(as_text(first_of(value)))] += 1
         text, key = as_text(value), value_key(value)
-        if type(value) is str and text in view.instructions and text not in view.turns[0].text:
+        if (
+            type(value) is str
+            and text
+            and text in view.instructions
+            and re.search(rf"(?<!\w){re.escape(text)}", view.instructions)
+        ):
             self.instructed[text].add(task)
         # What the conversation had is copied from there, never remembered.
         elif type(value) is bool or len(text) < 3 or not any(text in turn.text for turn in view.turns):
@@ -79,8 +84,12 @@ class _Seen:
             if len(places - covered) > max(1, searched / 100) or (best.form == "same" and len(places) > searched / 3):
                 sources.append(best)
                 covered |= places
-        constants = [key for key in commonest(self.unprompted) if customers.share(self.values[key], self.unprompted[key])]
-        listed = [text for text in commonest(self.instructed) if customers.share(text, self.instructed[text], 2)]
+        constants = [
+            key for key in commonest(self.unprompted) if customers.share(self.values[key], self.unprompted[key])
+        ]
+        listed = tuple(
+            (len(text), line_hash(text)) for text in commonest(self.instructed) if len(self.instructed[text]) > 1
+        )
         shapes = [form for form, count in self.shapes.most_common(20) if count > 2]
         values = [self.values[key] for key in constants]
         return Slot(tool, path, sources, values, listed, shapes, optional=len(self.tasks) < calls)
@@ -108,7 +117,8 @@ def survey(examples: Sequence[Example], look_ups: Collection[str], writes_allowe
         paths = [
             path
             for path, held in arguments.items()
-            if len(held.tasks) == calls and len(path) < 2 or customers.share(path, set(held.tasks), 2)
+            if (name != JSON and len(held.tasks) == calls and len(path) < 2)
+            or customers.share(path, set(held.tasks), 2)
         ]
         paths = [path for path in paths if not any(path == other[: len(path)] for other in paths if other != path)]
         kept = sorted(paths, key=lambda path: -len(arguments[path].tasks))[:MOST_SLOTS]
@@ -163,7 +173,9 @@ def _copies(value: Any, view: View, families: tuple[str, ...]) -> set[Source]:
     wanted = loose(value)
     for turn in view.turns if wanted and type(value) in (str, int, float) else ():
         for family in families:
-            if (turn.body is not None and family in ("word", "span")) or (family == "phrase" and turn.origin == "assistant"):
+            if (turn.body is not None and family in ("word", "span")) or (
+                family == "phrase" and turn.origin == "assistant"
+            ):
                 continue
             if family not in turn.features:
                 turn.features[family] = index = defaultdict(set)

@@ -1,5 +1,6 @@
 """A request as the student reads it: its opening and its latest turns, each parsed when first needed."""
 
+import re
 from collections import defaultdict
 from collections.abc import Collection, Hashable, Iterator
 from datetime import date
@@ -36,8 +37,22 @@ def line_hash(line: str) -> int:
 
 
 @lru_cache(maxsize=8)
-def _instructions(text: str, fixed: frozenset[int]) -> tuple[str, date | None]:
-    return "\n".join(line for line in text.splitlines() if line_hash(line) not in fixed), values.first_date(text)
+def _instructions(text: str, fixed: frozenset[int]) -> tuple[str, str, date | None]:
+    """The lines that many tasks share, the others, and today's date."""
+    varying: list[str] = []
+    shared: list[str] = []
+    for line in text.splitlines():
+        (shared if line_hash(line) in fixed else varying).append(line)
+    return "\n".join(shared), "\n".join(varying), values.first_date(text)
+
+
+@lru_cache(maxsize=256)
+def quotations(text: str, wanted: tuple[tuple[int, int], ...]) -> list[str]:
+    """The pieces of a text that start a word and have these lengths and hashes."""
+    starts = [match.start() for match in re.finditer(r"(?<!\w)\S", text)] if wanted else []
+    pieces = (text[start : start + size] for size in {size for size, _ in wanted} for start in starts)
+    hashes = {hashed for _, hashed in wanted}
+    return sorted({piece for piece in pieces if line_hash(piece) in hashes})
 
 
 class Turn:
@@ -65,7 +80,8 @@ class Turn:
 
     @cached_property
     def stems(self) -> frozenset[str]:
-        return frozenset(map(stem, self.tokens))
+        days = self.finds("date").get("%Y-%m-%d", []) if self.origin == "user" else []
+        return frozenset([*map(stem, self.tokens), *(day.value for day in days)])
 
     @cached_property
     def key(self) -> Hashable:
@@ -74,7 +90,9 @@ class Turn:
     @cached_property
     def given(self) -> list[tuple[Path, Hashable]]:
         arguments = arguments_of(self.call).items() if self.call else ()
-        return [(path, value_key(one)) for path, value in arguments for one in (value if type(value) is list else [value])]
+        return [
+            (path, value_key(one)) for path, value in arguments for one in (value if type(value) is list else [value])
+        ]
 
     def finds(self, family: str) -> Finds:
         if family not in self._finds:
@@ -98,10 +116,9 @@ class View:
     def __init__(self, request: ChatRequest, fixed: frozenset[int], known: dict[Hashable, Turn] | None = None) -> None:
         self.request, self._known = request, {} if known is None else known
         messages = request.messages[:OPENING] + request.messages[OPENING:][-LATEST:]
-        self.instructions = "\n".join(message.content for message in messages if message.role == "system")
-        varying, self._today = _instructions(self.instructions, fixed)
+        instructions = "\n".join(message.content for message in messages if message.role == "system")
+        self.instructions, varying, self._today = _instructions(instructions, fixed)
         self.turns = [self._turn("system", varying)]
-        self.action_style = ""
         waiting: list[ToolCall] = []
         for message in messages:
             if message.role == "assistant":

@@ -27,12 +27,15 @@ _MONTH, _DAY = rf"(?:{'|'.join(_MONTHS)})[a-z]{{0,6}}", r"(?:st|nd|rd|th)?\b"
 _DATE = re.compile(
     rf"\b(?:(?P<iso>\d{{4}}-\d\d-\d\d)|(?P<a>\d\d?)[/.](?P<b>\d\d?)[/.](?P<y>\d{{4}})"
     rf"|(?P<near>{'|'.join(_NEAR)})|(?P<weekday>{'|'.join(_WEEKDAYS)})day|(?P<count>\d{{1,3}}) (?P<unit>day|week)"
-    rf"|(?:(?P<m1>{_MONTH})\.? (?P<d1>\d\d?){_DAY}|(?P<d2>\d\d?){_DAY} (?:of )?(?P<m2>{_MONTH}))(?:,? (?P<year>\d{{4}}))?)",
+    rf"|(?:(?P<m1>{_MONTH})\.? (?P<d1>\d\d?){_DAY}|(?P<d2>\d\d?){_DAY} (?:of )?(?P<m2>{_MONTH}))"
+    r"(?:,? (?P<year>\d{4}))?)",
     re.I,
 )
 _DATE_FORMS = ("%Y-%m-%d", "%m/%d/%Y", "%d/%m/%Y", "%d.%m.%Y", "%Y%m%d")
 _ISO_DAY = re.compile(r"(?<![\w-])20[2-9]\d(?:-\d\d){0,2}(?![\d-])")
-_IDENTIFYING = re.compile(r"\w@|\d{4}|\d{3}\D\d{3}|(?:[^\W\d_]\w*\d|\d\w*[^\W\d_])(?<=[^\W_]{5})|\d\d(?<=[^\W\d][\w-]\d\d)")
+_IDENTIFYING = re.compile(
+    r"\w@|\d{4}|\d{3}\D\d{3}|(?:[^\W\d_]\w*\d|\d\w*[^\W\d_])(?<=[^\W_]{5})|\d\d(?<=[^\W\d][\w-]\d\d)"
+)
 _SHAPES = ((re.compile(r"[^\W\dA-Z_]+"), "a"), (re.compile("[A-Z]{2,}"), "AA"), (re.compile("[B-Z]"), "A"))
 
 
