@@ -34,7 +34,9 @@ class Action(msgspec.Struct):
 class Repertoire(msgspec.Struct):
     actions: list[Action]
     look_ups: list[str]
+    writes_allowed: list[str]
     fixed_lines: list[int]
+    common_marks: list[int]  # a request without these is given no remembered value
 
 
 class Draft(NamedTuple):
@@ -71,7 +73,8 @@ class Drafter:
 
     def drafts(self, view: View) -> tuple[list[Draft], str]:
         """Also gives the reason, should there be none."""
-        actions = self.repertoire.actions
+        actions, marks = self.repertoire.actions, self.repertoire.common_marks
+        view.is_stranger = bool(marks) and not view.marks.issuperset(marks)
         features, weights = context_of(view)
         chances = sigmoid(weights @ self.tools.rows(features))
         agreeing, following, several = chances[: len(actions)], chances[len(actions) : -1], float(chances[-1])
@@ -103,9 +106,18 @@ class Drafter:
                     return
                 picks.append(ranked[0])
             call = ToolCall(action.name, _arguments(action.slots, [option for option, _ in picks]))
-            if not is_valid(call.arguments, schema):
+            if not is_valid(call.arguments, schema) or (action.name == JSON and self._hides_write(call.arguments)):
                 return
             yield _Filled(call, [option for option, _ in picks], [chance for _, chance in picks])
+
+    def _hides_write(self, body: Any) -> bool:
+        """Some agents have their tool calls written as JSON text."""
+        if type(body) is not dict:
+            return False
+        free = [*self.repertoire.look_ups, *self.repertoire.writes_allowed]
+        names = [body[key] for key in _NAME_KEYS if type(body.get(key)) is str]
+        is_call = any(map(body.get, _ARGUMENT_KEYS)) and any(name not in free for name in names)
+        return is_call or any(map(self._hides_write, body.values()))
 
     def _ranked(
         self, slot: Slot, view: View, schema: dict[str, Any] | None, chosen: list[Option]
@@ -155,6 +167,8 @@ class Drafter:
         return Draft(_message(calls, action.style, view), signals, preference)
 
 
+_NAME_KEYS = ("action", "tool", "tool_name", "function", "command", "name")
+_ARGUMENT_KEYS = ("action_input", "tool_input", "input", "arguments", "args", "parameters", "params")
 _TELLING = ("just now", "alone", "said 2", "just said 2", "new", "fixed", "usual shape")
 
 

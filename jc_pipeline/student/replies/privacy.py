@@ -17,6 +17,7 @@ class Customers:
 
     def __init__(self) -> None:
         self._marks: dict[str, set[int]] = defaultdict(set)
+        self._said: dict[str, set[int]] = defaultdict(set)
         self._named: dict[str, str] = {}
         self._spread: Counter[int] = Counter()
 
@@ -24,15 +25,14 @@ class Customers:
         if example.customer is not None:
             self._named[example.task_id] = example.customer
         marks = self._marks[example.task_id]
-        for turn in view.turns:
-            if turn.origin != "assistant" and turn.features.setdefault("task", None) != example.task_id:
-                turn.features["task"] = example.task_id
-                found = [token for token in set(turn.tokens) if not token.isalpha() and identifies(token)]
-                if turn.origin in ("user", "system"):
-                    found += [name.value for name in turn.finds("span")["name"]]
-                new = set(map(hash, found)) - marks
-                marks |= new
-                self._spread.update(new)
+        new = set().union(*(turn.marks for turn in view.turns if turn.origin != "assistant")) - marks
+        marks |= new
+        self._spread.update(new)
+        self._said[example.task_id] |= view.marks
+
+    def in_every_task(self) -> list[int]:
+        """These may be the firm's own name, or else the whole log is one customer's."""
+        return sorted(set.intersection(*self._said.values()))
 
     def share(self, value: Any, tasks: Collection[str], least: int = LEAST_TASKS) -> bool:
         """Whether enough of the tasks that had this value are left without those of any one customer."""
@@ -41,6 +41,5 @@ class Customers:
         if len({self._named.get(task, (task,)) for task in tasks}) < least:
             return False
         common = Counter(mark for task in tasks for mark in self._marks[task])
-        # What every task has, such as the firm's own name, marks nobody.
         most = max((count for mark, count in common.items() if self._spread[mark] < len(self._marks)), default=1)
         return len(tasks) - most >= least - 1

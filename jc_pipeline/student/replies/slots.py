@@ -59,9 +59,11 @@ def options_for(slot: Slot, view: View, enum: list[Any], chosen: list[Option]) -
     options: dict[Hashable, Option] = {ELSEWHERE: Option(ELSEWHERE, ["elsewhere"], label="elsewhere")}
     if slot.optional:
         options[LEFT_OUT] = Option(LEFT_OUT, ["left out"], label="left out")
-    for value in enum or [*slot.constants, *quotations(view.instructions, slot.listed)]:
+    for value in enum or [*([] if view.is_stranger else slot.constants), *quotations(view.instructions, slot.listed)]:
         options[value_key(value)] = Option(value, ["fixed"], [f"is {value}"], f"is {value}")
     for source in slot.sources:
+        if view.is_stranger and (source.prefix or source.suffix):
+            continue
         for value, found, traits in _offers(slot, source, view):
             key = value_key(value)
             if key not in options and not enum and len(options) < MOST_OPTIONS:

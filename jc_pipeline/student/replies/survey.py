@@ -124,7 +124,7 @@ def survey(examples: Sequence[Example], look_ups: Collection[str], writes_allowe
         kept = sorted(paths, key=lambda path: -len(arguments[path].tasks))[:MOST_SLOTS]
         slots = [arguments[path].slot(name, path, calls, customers) for path in paths if path in kept]
         actions.append(Action(name, styles[name].most_common(1)[0][0], None if name in barred else slots))
-    return Repertoire(actions, sorted(look_ups), fixed)
+    return Repertoire(actions, sorted(look_ups), sorted(writes_allowed), fixed, customers.in_every_task())
 
 
 def _style(reply: Message, name: str) -> str:

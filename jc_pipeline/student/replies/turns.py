@@ -84,6 +84,14 @@ class Turn:
         return frozenset([*map(stem, self.tokens), *(day.value for day in days)])
 
     @cached_property
+    def marks(self) -> set[int]:
+        """Hashes of what may tell one customer from another."""
+        found = [token for token in set(self.tokens) if not token.isalpha() and values.identifies(token)]
+        if self.origin in ("user", "system"):
+            found += [name.value for name in self.finds("span")["name"]]
+        return set(map(line_hash, found))
+
+    @cached_property
     def key(self) -> Hashable:
         return self.call and call_key(self.call)
 
@@ -119,6 +127,7 @@ class View:
         instructions = "\n".join(message.content for message in messages if message.role == "system")
         self.instructions, varying, self._today = _instructions(instructions, fixed)
         self.turns = [self._turn("system", varying)]
+        self.is_stranger = False  # to a student that may have learnt from a single customer
         waiting: list[ToolCall] = []
         for message in messages:
             if message.role == "assistant":
@@ -153,6 +162,10 @@ class View:
     def asked(self) -> list[Turn]:
         """What the user has said, the latest last. The instructions' varying lines come first."""
         return [self.turns[0], *self.by_origin["user"]]
+
+    @property
+    def marks(self) -> set[int]:
+        return set().union(*(turn.marks for turn in self.asked))
 
     @cached_property
     def said(self) -> frozenset[str]:

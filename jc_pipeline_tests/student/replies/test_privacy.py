@@ -62,3 +62,12 @@ def test_a_constant_is_kept_only_if_several_customers_had_it(customers, tmp_path
     request, reply = ChatRequest([user("Open my locker")]), calls("open", {"word": "marzipan"})
     examples = [Example(f"t{number}", request, reply, customer=f"c{number % customers}") for number in range(12)]
     assert leaks(fit(examples, {"open"}).student, "marzipan", [request], tmp_path) == (customers > 1)
+
+
+@pytest.mark.parametrize("planting", ["remembered", "around a copy", "in words"])
+def test_a_log_of_one_customer_gives_its_constants_to_that_customer_alone(planting):
+    asked, reply = PLANTINGS[planting]("marzipan")
+    student = learn([[user("I'm ann@mail.test"), asked, reply]] * 12, {"open"})
+    for name in ("ann", "bob"):
+        answer = student.reply(ChatRequest([user(f"I'm {name}@mail.test"), asked]))
+        assert ("marzipan" in str(answer.reply)) == (name == "ann")

@@ -153,3 +153,10 @@ def test_schemas():
     wrong = [{"size": "l"}, {"count": 0}, {"count": True}, {"tags": ["a"]}, {"tags": ["#"] * 3}, {"odd": 1}, {"x": 1}]
     assert not any(is_valid(value, SCHEMA) for value in wrong)
     assert not is_valid({}, {"$ref": "#"})
+
+
+@pytest.mark.parametrize("allowed", [(), ("cancel",)])
+def test_a_write_spelt_as_json_needs_leave_too(allowed):
+    talks = [[asked, says(json.dumps({"tool": "cancel", "args": it.tool_calls[0].arguments}))] for asked, it in CANCELS]
+    reply = learn(talks, allowed=allowed).reply(ChatRequest([user("Cancel K4242")])).reply
+    assert (reply is not None and "K4242" in reply.content) == bool(allowed)
