@@ -45,3 +45,4 @@ def upgrade(study: Study) -> None:
             discard_outdated_answers(study)
             write_results(study)
         study.mark_format()
+        study.publish()

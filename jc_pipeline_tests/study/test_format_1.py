@@ -39,6 +39,7 @@ def test_it_is_judged_again_with_no_model_asked_and_a_lost_swap_says_why(release
     assert advice["triage"]["verdict"] == "swap"
     assert advice["guard"]["finding"].startswith("It was a swap, and no longer is. On average it keeps the budget, but")
     assert released.sql(counts) == before
+    assert released.sql("SELECT choice_id FROM recommendations WHERE was_swap") == [{"choice_id": "guard"}]
     assert [rule["choice_id"] for rule in json.loads(released("export", "--json").stdout)["rules"]] == ["triage"]
     assert len(routed(released.study / "policy")) > 70
 
