@@ -25,10 +25,29 @@ class Evidence(msgspec.Struct, frozen=True, omit_defaults=True):
     example: str | None = None  # a trace
 
 
+class Rest(msgspec.Struct, frozen=True, omit_defaults=True):
+    """What some of a site's replies hold besides their choices."""
+
+    fields: tuple[str, ...]
+    tools: tuple[str, ...]
+    share: float
+    plain: bool  # it is written in a form that the student can write too
+
+
+class WholeCall(msgspec.Struct, frozen=True, omit_defaults=True):
+    """For the choice that stands for a reply that holds more than options."""
+
+    rests: tuple[Rest, ...]
+    look_ups: tuple[str, ...]
+    prose: tuple[str, ...]
+    lacks_schemas: bool
+
+
 class Found(msgspec.Struct, frozen=True, omit_defaults=True):
     choice: Choice
     evidence: Evidence = Evidence()
     doubt: str | None = None  # why the rules did not propose it
+    whole: WholeCall | None = None
 
 
 class Site(msgspec.Struct, frozen=True, omit_defaults=True, kw_only=True):
@@ -61,6 +80,7 @@ class Inventory(msgspec.Struct, omit_defaults=True):
     sites: dict[str, Site] = {}
     found: list[Found] = []  # best first
     rulings: dict[str, Ruling] = {}  # on doubtful finds, by `place`
+    whole_states: bool = False  # answers to uncut conversations may have been paid for, under format 1
 
     def proposed(self) -> dict[str, Found]:
         """The finds that the rules or a judge stand behind, by `place`."""
@@ -88,7 +108,9 @@ def inventory_file(study: Study) -> Path:
 
 def load_inventory(study: Study) -> Inventory:
     path = inventory_file(study)
-    return msgspec.json.decode(path.read_bytes(), type=Inventory) if path.exists() else Inventory()
+    inventory = msgspec.json.decode(path.read_bytes(), type=Inventory) if path.exists() else Inventory()
+    inventory.whole_states |= inventory.format == 1 and bool(inventory.sites)
+    return inventory
 
 
 def save_inventory(study: Study, inventory: Inventory) -> None:

@@ -51,6 +51,10 @@ def calls_in(reply: Message) -> list[ToolCall]:
     return [ToolCall(JSON, body) if type(body) is dict else ToolCall(TEXT, text)]
 
 
+def is_react_action(reply: Message) -> bool:
+    return not reply.tool_calls and _ACTION.search(reply.content.strip()) is not None
+
+
 def call_key(call: ToolCall) -> tuple[str, Hashable]:
     return call.name, value_key({} if call.arguments in (None, "") else call.arguments)
 

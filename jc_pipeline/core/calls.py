@@ -23,6 +23,7 @@ class Tool(msgspec.Struct, omit_defaults=True, gc=False):
     name: str
     description: str = ""
     parameters: dict[str, Any] | None = None  # JSON Schema
+    read_only: bool | None = None  # MCP's hint, which no model is sent
 
 
 class ChatRequest(msgspec.Struct, omit_defaults=True, gc=False):
@@ -38,7 +39,8 @@ class ChatRequest(msgspec.Struct, omit_defaults=True, gc=False):
 
     def as_sent(self) -> "ChatRequest":
         """Only what a model is sent, so that what the parser notes about a request never changes its cache key."""
+        tools = [Tool(tool.name, tool.description, tool.parameters) for tool in self.tools]
         return ChatRequest(
-            *(self.messages, self.tools, self.tool_choice, self.response_schema, self.temperature, self.max_tokens),
+            *(self.messages, tools, self.tool_choice, self.response_schema, self.temperature, self.max_tokens),
             extras=self.extras,
         )

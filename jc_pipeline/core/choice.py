@@ -33,3 +33,7 @@ class Choice(msgspec.Struct, frozen=True, omit_defaults=True, kw_only=True):
     option_budgets: dict[str, float] = {}
     miss_budgets: dict[str, float] = {}
     may_fit: bool = True
+    look_ups: tuple[str, ...] = ()
+    writes_allowed: tuple[str, ...] = ()
+    # The kinds of candidate, as `api` names them, that are tried on the whole reply. Only one choice of a site has any.
+    written_by: tuple[str, ...] = ()

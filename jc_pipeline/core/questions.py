@@ -104,6 +104,7 @@ class Response(msgspec.Struct, frozen=True, omit_defaults=True):
     message: Message | None = None
     confidence: float | None = None  # that the whole message agrees, from a model that can say
     logprobs: list[TokenLogprob] | None = None  # None unless there is a sound one for every token
+    held_back: str | None = None  # why a model that has not failed offers no message
     finish_reason: str | None = None
     error: str | None = None
 

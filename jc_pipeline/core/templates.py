@@ -16,6 +16,7 @@ ANY, ABSENT = "*", ""
 SENTENCE = re.compile(r"\S.*?(?:[.!?:](?=\s)|[\u3002\uff1a]|$)", re.MULTILINE)
 _SNAPSHOT = re.compile(r"[-@](?:\d{4}-?\d\d-?\d\d|\d{3,4})$")
 _STATE_WITH_DATES = ("dates_and_ids", "input")
+_OPENING_TURNS, _CHARS_AROUND_TURN = 2, 30
 
 Turns = list[tuple[str, str]]
 
@@ -103,6 +104,7 @@ class Template(msgspec.Struct, frozen=True, omit_defaults=True):
     models: tuple[str, ...] = ()  # the main model, as it answered and as it was asked for
     settings: dict[str, tuple[str, ...]] | None = None  # for each key of `settings_of`, what it may be
     offer: tuple[str, ...] = ()  # all that a policy of format 1 knows of the tools and schema
+    most_chars: int | None = None  # of a conversation's state, which then keeps its opening and its latest turns
 
     @property
     def wording(self) -> str:
@@ -210,8 +212,18 @@ def state_or_difference(template: Template, request: ChatRequest) -> State | Unl
         return Unlike("an empty prompt")
     state: State = "\n\n".join(text for _role, text in kept)
     if template.conversation or sum(role != "system" for role, _text in kept) > 1:
-        state = [{"role": role, "content": text} for role, text in kept]
+        state = [{"role": role, "content": text} for role, text in _within(kept, template.most_chars)]
     return dict(zip(_STATE_WITH_DATES, ("\n".join(dated), state), strict=True)) if dated else state
+
+
+def _within(turns: Turns, most_chars: int | None) -> Turns:
+    """Were each case to hold the whole conversation so far, their size would grow with the square of its length."""
+    if most_chars is None:
+        return turns
+    for start in range(len(turns) - 1, _OPENING_TURNS, -1):
+        if (most_chars := most_chars - len(turns[start][1]) - _CHARS_AROUND_TURN) < 0:
+            return [*turns[:_OPENING_TURNS], ("system", "(Some turns are left out.)"), *turns[start:]]
+    return turns
 
 
 def without_dates(state: State) -> State:

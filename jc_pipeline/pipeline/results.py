@@ -15,6 +15,7 @@ from jc_pipeline.study.schemas.verdicts import VERDICTS
 from jc_pipeline.traces.joining.tables import rebuild_steps
 from jc_pipeline.traces.manifest import Manifest
 from jc_pipeline.trials.testing import discard_outdated_answers
+from jc_pipeline.trials.whole_call import write_replies
 from jc_pipeline.verdicts.bills import leave_out
 from jc_pipeline.verdicts.engine import compute_verdicts
 
@@ -22,6 +23,7 @@ from jc_pipeline.verdicts.engine import compute_verdicts
 def write_results(study: Study, verify: bool = False) -> dict[str, int]:
     """Returns how many verdicts there are of each kind. Only `verify` calls a model."""
     counts = compute_verdicts(study)
+    write_replies(study)
     if verify:
         verify_policy(study)
     compare_arms(study)

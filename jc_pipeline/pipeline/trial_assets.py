@@ -89,9 +89,7 @@ def run_tests(context: dg.OpExecutionContext, folder: StudyFolder, options: RunO
         if baseline_runs.key not in context.job_def.asset_layer.selected_asset_keys:
             stages.append(partial(run_arms, study, tasks, redo, keep_baseline=True))
         stages += [partial(run_student_arms, study, tasks), partial(test_candidates, study, tasks, names, redo)]
-        for name, settings in named_candidates(study, names).items():
-            if settings.whole_call:
-                stages.append(partial(run_whole_call, study, name, tasks, redo))
+        stages += [partial(run_whole_call, study, name, tasks, redo) for name in named_candidates(study, names)]
         if study.settings.check_order:
             stages.append(partial(check_option_order, study, names))
         counts: Counter[str] = Counter()

@@ -25,6 +25,7 @@ from jc_pipeline.policy.staleness import why_stale
 from jc_pipeline.router.audits import AUDIT_FOLDER, forget_audits
 from jc_pipeline.router.policy import POLICY_FILE, Policy, Proof, Rule
 from jc_pipeline.router.requirements import install_line
+from jc_pipeline.student.fitted import REPLY_FILES, writes_replies
 from jc_pipeline.student.model import CARD_FILE, WEIGHTS_FILE, Card
 from jc_pipeline.study.current_cases import current_cases
 from jc_pipeline.study.folder import Study
@@ -137,6 +138,7 @@ def _rule(study: Study, swap: dict[str, Any], model: ModelSettings, question: Qu
             prompt = evaluator.wire_requests(Request(STATE_PLACEHOLDER, {choice_id: question}))
     settings = model.model_dump(exclude_defaults=True)
     if not model.fitted:
+        settings |= {"whole_call": True} if swap["whole_call"] else {}
         for key, path in _places_of(study, model).items():
             settings[key] = (
                 (_MODELS / path.relative_to(study.root)).as_posix() if _travels(study, model, path) else str(path)
@@ -153,6 +155,7 @@ def _rule(study: Study, swap: dict[str, Any], model: ModelSettings, question: Qu
         cases_per_task=swap["cases_per_task"],
         never_route=tuple(swap["never_route"] or ()),
         whole_call=bool(swap["whole_call"]),
+        caps_offers=bool(swap["whole_call"]),
         together=tuple(swap["together"] or ()),
         needs_reply=tuple(swap["needs_reply"] or ()),
         main_models=_main_models(study, choice_id) if swap["origin"] == "shadow" else (),
@@ -226,6 +229,8 @@ def _files_of(study: Study, rule: Rule) -> list[tuple[Path, Path]]:
     """Each file of the study that a rule needs, and its place in the policy."""
     if rule.settings["api"] == "student":  # the list of the tasks that it learnt from stays behind
         student = study.root / rule.settings["path"]
+        if writes_replies(student):
+            return [(student / name, Path(rule.settings["path"], name)) for name in REPLY_FILES]
         card = Card.read(student)
         encoder = (student.parent / card.encoder).glob("[!.]*") if card and card.encoder else ()
         return [

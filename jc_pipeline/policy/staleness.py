@@ -9,7 +9,7 @@ from jc_pipeline.core.choice import Choice
 from jc_pipeline.core.questions import Question, state_to_columns
 from jc_pipeline.core.templates import split
 from jc_pipeline.models.settings import ModelSettings
-from jc_pipeline.student.model import stored_version
+from jc_pipeline.student.fitted import saved_version
 from jc_pipeline.study.current_cases import current_cases
 from jc_pipeline.study.folder import Study
 from jc_pipeline.study.schemas.answers import ANSWERS
@@ -25,7 +25,7 @@ def why_stale(
 ) -> str | None:
     choice_id = swap["choice_id"]
     choice = reviewed.get(choice_id)
-    if model.fitted and not (model.path and stored_version(study.root / model.path) == swap["model_version"]):
+    if model.fitted and not (model.path and saved_version(study.root / model.path) == swap["model_version"]):
         return "its student has been refitted, forgotten or damaged"
     if choice and not set(choice.never_route) <= set(swap["never_route"] or ()):
         return "its never_route has changed"

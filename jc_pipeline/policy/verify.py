@@ -19,7 +19,7 @@ from jc_pipeline.models.cost.wallet import Wallet
 from jc_pipeline.policy.exporting import export_policy
 from jc_pipeline.router import exchange
 from jc_pipeline.router.router import Router
-from jc_pipeline.router.whole_reply import replies_differ
+from jc_pipeline.router.whole_reply import agreement, spares_call
 from jc_pipeline.study.current_cases import current_cases
 from jc_pipeline.study.folder import Study
 from jc_pipeline.study.schemas.answers import ANSWERS
@@ -32,7 +32,7 @@ from jc_pipeline.study.settings.harness import POLICY_ARM
 from jc_pipeline.study.store import frame_of
 from jc_pipeline.study.task_copies import merged_tasks
 from jc_pipeline.trials.replay_arms import replayed_runs
-from jc_pipeline.trials.resending import sendable_calls
+from jc_pipeline.trials.resending import exchanges
 
 _USED = "used-tasks.json"
 
@@ -100,15 +100,16 @@ def _verify_on_new_traces(study: Study) -> Counter[str]:
 
 def _decided(study: Study, router: Router, calls: dict[str, list[tuple[str, str, str]]]) -> Iterator[dict[str, Any]]:
     """The log plays the main model."""
-    logged = {call.step_id: call for call in sendable_calls(study, list(calls))}
+    logged = exchanges(study, list(calls))
     for step_id, cases in calls.items():
         call, choice_ids = logged[step_id], [choice_id for _, _, choice_id in cases]
         decision = router.decide(choice_ids, main=lambda: None, task_id=cases[0][0], request=call.request)
-        differs = None
-        if decision.reply and call.reply and (reply := exchange.message_in(decision.reply)):
+        differs = spares = None
+        if decision.reply and (reply := exchange.message_in(decision.reply)):
             choices = router.policy.choices
             site = [choice for choice in choices.values() if choice.site == choices[choice_ids[0]].site]
-            differs = replies_differ(site, call.request, call.reply, reply)
+            differs = not agreement(site, call.request, reply, call.replies)
+            spares = spares_call(site, call.request, reply, call.replies[0])
         usage = decision.usage
         for _, case_id, choice_id in cases:
             yield {
@@ -117,6 +118,7 @@ def _decided(study: Study, router: Router, calls: dict[str, list[tuple[str, str,
                 "answer": decision.answers[choice_id],
                 "routed": decision.routed,
                 "differs": differs,
+                "spares": spares,
                 "whole_call": differs is not None,
                 "latency_ms": usage.latency_ms,
                 "cost_usd": usage.cost_usd and usage.cost_usd / len(cases),

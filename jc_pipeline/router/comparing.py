@@ -15,7 +15,6 @@ from jc_pipeline.core.replies.reading import extract, options_of_call, read_call
 from jc_pipeline.models.wire.systemone import encode_answer
 from jc_pipeline.router.decisions import Proposal
 from jc_pipeline.router.policy import Policy
-from jc_pipeline.router.whole_reply import replies_differ
 
 if TYPE_CHECKING:
     from jc_pipeline.core.app_code.process import AppCode
@@ -45,8 +44,6 @@ class Comparer:
         assert first.rule is not None
         if reply and first.request and is_whole_reply(self._policy, first, main[first.choice_id].answer, reply):
             site = self._policy.at_site(self._policy.choices[first.choice_id].site)
-            if first.reply:
-                return replies_differ(site, first.request, reply, first.reply)
             if first.rule.together and read_call(site, reply, options_of_call(site, first.request)).rest:
                 return True
         if first.rule.actions and (changed := self._action_changed(first.rule.actions, call, main)) is not None:

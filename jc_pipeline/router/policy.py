@@ -49,6 +49,7 @@ class Rule(msgspec.Struct, frozen=True, kw_only=True):
     cases_per_task: int
     never_route: tuple[str, ...] = ()
     whole_call: bool = False
+    caps_offers: bool = False  # a case whose answer is held back does not count towards `cases_per_task`
     together: tuple[str, ...] = ()  # the choices that spare a call if all are routed, its own among them
     needs_reply: tuple[str, ...] = ()  # answers that spare no call by themselves
     main_models: tuple[str, ...] = ()  # for recorded traffic. A choice from traces has them in its template

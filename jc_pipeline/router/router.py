@@ -27,10 +27,11 @@ from jc_pipeline.models.cost.wallet import Wallet
 from jc_pipeline.router import exchange
 from jc_pipeline.router.audits import AUDIT_FOLDER, Audits
 from jc_pipeline.router.candidates import Candidate
-from jc_pipeline.router.comparing import Comparer
+from jc_pipeline.router.comparing import Comparer, is_whole_reply
 from jc_pipeline.router.decisions import Decision, Proposal, Reason, as_one_call
 from jc_pipeline.router.policy import Policy, Rule, folder_of
 from jc_pipeline.router.requirements import check_extras
+from jc_pipeline.router.waiting import WaitingAudits
 from jc_pipeline.stats.audit import USUAL_RATE
 
 log = logging.getLogger("jc_pipeline.router")
@@ -72,6 +73,7 @@ class Router:
         self._audit_rate = audit_rate
         self._audits = Audits(Path(audit_folder or folder / AUDIT_FOLDER).resolve(), self.policy, log_audits)
         self._comparer = Comparer(self.policy, folder)
+        self._waiting = WaitingAudits(self.policy, self._audits.observe)
         self._versions = {choice_id: self.policy.versions_of(choice_id) for choice_id in self.policy.choices}
         self._differences: set[tuple[str, str]] = set()
         # Forked workers would all repeat the draws of a generator with a state.
@@ -140,6 +142,7 @@ class Router:
         """Tell the audit what the main model answered, by each proposal's name. Only those drawn for it count."""
         known = [each for each in proposals if each.audit and each.rule]
         answers = {each.choice_id: main[each.name] for each in known if each.name in main}
+        known = [each for each in known if not self._observed_whole(each, known, main.get(each.name), reply)]
         together = [each for each in known if each.rule and each.rule.together]
         for call in (together, *([each] for each in known if each not in together)):
             routed, compared = all(each.routable for each in call), [each for each in call if each.name in main]
@@ -148,6 +151,19 @@ class Router:
                 if routed or rule.proof.budget_of == "all":
                     self._audits.observe(rule, differs)
 
+    def _observed_whole(
+        self, proposal: Proposal, call: list[Proposal], main: Answer | None, reply: Message | None
+    ) -> bool:
+        """Whether it is an audit of a whole reply, or a later call that one waits for, and has been dealt with."""
+        if proposal.reason == "audit":
+            self._waiting.go_on(proposal, reply)
+            return True
+        if not (proposal.reply and reply and main and is_whole_reply(self.policy, proposal, main.answer, reply)):
+            return False
+        if routed := all(each.routable for each in call):
+            self._waiting.begin(proposal, reply)
+        return routed
+
     def status(self) -> dict[str, Status]:
         audits = {choice_id: self._audits.of(rule) for choice_id, rule in self.policy.rules.items()}
         return {choice_id: Status(each.broken, each.audited, each.disagreed) for choice_id, each in audits.items()}
@@ -155,12 +171,14 @@ class Router:
     def close(self) -> None:
         for candidate in set(self._candidates.values()):
             candidate.close()
+        self._waiting.close()
         self._comparer.close()
         self._audits.close()
 
     async def aclose(self) -> None:
         for candidate in set(self._candidates.values()):
             await candidate.aclose()
+        self._waiting.close()
         self._comparer.close()
         self._audits.close()
 
@@ -221,11 +239,15 @@ class Router:
         audit = self._random.random() < (
             max(rates, default=USUAL_RATE) if self._audit_rate is None else self._audit_rate
         )
+        awaited = any(map(self._waiting.follows, asked))
         for place, proposal in enumerate(proposals):
-            rule, question, proposal.audit = proposal.rule, proposal.question, audit
+            rule, question, proposal.audit = proposal.rule, proposal.question, audit or awaited
             if rule is None or question is None:
                 continue
-            if place < len(asked) and self._count(rule, proposal.task_id) > rule.cases_per_task:
+            counted = place < len(asked) and self._count(rule, proposal.task_id)
+            if awaited:
+                proposal.reason = "audit"
+            elif counted > rule.cases_per_task:
                 proposal.reason = "task_cap"
             elif self._audits.of(rule).broken:
                 proposal.reason = "switched_off"
@@ -255,12 +277,12 @@ class Router:
         choice, call = self.policy.choices[rule.choice_id], proposal.request
         return call is None or (bool(choice.template.offer or choice.field == TOOL) and not offer_of(call))
 
-    def _count(self, rule: Rule, task_id: str | None) -> int:
+    def _count(self, rule: Rule, task_id: str | None, more: int = 1) -> int:
         if task_id is None:
             return 1
         key = rule.choice_id, task_id
         with self._counting:
-            count = self._made[key] = self._made.pop(key, 0) + 1
+            count = self._made[key] = self._made.pop(key, 0) + more
             if len(self._made) > _TASKS_REMEMBERED:
                 self._made.popitem(last=False)
         return count
@@ -277,10 +299,16 @@ class Router:
     def _settled(self, proposals: list[Proposal]) -> list[Proposal]:
         for candidate, share in self._shares(proposals):
             candidate.settle(share)
-        return proposals
+        return self._uncounted(proposals)
 
     async def _asettled(self, proposals: list[Proposal]) -> list[Proposal]:
         await asyncio.gather(*(candidate.asettle(share) for candidate, share in self._shares(proposals)))
+        return self._uncounted(proposals)
+
+    def _uncounted(self, proposals: list[Proposal]) -> list[Proposal]:
+        for each in proposals:
+            if each.rule and each.rule.caps_offers and each.reason == "held_back":
+                self._count(each.rule, each.task_id, -1)
         return proposals
 
     def _escalated(self, asked: list[str], proposals: list[Proposal], reply: Any) -> Decision:

@@ -7,16 +7,21 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from jc_pipeline.core.calls import ChatRequest, Message
+from jc_pipeline.core.agreement import JSON, agrees, call_key, calls_in, is_react_action
+from jc_pipeline.core.calls import ChatRequest, Message, ToolCall
 from jc_pipeline.core.choice import Choice
 from jc_pipeline.core.questions import Answer, Response
-from jc_pipeline.core.replies.fields import TEXT, TEXT_FIELDS, TOOL, Parts, parts_of
+from jc_pipeline.core.replies.fields import TEXT, TEXT_FIELDS, TOOL, Parts, child_path, parts_of
 from jc_pipeline.core.replies.reading import extract, is_named, offered_options, read_call, read_field
+
+_ACTION_INPUT = "line:action input"
 
 
 def whole_answer(choice: Choice, site: Sequence[Choice], request: ChatRequest, result: Response) -> Answer:
     """`site` is every choice of the call. Nothing here sees the reference, so a router can do the same."""
     reply = result.message
+    if result.held_back:
+        return Answer(held_back=result.held_back)
     if reply is None or result.finish_reason == "length":
         return Answer(error=result.error or "the reply was cut off")
     option = extract(choice, reply, offered_options(choice, request))
@@ -36,8 +41,66 @@ def whole_answer(choice: Choice, site: Sequence[Choice], request: ChatRequest, r
     return Answer(option, held_back=held_back, confidence=confidence)
 
 
+def agreement(site: Sequence[Choice], request: ChatRequest, reply: Message, main: Sequence[Message]) -> bool | None:
+    """`main` is the main model's replies from this call on. None while it may yet make the reply's look-ups."""
+    if not replies_differ(site, request, main[0], reply):
+        return True
+    look_ups = {name for choice in site for name in choice.look_ups}
+    if not look_ups.issuperset(call.name for call in calls_in(reply)):
+        return False
+    return agrees(as_used(site, reply), (as_used(site, each) for each in main), look_ups)
+
+
+def spares_call(site: Sequence[Choice], request: ChatRequest, reply: Message, logged: Message) -> bool:
+    """Look-ups that leave some of the main model's reply undone may only put its call off, so they are not counted."""
+    made = calls_in(as_used(site, reply))
+    if not {name for choice in site for name in choice.look_ups}.issuperset(call.name for call in made):
+        return True
+    covered = set(map(call_key, made)).issuperset(map(call_key, calls_in(as_used(site, logged))))
+    return covered or not replies_differ(site, request, logged, reply)
+
+
+def as_used(site: Sequence[Choice], reply: Message) -> Message:
+    """Without what the app ignores. Such text is emptied and not removed, since a schema may require it."""
+    if not any(choice.rest_unused for choice in site):
+        return reply
+    chosen = {choice.field for choice in site if choice.approved}
+
+    def used(path: str, value: Any) -> Any:
+        if type(value) is not dict:
+            return value
+        kept = {}
+        for key, item in value.items():
+            field = child_path(path, key)
+            if field in chosen or type(item) is dict or not _is_unused(field, site):
+                kept[key] = used(field, item)
+            elif type(item) is str:
+                kept[key] = ""
+        return kept
+
+    if reply.tool_calls:
+        calls = [replace(call, arguments=used(f"argument:{call.name}", call.arguments)) for call in reply.tool_calls]
+        return replace(reply, tool_calls=calls)
+    (body,) = calls_in(reply)
+    return replace(reply, content=json.dumps(used("json:", body.arguments))) if body.name == JSON else reply
+
+
+def holds_prose(site: Sequence[Choice], call: ToolCall) -> bool:
+    """Any wording would pass there, so a model that only copies must not be let write it."""
+    if not any(choice.prose for choice in site):
+        return False
+    if type(call.arguments) is str:
+        return _is_prose(_ACTION_INPUT, site)
+    parts = parts_of(Message("assistant", json.dumps(call.arguments)) if call.name == JSON else Message("", "", [call]))
+    return any(values and _is_prose(field, site) for field, values in parts.values.items())
+
+
 def replies_differ(site: Sequence[Choice], request: ChatRequest, logged: Message, reply: Message) -> bool:
     """Every choice, argument and field counts, except that prose need only be there."""
+    if _acts(site, logged) or _acts(site, reply):
+        ours, theirs = calls_in(reply)[0], calls_in(logged)[0]
+        free = _is_unused(_ACTION_INPUT, site) or (_is_prose(_ACTION_INPUT, site) and bool(ours.arguments))
+        return ours.name != theirs.name or not (free or call_key(ours) == call_key(theirs))
     before, after = _parts(logged), _parts(reply)
     for choice in site:
         options = offered_options(choice, request)
@@ -55,6 +118,11 @@ def replies_differ(site: Sequence[Choice], request: ChatRequest, logged: Message
         if (bool(old) and not new) if _is_prose(field, site) else _comparable(old) != _comparable(new):
             return True
     return _needs_text(site, request, logged) and not _needs_text(site, request, reply)
+
+
+def _acts(site: Sequence[Choice], reply: Message) -> bool:
+    """Whether it is a ReAct action, and that is all that the site chooses. The thought before it does nothing."""
+    return is_react_action(reply) and all(each.field.startswith("line:action") for each in site if each.approved)
 
 
 def _is_never_routed(choice: Choice, request: ChatRequest, reply: Message) -> bool:
@@ -83,7 +151,7 @@ def _is_unused(field: str, site: Sequence[Choice]) -> bool:
 def _needs_text(site: Sequence[Choice], request: ChatRequest, reply: Message) -> bool:
     """Remarks beside a tool call are not what the agent acts on."""
     offered = {choice.id: offered_options(choice, request) for choice in site}
-    return not reply.tool_calls and TEXT in read_call(site, reply, offered).rest
+    return not (reply.tool_calls or _acts(site, reply)) and TEXT in read_call(site, reply, offered).rest
 
 
 def _confidence(site: Sequence[Choice], reply: Message, result: Response) -> float | None:

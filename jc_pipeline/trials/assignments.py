@@ -8,6 +8,7 @@ import msgspec
 import polars as pl
 import xxhash
 
+from jc_pipeline.choices.review.reviewed import whole_call_sites
 from jc_pipeline.core.errors import InputError, JcpError
 from jc_pipeline.core.questions import Question
 from jc_pipeline.models.evaluator import Evaluator
@@ -50,6 +51,8 @@ def assignments(study: Study, names: Collection[str] | None = None, students: bo
     choices = cleared_choices(study).filter(pl.col("origin") != "scan")
     for name, settings in named_candidates(study, names).items():
         own = choices.filter(pl.col("origin") != "traces") if settings.whole_call else choices
+        whole = {choice.id for site in whole_call_sites(study, settings.api).values() for choice in site}
+        own = own.filter(~pl.col("choice_id").is_in(list(whole)))
         questions = {
             choice_id: msgspec.json.decode(definition, type=Question)
             for choice_id, definition in own.select("choice_id", "definition").iter_rows()

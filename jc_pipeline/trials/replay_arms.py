@@ -11,7 +11,7 @@ from jc_pipeline.trials.logged_runs import MEASURES, measured_steps, total
 
 RECOMMENDED_ARM = "recommended"
 
-_ANSWER = ("case_id", "choice_id", "whole_call", "latency_ms", "cost_usd")
+_ANSWER = ("case_id", "choice_id", "whole_call", "spares", "latency_ms", "cost_usd")
 
 
 def replay_arms(study: Study) -> pl.DataFrame:
@@ -53,7 +53,7 @@ def replayed_runs(study: Study, answers: pl.LazyFrame) -> pl.DataFrame:
         .group_by("arm", "task_id", "step_id")
         .agg(
             pl.col("routed", "changed").sum(),
-            pl.col("call_choices", "needs_rest", "whole_call").max(),
+            pl.col("call_choices", "needs_rest", "whole_call", "spares").max(),
             decisions=pl.len(),
             added_ms=pl.col("latency_ms").max(),
             added_usd=total(
@@ -64,7 +64,7 @@ def replayed_runs(study: Study, answers: pl.LazyFrame) -> pl.DataFrame:
     routed, whole = pl.col("routed"), pl.col("whole_call").fill_null(False)
     saved = (
         pl.when(whole)
-        .then(routed > 0)
+        .then((routed > 0) & pl.col("spares").fill_null(True))
         .otherwise((routed >= pl.col("call_choices")) & ~pl.col("needs_rest"))
         .fill_null(False)
     )

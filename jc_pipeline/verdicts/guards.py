@@ -58,7 +58,7 @@ class Guards:
 
     def _collapse(self, threshold: float, budget: float) -> tuple[Parts, int, Collapse] | None:
         if budget not in self._parts:
-            self._parts[budget] = [*self._options(budget), *self._groups(budget)]
+            self._parts[budget] = [*self._options(budget), *self._answers(budget), *self._groups(budget)]
         for parts, names in self._parts[budget]:
             if (part := parts.collapsed(threshold)) is not None:
                 return parts, part, names[min(part, len(names) - 1)]
@@ -79,6 +79,15 @@ class Guards:
                 if options:
                     parts = Parts(_numbers(rows["reference"], options), *cases, False, far, usual, _FEW, tail)
                     yield parts, [Collapse("option_lost", option) for option in options]
+
+    def _answers(self, budget: float) -> Iterator[tuple[Parts, Sequence[Collapse]]]:
+        """One threshold serves all of a site's tools, so a rare one could be far over budget unseen."""
+        if self._members[0]["whole_call"] and (answers := self._calls["answer"].drop_nulls()).len():
+            names = answers.cast(pl.String).unique().sort().to_list()
+            cases = (self._calls[name].to_numpy() for name in _TRAFFIC[:3])
+            usual = 2 * budget
+            parts = Parts(_numbers(self._calls["answer"], names), *cases, True, 2 * usual, usual, usual, 0.05)  # type: ignore[call-arg,arg-type]
+            yield parts, [Collapse("answer_wrong", name) for name in names]
 
     def _groups(self, budget: float) -> Iterator[tuple[Parts, Sequence[Collapse]]]:
         traffic, of_routed = self._traffic, self._members[0]["budget_of"] == "routed"

@@ -12,6 +12,7 @@ from jc_pipeline.study.schemas.student import LEARNT_COPIES, SPLITS, STUDENTS
 from jc_pipeline.study.task_copies import COMMON, numbered_tasks
 from jc_pipeline.study.time_order import IN_TIME
 from jc_pipeline.verdicts.entrants import CANDIDATE, VERSION, entrants_of
+from jc_pipeline.verdicts.offers import with_offers_counted
 
 LONG_TASK = 10
 
@@ -88,11 +89,12 @@ def _cases(study: Study) -> pl.DataFrame:
             turn=pl.col("when").rank("dense").over("task", "run"), runs=pl.col("run").n_unique().over("task")
         )
     lateness = pl.col("when").rank().over("choice_id") / pl.len().over("choice_id")
-    return numbered.with_columns(lateness=lateness).drop("step_id", "run", "when")
+    return numbered.with_columns(lateness=lateness).drop("step_id", "when")
 
 
 def _answers(stored: pl.LazyFrame, learnt: bool) -> pl.DataFrame:
-    failed = pl.col("answer").is_null() | pl.col("error").is_not_null()
+    declined = (pl.col("whole_call") & pl.col("held_back").is_not_null()).fill_null(False)
+    failed = (pl.col("answer").is_null() & ~declined) | pl.col("error").is_not_null()
     return (
         stored.select(
             "case_id",
@@ -104,6 +106,7 @@ def _answers(stored: pl.LazyFrame, learnt: bool) -> pl.DataFrame:
             answer=pl.when(~failed).then("answer").cast(pl.Categorical),
             confidence=pl.when(~failed).then("confidence"),
             failed=failed,
+            ends_call=pl.col("spares").fill_null(True),
             held_back=pl.col("held_back").is_not_null() & ~failed,
             learnt=learnt,
         )
@@ -144,6 +147,7 @@ def _as_traffic(study: Study, rows: pl.DataFrame, entrants: pl.DataFrame, cases:
 
 def _with_outcomes(rows: pl.DataFrame, entrants: pl.DataFrame, cap: int | None) -> pl.DataFrame:
     routable = ~pl.col("failed") & ~pl.col("held_back") & ~among(entrants, "never_route")
+    rows = with_offers_counted(rows)
     if cap is not None:
         routable &= pl.col("turn") <= cap
     differs = pl.coalesce("differs", pl.col("answer") != pl.col("reference"))

@@ -83,7 +83,8 @@ def as_calls(judged: Judged, entrants: pl.DataFrame) -> pl.DataFrame:
     """The rows of these entrants by team and call, with what the router would make of the whole call.
 
     `usable`, `turn` and `call_differs` are the call's, and its first row `leads`. `frees` is the share of the call that
-    routing the row saves. `at_stake` is false where neither model's answer would have made the call needless.
+    routing the row saves. `at_stake` is false where neither model's answer would have made the call needless,
+    or a whole reply was held back.
     """
     rows = judged.every_row.filter(pl.col("entrant").is_in(entrants["entrant"].implode()))
     facts = entrants.select("entrant", "team", "spares", "field")
@@ -100,8 +101,8 @@ def as_calls(judged: Judged, entrants: pl.DataFrame) -> pl.DataFrame:
     rows = rows.with_columns(
         usable=pl.when(~pl.col("lacks") & pl.col("known")).then("usable"),
         call_differs=pl.when(shared).then(differs).otherwise("disagreed") | ~complete,
-        frees=pl.col("share") * pl.col("spares"),
-        at_stake=complete | ~pl.col("lacks"),
+        frees=pl.col("share") * (pl.col("spares") & pl.col("ends_call")),
+        at_stake=(complete | ~pl.col("lacks")) & pl.col("offered"),
     )
     return rows.drop("field", "lacks", "share", "known", "complete").sort(pair("call", "team"), maintain_order=True)
 

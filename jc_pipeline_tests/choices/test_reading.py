@@ -2,10 +2,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from jc_pipeline.choices.detect.look_ups import writing_options
 from jc_pipeline.choices.sites.hints import telling_name
 from jc_pipeline.choices.sites.learning_templates import learn_template
 from jc_pipeline.choices.sites.sample import Call
-from jc_pipeline.choices.writing_options import writing_options
 from jc_pipeline.core.calls import ChatRequest, Message
 from jc_pipeline.core.menus.finding import menus_in
 from jc_pipeline.core.replies.declared import declared_fields

@@ -10,6 +10,7 @@ import polars as pl
 
 from jc_pipeline.choices.detect.evidence import ranked, with_evidence
 from jc_pipeline.choices.detect.proposals import SiteReader
+from jc_pipeline.choices.detect.whole_calls import with_whole_call
 from jc_pipeline.choices.inventory import Found, Inventory, Site, load_inventory, place, save_inventory
 from jc_pipeline.choices.review.file import read_entries
 from jc_pipeline.choices.review.merging import merge_review
@@ -77,7 +78,7 @@ def _variables(study: Study) -> dict[str, list[str]]:
 
 
 def _detect(study: Study, before: Inventory) -> Inventory:
-    now = Inventory(format=_FORMAT, rulings=before.rulings)
+    now = Inventory(format=_FORMAT, rulings=before.rulings, whole_states=before.whole_states)
     if study.tables.files(STEPS):
         calls = with_hints(call_table(study), study.tables.scan(STEPS)).with_row_index("row")
         groups = group_calls(calls, CallReader(study))
@@ -137,7 +138,7 @@ def _read_site(name: str, version: CurrentVersion, before: Inventory, read: Call
             more_calls=partial(_read_sample, read, calls),
             known=known,
         )
-        finds = with_evidence(list(reader.finds()), reader)
+        finds = with_evidence(with_whole_call(list(reader.finds()), reader), reader)
         if len(calls) >= min(SAMPLE, len(version.calls)) or any(found.doubt is None for found in finds):
             break
     return site, finds

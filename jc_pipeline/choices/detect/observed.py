@@ -5,8 +5,8 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from jc_pipeline.choices.detect.look_ups import name_words
 from jc_pipeline.choices.sites.sample import Call
-from jc_pipeline.choices.writing_options import name_words
 from jc_pipeline.core.options import folded, label_of, undressed
 from jc_pipeline.core.questions import MAX_OPTIONS
 from jc_pipeline.core.replies.declared import MAX_LEVELS

@@ -6,12 +6,12 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+from jc_pipeline.choices.detect.look_ups import name_words, writing_options
 from jc_pipeline.choices.detect.observed import is_rating, observe
 from jc_pipeline.choices.detect.prompt_options import match_menu
 from jc_pipeline.choices.inventory import Evidence, Found, Site, place
 from jc_pipeline.choices.question_text import question_text
 from jc_pipeline.choices.sites.sample import Call
-from jc_pipeline.choices.writing_options import name_words, writing_options
 from jc_pipeline.core.choice import Choice, OptionsFrom
 from jc_pipeline.core.options import ABSENT, JOINER, REPLY, folded, label_of, matcher
 from jc_pipeline.core.questions import MAX_OPTIONS, NOUL_OPTIONS, Question, QuestionType

@@ -18,6 +18,9 @@ def described(found: Found, inventory: Inventory) -> dict[str, str]:
         "answers": ", ".join(f"{option} {count}" for option, count in evidence.answers.items()) + sample,
         "saving": _saving(evidence.alone, evidence.rest),
     }
+    if found.whole:
+        alone = f"{evidence.alone:.0%} of calls hold nothing but choices"
+        lines["saving"] = f"{alone}. The others also write {', '.join(evidence.rest)}. See whole_call and rest_unused"
     if choice.options_vary:
         lines["varies"] = "each call has options of its own, and a candidate is given those"
     if choice.writes:

@@ -20,6 +20,9 @@ To add a choice that was missed, give it a name, a `site`, a `field` and `option
 You can also add these to a choice:
   rest_unused: true            the app ignores what else the reply writes; or name the parts: [reason]
   prose: [summary]             arguments whose wording need not match when whole calls are compared
+  whole_call: true             candidates write the whole reply, where it holds more than options
+  look_ups: [get_order]        tools that only read, whose arguments the student may fill. Check these
+  writes_allowed: [cancel]     other tools whose arguments it may fill
   never_route: [refund]        answers that are left to the main model
   option_budgets: {book: 0.01} how often an answer may be given wrongly, where that is costly
   miss_budgets: {block: 0.1}   how often an option that the main model picks may be missed
@@ -80,6 +83,12 @@ class Entry(Section):
     """true if the app ignores all that the reply writes besides its choices, or the names of the parts it ignores."""
     prose: Names = ()
     """Arguments or keys that are free wording, which a whole-call comparison skips."""
+    whole_call: bool = False
+    """true to have the student and chat candidates write the whole reply, where it holds more than options."""
+    look_ups: Names = ()
+    """The tools that only read. Any other is taken to write."""
+    writes_allowed: Names = ()
+    """Tools that write, and whose arguments the student may fill all the same."""
     never_route: Names = ()
     """Answers that are left to the main model. A swap that is seen to miss them is not given."""
     option_budgets: dict[str, Annotated[float, Field(gt=0, lt=1)]] = {}

@@ -11,6 +11,7 @@ from ruamel.yaml.scalarstring import DoubleQuotedScalarString, LiteralScalarStri
 from jc_pipeline.choices.inventory import Found, Inventory, place
 from jc_pipeline.choices.review.evidence_text import described
 from jc_pipeline.choices.review.file import HEADER, Entry, read_review, write_review
+from jc_pipeline.choices.review.whole_calls import proposals
 from jc_pipeline.choices.sites.learning_templates import sentences
 from jc_pipeline.core.choice import Choice
 from jc_pipeline.core.digest import digest
@@ -43,7 +44,10 @@ def merge_review(study: Study, before: Inventory, now: Inventory) -> list[str]:
             if found and entry.detected:
                 notice = notice or _change_notice(entry, earlier.get(key), found.choice)
                 _refresh(nodes[name], found, edited_keys(entry), now)
-            elif entry.detected and _untouched(entry):
+                # An approval covers what was proposed at the time, so nothing is added under it.
+                if entry.approve is None or (notice and entry.approve):
+                    _propose(nodes[name], found, _as_proposed(entry, earlier.get(key)))
+            elif entry.detected and _untouched(entry, earlier.get(key)):
                 del nodes[name]
                 continue
             elif entry.detected and key in earlier and entry.site in now.sites:
@@ -57,6 +61,7 @@ def merge_review(study: Study, before: Inventory, now: Inventory) -> list[str]:
         for found in proposed.values():
             node = CommentedMap(approve="null", site=_quoted(found.choice.site))
             _refresh(node, found, (), now)
+            _propose(node, found, proposals(found))
             nodes[_new_id(found.choice, nodes)] = node
         if digest(document) != as_read:
             write_review(study, document)
@@ -75,15 +80,38 @@ def _fingerprints(field: str, kind: str | None, options: tuple[str, ...], questi
     return [digest(value)[:6] for value in (field, kind, options, question.split())]
 
 
-def _untouched(entry: Entry) -> bool:
-    added = entry.model_fields_set - {*_TRACKED, "approve", "site", "notice", "evidence", "detected"}
+def _as_proposed(entry: Entry, earlier: Found | None) -> list[str]:
+    return [key for key, value in proposals(earlier).items() if getattr(entry, key) == value]
+
+
+def _propose(node: CommentedMap, found: Found, keys: Collection[str]) -> None:
+    for key in keys:
+        value = proposals(found)[key]
+        if not value:
+            node.pop(key, None)
+            continue
+        written = "true" if isinstance(value, bool) else _listed(value)
+        if key in node:
+            _put(node, key, written)
+        else:
+            node.insert(list(node).index("evidence"), key, written)
+
+
+def _listed(names: Collection[str]) -> CommentedSeq:
+    listed = CommentedSeq(map(DoubleQuotedScalarString, names))
+    listed.fa.set_flow_style()
+    return listed
+
+
+def _untouched(entry: Entry, earlier: Found | None) -> bool:
+    written = {*_TRACKED, *_as_proposed(entry, earlier), "approve", "site", "notice", "evidence", "detected"}
+    added = entry.model_fields_set - written
     return entry.approve is None and not added and not edited_keys(entry)
 
 
 def _refresh(node: CommentedMap, found: Found, edited: Collection[str], inventory: Inventory) -> None:
     choice, question = found.choice, found.choice.question
-    options = CommentedSeq(map(DoubleQuotedScalarString, question.options))
-    options.fa.set_flow_style()
+    options = _listed(question.options)
     fresh = _fingerprints(choice.field, question.type, question.options, question.instructions)
     old = dict(zip(_TRACKED, node.get("detected", "").split("-"), strict=False))
     marks = dict(zip(_TRACKED, fresh, strict=True))

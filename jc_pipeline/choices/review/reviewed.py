@@ -6,11 +6,12 @@ from typing import NoReturn
 
 import msgspec
 
+from jc_pipeline.choices.detect.look_ups import writing_options
 from jc_pipeline.choices.inventory import Inventory, Site, load_inventory, place
 from jc_pipeline.choices.question_text import question_text
 from jc_pipeline.choices.review.file import Entry, read_entries, read_review, write_review
 from jc_pipeline.choices.review.merging import edited_keys
-from jc_pipeline.choices.writing_options import writing_options
+from jc_pipeline.choices.review.whole_calls import written_by
 from jc_pipeline.core.choice import ORIGIN, Choice
 from jc_pipeline.core.errors import InputError
 from jc_pipeline.core.options import JOINER, matcher
@@ -19,6 +20,7 @@ from jc_pipeline.study.folder import Study
 from jc_pipeline.study.schemas.choices import CHOICES
 
 ALL = "all"
+_STATE_CHARS = 40_000
 
 
 def approved_ids(study: Study) -> set[str]:
@@ -35,6 +37,12 @@ def choices_by_site(study: Study) -> dict[str, list[Choice]]:
     for choice in reviewed_choices(study).values():
         sites.setdefault(choice.site, []).append(choice)
     return sites
+
+
+def whole_call_sites(study: Study, api: str) -> dict[str, list[Choice]]:
+    """The sites where that kind of candidate writes the whole reply, by the id of the choice that stands for it."""
+    sites = choices_by_site(study).values()
+    return {choice.id: site for site in sites for choice in site if choice.approved and api in choice.written_by}
 
 
 def set_approval(study: Study, ids: Iterable[str], approve: bool | None) -> list[str]:
@@ -98,14 +106,21 @@ def _json_or_null(budgets: dict[str, float]) -> str | None:
 
 
 def _choices(study: Study, entries: dict[str, Entry], inventory: Inventory) -> dict[str, Choice]:
-    detected = {place(found.choice.site, found.choice.field): found.choice for found in inventory.found}
+    detected = {place(found.choice.site, found.choice.field): found for found in inventory.found}
     choices: dict[str, Choice] = {}
     owners: dict[str, str] = {}
     for name, entry in entries.items():
         key = place(entry.site, entry.field)
         if owners.setdefault(key, name) != name:
             raise InputError(f"{study.choices_file}: {owners[key]} and {name} have the same site and field. Keep one.")
-        choice = _choice(name, entry, detected.get(key), inventory.sites.get(entry.site, Site()))
+        found, site = detected.get(key), inventory.sites.get(entry.site, Site())
+        choice = _choice(name, entry, found.choice if found else None, site)
+        if site.template.most_turns != 1 and not inventory.whole_states:
+            template = msgspec.structs.replace(site.template, most_chars=_STATE_CHARS)
+            choice = msgspec.structs.replace(choice, template=template)
+        if entry.whole_call and found:
+            beside = [other for other in entries.values() if other.site == entry.site]
+            choice = msgspec.structs.replace(choice, written_by=written_by(entry, beside, found.whole))
         never = [option for typed in entry.never_route for option in _holding(study, choice, typed)]
         choices[name] = msgspec.structs.replace(
             choice,
@@ -161,4 +176,6 @@ def _choice(name: str, entry: Entry, detected: Choice | None, site: Site) -> Cho
         rest_unused=entry.rest_unused,
         prose=entry.prose,
         may_fit=entry.may_fit,
+        look_ups=entry.look_ups,
+        writes_allowed=entry.writes_allowed,
     )

@@ -6,7 +6,7 @@ from unicodedata import normalize
 
 import polars as pl
 
-from jc_pipeline.choices.writing_options import name_words
+from jc_pipeline.choices.detect.look_ups import name_words
 
 _MAX_ANCESTORS = 12
 _MAX_HINTS = 300  # beyond this, names hold ids or users' text

@@ -211,8 +211,11 @@ def _joined(messages: list[Message]) -> list[Message]:
 
 def _tool(fields: Record) -> Tool:
     schema = mapping(first(fields, _SCHEMA_KEYS))
+    hint = mapping(fields.get("annotations")).get("readOnlyHint")
     return Tool(
-        as_text(fields.get("name")), as_text(fields.get("description")), mapping(schema.get("json")) or schema or None
+        *(as_text(fields.get("name")), as_text(fields.get("description"))),
+        mapping(schema.get("json")) or schema or None,
+        hint if type(hint) is bool else None,
     )
 
 

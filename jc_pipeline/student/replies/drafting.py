@@ -37,6 +37,7 @@ class Repertoire(msgspec.Struct):
     writes_allowed: list[str]
     fixed_lines: list[int]
     common_marks: list[int]  # a request without these is given no remembered value
+    floors: dict[str, float] | None = None  # the least confidence for each tool. One that is left out is never called
 
 
 class Draft(NamedTuple):
@@ -115,8 +116,8 @@ class Drafter:
         if type(body) is not dict:
             return False
         free = [*self.repertoire.look_ups, *self.repertoire.writes_allowed]
-        names = [body[key] for key in _NAME_KEYS if type(body.get(key)) is str]
-        is_call = any(map(body.get, _ARGUMENT_KEYS)) and any(name not in free for name in names)
+        names = [body[key] for key in NAME_KEYS if type(body.get(key)) is str]
+        is_call = any(map(body.get, ARGUMENT_KEYS)) and any(name not in free for name in names)
         return is_call or any(map(self._hides_write, body.values()))
 
     def _ranked(
@@ -167,8 +168,8 @@ class Drafter:
         return Draft(_message(calls, action.style, view), signals, preference)
 
 
-_NAME_KEYS = ("action", "tool", "tool_name", "function", "command", "name")
-_ARGUMENT_KEYS = ("action_input", "tool_input", "input", "arguments", "args", "parameters", "params")
+NAME_KEYS = ("action", "tool", "tool_name", "function", "command", "name")
+ARGUMENT_KEYS = ("action_input", "tool_input", "input", "arguments", "args", "parameters", "params")
 _TELLING = ("just now", "alone", "said 2", "just said 2", "new", "fixed", "usual shape")
 
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from jc_pipeline.core.agreement import agrees, call_key, calls_in, value_key
+from jc_pipeline.core.agreement import JSON, agrees, call_key, calls_in, value_key
 from jc_pipeline.core.calls import ToolCall
 from jc_pipeline.core.digest import digest
 from jc_pipeline.core.errors import InputError
@@ -23,6 +23,7 @@ from jc_pipeline.student.replies.survey import survey, views_of
 from jc_pipeline.student.replies.turns import View, arguments_of
 
 FOLDS, MOST_CALLS, MOST_CALLS_OF_A_TASK, MOST_CELLS = 5, 16_000, 1000, 20_000_000
+LIKELY = 0.5  # a reply that would probably differ is never offered
 
 
 class Pilot(NamedTuple):
@@ -40,13 +41,18 @@ class Fitted(NamedTuple):
     pilot: Pilot
 
 
-def fit(examples: Sequence[Example], look_ups: Collection[str], writes_allowed: Collection[str] = ()) -> Fitted:
-    """The examples of a task should be in the order of its calls."""
+def fit(
+    examples: Sequence[Example],
+    look_ups: Collection[str],
+    writes_allowed: Collection[str] = (),
+    barred: Collection[str] = (),
+) -> Fitted:
+    """The examples of a task should be in the order of its calls. What is `barred` is learnt, but never drafted."""
     places, tasks = _sample(examples)
     if len(set(tasks)) < 2:
         raise InputError("a student needs the calls of at least two tasks to learn from. Import more")
     examples = [examples[at] for at in places]
-    repertoire = survey(examples, look_ups, writes_allowed)
+    repertoire = survey(examples, look_ups, writes_allowed, barred)
     folds = np.array(tasks) % FOLDS
     *partial, whole = _fit_drafters(examples, tasks, repertoire)
     drafts = [
@@ -73,6 +79,24 @@ def fit(examples: Sequence[Example], look_ups: Collection[str], writes_allowed: 
                 pilot.confidence[at], pilot.disagreed[at] = confidences[best], not agreed[at][best]
                 pilot.tools[at] = calls_in(drafts[at][best].reply)[0].name
     return Fitted(ReplyStudent(whole, _gate(drafts, agreed, folds >= 0)), pilot)
+
+
+def with_floors(fitted: Fitted, budget: float) -> Fitted:
+    """Each tool is answered only as far down in confidence as the pilot bears out, so none drags the others down.
+
+    Nothing here has seen a test task, so it spends none of the allowed error.
+    """
+    student, pilot = fitted
+    tools, confidence, floors = np.array(pilot.tools, object), pilot.confidence.copy(), {}
+    for tool in sorted(set(filter(None, pilot.tools))):
+        own = np.flatnonzero((tools == tool) & (confidence >= LIKELY))
+        own = own[np.argsort(-confidence[own], kind="stable")]
+        most = budget * (2 if tool in student.look_ups or tool == JSON else 1)
+        within = np.flatnonzero(pilot.disagreed[own].cumsum() <= most * np.arange(1, len(own) + 1))
+        if len(within):
+            floors[tool] = LIKELY if within[-1] == len(own) - 1 else float(confidence[own[within[-1]]])
+        confidence[(tools == tool) & (confidence < floors.get(tool, np.inf))] = np.nan
+    return Fitted(student.with_floors(floors), pilot._replace(confidence=confidence))
 
 
 def _sample(examples: Sequence[Example]) -> tuple[list[int], list[int]]:

@@ -1,6 +1,7 @@
 """The fitted student: answering, saving and loading."""
 
 import io
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
@@ -10,15 +11,17 @@ import msgspec
 import numpy as np
 from xxhash import xxh3_128
 
+from jc_pipeline.core.agreement import calls_in
 from jc_pipeline.core.atomic import write_atomically
 from jc_pipeline.core.calls import ChatRequest, Message
 from jc_pipeline.core.errors import InputError
+from jc_pipeline.student.fitted import REPLY_FILES
 from jc_pipeline.student.replies.drafting import Draft, Drafter, Repertoire
 from jc_pipeline.student.replies.scorers import Floats, Forest, Linear, sigmoid
 from jc_pipeline.student.replies.turns import View
 
 FORMAT = 1  # to be raised whenever features change, since old weights would then mean something else
-FILES = ("replies.json", "replies.npz")
+UNSURE = "replies like this one differed too often on the tasks that it learnt from"
 
 
 class Answer(NamedTuple):
@@ -83,20 +86,27 @@ class ReplyStudent:
             return Answer(None, float("nan"), reason)
         confidences = self._gate.confidences(drafts)
         best = best_of(drafts, confidences)
-        return Answer(drafts[best].reply, float(confidences[best]), None)
+        reply, confidence, floors = drafts[best].reply, float(confidences[best]), self._drafter.repertoire.floors
+        if floors is not None and any(confidence < floors.get(call.name, np.inf) for call in calls_in(reply)):
+            return Answer(None, float("nan"), UNSURE)
+        return Answer(reply, confidence, None)
+
+    def with_floors(self, floors: dict[str, float]) -> "ReplyStudent":
+        repertoire = msgspec.structs.replace(self._drafter.repertoire, floors=floors)
+        return ReplyStudent(replace(self._drafter, repertoire=repertoire), self._gate)
 
     def save(self, folder: Path) -> None:
         packed = io.BytesIO()
         np.savez_compressed(packed, *self._arrays)
-        write_atomically(folder / FILES[1], packed.getvalue())
+        write_atomically(folder / REPLY_FILES[1], packed.getvalue())
         saved = _Saved(FORMAT, self.version, self._drafter.repertoire)
-        write_atomically(folder / FILES[0], msgspec.json.format(msgspec.json.encode(saved), indent=1))
+        write_atomically(folder / REPLY_FILES[0], msgspec.json.format(msgspec.json.encode(saved), indent=1))
 
     @classmethod
     def load(cls, folder: Path) -> "ReplyStudent":
         try:
-            saved = msgspec.json.decode((folder / FILES[0]).read_bytes(), type=_Saved)
-            with np.load(io.BytesIO((folder / FILES[1]).read_bytes()), allow_pickle=False) as packed:
+            saved = msgspec.json.decode((folder / REPLY_FILES[0]).read_bytes(), type=_Saved)
+            with np.load(io.BytesIO((folder / REPLY_FILES[1]).read_bytes()), allow_pickle=False) as packed:
                 arrays = [packed[f"arr_{at}"] for at in range(10)]
         except (OSError, ValueError, KeyError, EOFError, BadZipFile, msgspec.DecodeError) as error:
             raise InputError.at(folder, None, "the student's files are missing or damaged. Fit it again") from error

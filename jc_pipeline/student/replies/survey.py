@@ -95,12 +95,14 @@ class _Seen:
         return Slot(tool, path, sources, values, listed, shapes, optional=len(self.tasks) < calls)
 
 
-def survey(examples: Sequence[Example], look_ups: Collection[str], writes_allowed: Collection[str]) -> Repertoire:
+def survey(
+    examples: Sequence[Example], look_ups: Collection[str], writes_allowed: Collection[str], withheld: Collection[str]
+) -> Repertoire:
     fixed, customers = _fixed_lines(examples), Customers()
-    free = {*look_ups, *writes_allowed, TEXT, JSON}
+    free = {*look_ups, *writes_allowed, TEXT, JSON} - {*withheld}
     styles: dict[str, Counter[str]] = defaultdict(Counter)
     seen: dict[str, dict[Path, _Seen]] = defaultdict(lambda: defaultdict(_Seen))
-    barred = set()
+    barred = set(withheld)
     for example, view in views_of(examples, fixed):
         customers.note(example, view)
         for call in calls_in(example.reply):

@@ -19,6 +19,10 @@ OPENING, LATEST, MOST_CHARS = 4, 96, 3000
 Path = tuple[str, ...]
 
 
+def in_view(messages: list[Message]) -> list[Message]:
+    return messages[:OPENING] + messages[max(OPENING, len(messages) - LATEST) :]
+
+
 def arguments_of(call: ToolCall) -> dict[Path, Any]:
     """By path. Arguments that are not an object have the empty path."""
 
@@ -123,7 +127,7 @@ class View:
 
     def __init__(self, request: ChatRequest, fixed: frozenset[int], known: dict[Hashable, Turn] | None = None) -> None:
         self.request, self._known = request, {} if known is None else known
-        messages = request.messages[:OPENING] + request.messages[OPENING:][-LATEST:]
+        messages = in_view(request.messages)
         instructions = "\n".join(message.content for message in messages if message.role == "system")
         self.instructions, varying, self._today = _instructions(instructions, fixed)
         self.turns = [self._turn("system", varying)]

@@ -18,6 +18,8 @@ ANSWERS = Table(
         "held_back": ("text", "Why this answer may not be routed, whatever its confidence."),
         "differs": ("bool", "Set where more than the option is compared: arguments, or the app's action."),
         "whole_call": ("bool", "Whether the model wrote the whole reply, arguments included."),
+        "reply": ("text", "That reply, as a chat completions message in JSON."),
+        "spares": ("bool", "False for look-ups that leave some of the main model's reply undone, and so save no call."),
         "shortened": ("bool", "Whether the state was shortened to fit."),
         "latency_ms": ("float", "Of the real call, never of a cache hit."),
         "input_tokens": ("int", "This case's share of the call."),
@@ -25,6 +27,23 @@ ANSWERS = Table(
         "cost_usd": ("float", "This case's share of the call, hosting included."),
         "error": ("text", "Why there is no answer."),
         "asked": ("text", "A digest of the request, which tells when a case must be asked again."),
+    },
+)
+
+REPLIES = Table(
+    "replies",
+    "A whole reply that a candidate's current version wrote for a judged call.",
+    {
+        "step_id": ("text", "The call."),
+        "task_id": ("text", "Its task."),
+        "site": ("text", "Its site."),
+        "case_id": ("text", "The case that stands for the call."),
+        "choice_id": ("text", "That case's choice."),
+        "model": ("text", "The candidate."),
+        "reply": ("text", "A chat completions message, as JSON."),
+        "confidence": ("float", "That the whole reply agrees. Null if the model gave none."),
+        "differs": ("bool", "Whether it disagrees with what the main model did."),
+        "held_back": ("text", "Why it may not be routed, whatever its confidence."),
     },
 )
 

@@ -23,7 +23,10 @@ STUDENTS = Table(
         "model": ("text", "The candidate."),
         "model_version": ("text", "Its features and a digest of its weights. Null if there is no student."),
         "path": ("text", "Its folder, from the study's."),
-        "features": ("text", "tfidf, tfidf+encoder, tfidf-encoder-off or tfidf-encoder-unavailable."),
+        "features": (
+            "text",
+            "replies (it writes the whole reply), tfidf, tfidf+encoder, tfidf-encoder-off or tfidf-encoder-unavailable.",
+        ),
         "tasks": ("int", "Independent tasks that it learnt from."),
         "cases": ("int", "Cases that it learnt from."),
         "reason": ("text", "Why there is no student."),

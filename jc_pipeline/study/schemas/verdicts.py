@@ -31,13 +31,16 @@ _VERDICT: _Columns = {
     ),
     "collapse": (
         "text",
-        "What ruled out a looser threshold, or every one: option_lost, latest_traffic, some_users or "
+        "What ruled out a looser threshold, or every one: option_lost, answer_wrong, latest_traffic, some_users or "
         "no_better_than_a_constant.",
     ),
-    "lost_option": ("text", "The option, for option_lost."),
+    "lost_option": ("text", "The option, for option_lost or answer_wrong."),
     "threshold": ("float", "Route at or above this confidence; 0 routes every answer. Null unless swap."),
     "all_or_nothing": ("bool", "Whether the candidate gave no probabilities, so that a swap routes every answer."),
-    "cases_per_task": ("int", "The verdict covers the first so many cases of this choice in a task. Route no more."),
+    "cases_per_task": (
+        "int",
+        "The verdict covers the first so many cases of this choice in a task, less whole replies that are held back. Route no more.",
+    ),
     "never_route": ("texts", "Answers that are not routed: the reviewer's, and those whose own budget is unproven."),
     "together": ("texts", "The choices that are proven with it among spared calls. Null if it spares none."),
     "needs_reply": ("texts", "Answers that spare no call by themselves, as the reply then holds more."),

@@ -19,8 +19,7 @@ _MOST_INPUTS = 1000
 def answer_learnt_copies(study: Study, student: Assignment, evaluator: Evaluator) -> None:
     """Record what the student says on its fitting side's commonest inputs, so that they can count against it."""
     ((choice_id, question),) = student.questions.items()
-    fitting = study.tables.read(SPLITS).filter(choice_id=choice_id, side="fit")
-    common = fitting.filter(pl.len().over("draw") >= COMMON)["task_id"]
+    common = common_tasks(study, choice_id)
     rows: list[Row] = []
     if len(common):
         inputs = (
@@ -43,7 +42,16 @@ def answer_learnt_copies(study: Study, student: Assignment, evaluator: Evaluator
                 "latency_ms": None,
             }
             rows += (row | {"case_id": case_id} for case_id in sorted(case_ids))
+    keep_learnt_copies(study, choice_id, student.name, rows)
+
+
+def common_tasks(study: Study, choice_id: str) -> pl.Series:
+    fitting = study.tables.read(SPLITS).filter(choice_id=choice_id, side="fit")
+    return fitting.filter(pl.len().over("draw") >= COMMON)["task_id"]
+
+
+def keep_learnt_copies(study: Study, choice_id: str, name: str, rows: list[Row]) -> None:
     known = study.tables.read(LEARNT_COPIES)
-    others = known.remove(choice_id=choice_id, model=student.name)
+    others = known.remove(choice_id=choice_id, model=name)
     if rows or others.height < known.height:
         study.tables.write(LEARNT_COPIES, pl.concat([others, frame_of(LEARNT_COPIES, rows)]))

@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 import polars as pl
 
+from jc_pipeline.choices.review.reviewed import whole_call_sites
+from jc_pipeline.core.choice import Choice
 from jc_pipeline.core.digest import digest
 from jc_pipeline.core.errors import InputError
 from jc_pipeline.core.progress import note, progress
@@ -25,6 +27,7 @@ from jc_pipeline.study.store import conform, frame_of
 from jc_pipeline.study.task_copies import merged_tasks
 from jc_pipeline.trials.approval import cleared_choices
 from jc_pipeline.trials.students.fitting_side import FittingSide, Lesson, content_of
+from jc_pipeline.trials.students.reply_fitting import fit_reply_student
 from jc_pipeline.trials.students.splits import MIN_TASKS, assign_sides, learnable
 
 if TYPE_CHECKING:
@@ -53,19 +56,26 @@ def fit_students(study: Study) -> FitSummary:
     enough = [choice_id for choice_id, count in counts.items() if count >= MIN_TASKS]
     sides = learnable(assign_sides(study, tasks.filter(pl.col("choice_id").is_in(enough))))
 
+    whole = whole_call_sites(study, "student")
+    beside = {choice.id: lead for lead, site in whole.items() for choice in site if choice.id != lead}
     fitter = _Fitter(study, len(enough) * len(candidates))
     with progress("Fitting students", len(choices) * len(candidates)) as advance:
         for choice in choices.iter_rows(named=True):
             for name, model in candidates.items():
                 if choice["may_fit"] is False:
                     fitter.skip(choice["choice_id"], name, "the terms of the model that made it bar training on it")
+                elif lead := beside.get(choice["choice_id"]):
+                    fitter.skip(choice["choice_id"], name, f"it is written with the rest of the reply, under {lead}")
                 elif (count := counts.get(choice["choice_id"], 0)) < MIN_TASKS:
                     fitter.skip(choice["choice_id"], name, f"it needs {MIN_TASKS} different tasks and has {count}")
                 else:
                     ours = pl.col("choice_id") == choice["choice_id"]
                     side = FittingSide.of(study, choice["choice_id"], sides.filter(ours))
                     question = msgspec.json.decode(choice["definition"], type=Question)
-                    fitter.fit(choice["choice_id"], name, model.encoder, question, side)
+                    if site := whole.get(choice["choice_id"]):
+                        fitter.fit_replies(choice["choice_id"], name, site, side)
+                    else:
+                        fitter.fit(choice["choice_id"], name, model.encoder, question, side)
                 advance(1)
     _keep_only(study, frame_of(STUDENTS, fitter.students), fitter.pilots)
     return fitter.summary
@@ -158,6 +168,15 @@ class _Fitter:
         ).filter(rows["current"])
         self.pilots.append(conform(PILOTS, pilot))
         self.summary.fitted += 1
+
+    def fit_replies(self, choice_id: str, name: str, site: list[Choice], side: FittingSide) -> None:
+        earlier = self._earlier.get((choice_id, name))
+        student, pilot = fit_reply_student(self.study, name, choice_id, site, side, earlier)
+        self.students.append(student)
+        self.pilots += [] if pilot is None else [pilot]
+        self.summary.fitted += pilot is not None
+        self.summary.unchanged += student is earlier
+        self.summary.skipped += not student.get("path")
 
     def _trained(self, question: Question, encoder: str, rows: pl.DataFrame) -> tuple["Training", pl.DataFrame]:
         """Also returns the rows that it used. Earlier versions teach only if that does today's cases no harm."""
