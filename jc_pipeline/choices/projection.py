@@ -8,18 +8,28 @@ import msgspec
 import polars as pl
 
 from jc_pipeline.choices.detect.detection import detect_choices
+from jc_pipeline.choices.inventory import load_inventory
 from jc_pipeline.choices.review.reviewed import choices_by_site
 from jc_pipeline.choices.token_estimates import costs_of, estimated_usage
+from jc_pipeline.core.agreement import JSON, TEXT, calls_in
+from jc_pipeline.core.calls import ChatRequest, Message
 from jc_pipeline.core.choice import Choice
 from jc_pipeline.core.errors import InputError
+from jc_pipeline.core.options import label_of
 from jc_pipeline.core.progress import progress
+from jc_pipeline.core.replies.declared import declared_fields
 from jc_pipeline.core.replies.reading import options_of_call, read_call
+from jc_pipeline.core.templates import Template, turn_text
+from jc_pipeline.models.cost.prices import estimated_tokens
+from jc_pipeline.student.replies.turns import arguments_of, in_view
 from jc_pipeline.study.folder import Study
 from jc_pipeline.study.schemas.traces import STEPS
+from jc_pipeline.study.time_order import IN_TIME
 from jc_pipeline.traces.importing import import_exports
 from jc_pipeline.traces.payloads import LoggedCall, logged_calls
 
 _AMOUNTS = ("input_tokens", "output_tokens", "duration_ms", "cost_usd")
+_SHORTEST_CACHED = 1024  # tokens. Neither OpenAI nor Anthropic caches a shorter prefix
 
 
 class Load(msgspec.Struct):
@@ -43,12 +53,13 @@ class Projection(msgspec.Struct):
     tasks: int
     calls: int
     now: Load
-    at_best: Load  # without the calls whose replies hold nothing but choices
+    at_best: Load  # without the calls whose replies hold nothing but choices, and values that the request has
     if_rest_unused: Load  # nor those that write something beside a choice, tool arguments apart
     sites: list[SiteLoad]
     estimated: list[str]  # the amounts that are in part estimates
     problems: int
     notes: list[str]
+    uncached: float | None = None  # the share of input tokens that repeat a prompt's start, where none was cached
 
 
 def project(paths: Sequence[Path], price_in: float | None, price_out: float | None) -> Projection:
@@ -59,12 +70,23 @@ def project(paths: Sequence[Path], price_in: float | None, price_out: float | No
         detect_choices(study)
         sites = choices_by_site(study)
         steps = study.tables.scan(STEPS).select(
-            "step_id", "task_id", "kind", "site", "model", "error", "cached_tokens", "cost_from", *_AMOUNTS
+            "step_id",
+            "task_id",
+            "run_id",
+            "started_at",
+            "kind",
+            "site",
+            "model",
+            "error",
+            "cached_tokens",
+            "cost_from",
+            *_AMOUNTS,
         )
         calls = steps.filter(kind="llm").collect()
         if calls.is_empty():
             raise InputError(" ".join((f"{', '.join(map(str, paths))}: there are no model calls.", *imported.notes)))
-        calls = calls.join(_read(study, calls, sites), on="step_id", how="left")
+        calls = calls.join(_read(study, calls, sites), on="step_id", how="left", maintain_order="left")
+        templates = {name: site.template for name, site in load_inventory(study).sites.items()}
     calls, estimated = _completed(calls, price_in, price_out)
 
     def load(rows: pl.DataFrame, without: str | None = None) -> Load:
@@ -86,7 +108,22 @@ def project(paths: Sequence[Path], price_in: float | None, price_out: float | No
         )
     )
     loads = load(calls), load(calls, "saved"), load(calls, "saved_if_unused")
-    return Projection(imported.tasks, len(calls), *loads, by_site, estimated, imported.problems, imported.notes)
+    rest = estimated, imported.problems, imported.notes, _uncached(calls, templates)
+    return Projection(imported.tasks, len(calls), *loads, by_site, *rest)
+
+
+def _uncached(calls: pl.DataFrame, templates: dict[str, Template]) -> float | None:
+    """A conversation's call starts with the whole of the one before, and any call with its site's fixed opening."""
+    if not (total := calls["input_tokens"].sum()):
+        return None
+    tokens, site = pl.col("input_tokens"), pl.col("site")
+    openings = {name: estimated_tokens(len(template.system.start)) for name, template in templates.items()}
+    before = tokens.shift().over("task_id", "run_id", "site")
+    goes_on = site.is_in([name for name, template in templates.items() if template.conversation]) & (before < tokens)
+    opening = pl.when(~site.is_first_distinct()).then(site.replace_strict(openings, default=0, return_dtype=pl.Int64))
+    repeated = pl.when(goes_on).then(before).otherwise(opening).clip(upper_bound=tokens)
+    missed = (repeated >= _SHORTEST_CACHED) & (pl.col("cached_tokens").fill_null(0) == 0)
+    return float(calls.sort(IN_TIME).select(repeated.filter(missed).sum() / total).item())
 
 
 def _read(study: Study, calls: pl.DataFrame, sites: dict[str, list[Choice]]) -> pl.DataFrame:
@@ -109,7 +146,25 @@ def _savable(choices: list[Choice], logged: LoggedCall) -> tuple[bool, bool]:
         return False, False
     call = read_call(choices, logged.reply, options_of_call(choices, logged.request))
     needs_writing = call.written or bool(logged.reply.tool_calls)
-    return call.savable, (call if needs_writing else call._replace(rest=[])).savable
+    saved = call.savable or (not call.written and _is_copied(choices, logged.request, logged.reply))
+    return saved, saved or (call if needs_writing else call._replace(rest=[])).savable
+
+
+def _is_copied(choices: list[Choice], request: ChatRequest, reply: Message) -> bool:
+    """Whether the student may write the reply, and finds each of its values in the request."""
+    if not (lead := next((choice for choice in choices if "student" in choice.written_by), None)):
+        return False
+    texts = [turn_text(message).casefold() for message in in_view(request.messages)]
+    listed = {option for choice in choices for option in choice.question.options}
+    listed |= {option for declared in declared_fields(request).values() for option in declared.options}
+    for call in calls_in(reply):
+        given = arguments_of(call).values()
+        if call.name == TEXT or (given and call.name not in (JSON, *lead.look_ups)):
+            return False
+        for value in (label_of(one) for held in given for one in (held if type(held) is list else [held])):
+            if value not in listed and not any(value.lstrip("#").casefold() in text for text in texts):
+                return False
+    return True
 
 
 def _completed(calls: pl.DataFrame, price_in: float | None, price_out: float | None) -> tuple[pl.DataFrame, list[str]]:

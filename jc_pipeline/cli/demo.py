@@ -14,7 +14,7 @@ def command(
     ] = False,
     as_json: JsonOption = False,
 ) -> None:
-    """Run the whole job on a synthetic travel agent: no key, server or download."""
+    """Run the whole job on two synthetic agents: no key, server or download."""
     from jc_pipeline.cli.outcome import print_outcome
     from jc_pipeline.demo.harness.setup import set_up_harness_demo
     from jc_pipeline.demo.setup import set_up_demo

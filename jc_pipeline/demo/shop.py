@@ -3,14 +3,16 @@
 import json
 import random
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 from jc_pipeline.core.calls import ChatRequest, Message, Tool, ToolCall
-from jc_pipeline.demo.agent import MAIN_MODEL
-from jc_pipeline.demo.shop_model import ASKS_AGAIN, ASKS_TO_CONFIRM, ASKS_WHO, main_model
+from jc_pipeline.demo.agent import MAIN_MODEL, PRICE_IN, PRICE_OUT
+from jc_pipeline.demo.shop_model import ASKS_AGAIN, ASKS_TO_CONFIRM, ASKS_WHO, SLIPS, main_model
 from jc_pipeline.demo.shoppers import COLOURS, ITEMS, REASONS, Shopper, shoppers
+from jc_pipeline.router.exchange import wire_call, wire_message
 
-MOST_STEPS = 30
+MOST_STEPS, SITE = 30, "support_desk"
 SYSTEM = (
     "You are the support desk of a shop. Find the customer's account before anything else, and then the order that "
     "they mean. A pending order can be cancelled, a shipped one tracked, and a delivered one returned or exchanged. "
@@ -112,38 +114,22 @@ def serve(shopper: Shopper, model: Callable[[ChatRequest], Message] = main_model
     return visit
 
 
-def conversations(count: int, seed: int = 0) -> Iterator[dict[str, Any]]:
-    """Records that `jcp import` reads, one to a line. Token counts are a quarter of the characters."""
-    tools = [
-        {
-            "type": "function",
-            "function": {"name": one.name, "description": one.description, "parameters": one.parameters},
-        }
-        for one in TOOLS
-    ]
-    for shopper in shoppers(count, seed):
-        visit, turns, sent = serve(shopper), [], len(json.dumps(tools)) // 4
-        for message in visit.messages:
-            turn = _logged(message)
-            size = len(json.dumps(turn)) // 4
-            if message.role == "assistant":
+def conversations(count: int, seed: int = 0, most_orders: int = 4, slips: float = SLIPS) -> Iterator[dict[str, Any]]:
+    """Records that `jcp import` reads, one to a line."""
+    tools = wire_call(ChatRequest(tools=TOOLS))["tools"]
+    for shopper in shoppers(count, seed, most_orders):
+        visit = serve(shopper, partial(main_model, slips=slips))
+        turns, sent = list(map(wire_message, visit.messages)), tokens_in(tools)
+        for turn in turns:
+            size = tokens_in(turn)
+            if turn["role"] == "assistant":
                 turn["usage"] = {"prompt_tokens": sent, "completion_tokens": size}
-            turns.append(turn)
+                turn["cost"] = (sent * PRICE_IN + size * PRICE_OUT) / 1e6
             sent += size
-        yield {"task_id": shopper.id, "model": MAIN_MODEL, "tools": tools, "messages": turns, "reward": visit.score}
+        record = {"task_id": shopper.id, "site": SITE, "model": MAIN_MODEL, "tools": tools}
+        yield record | {"messages": turns, "reward": visit.score}
 
 
-def _logged(message: Message) -> dict[str, Any]:
-    turn: dict[str, Any] = {"role": message.role, "content": message.content}
-    if message.tool_call_id:
-        turn["tool_call_id"] = message.tool_call_id
-    if message.tool_calls:
-        turn["tool_calls"] = [
-            {
-                "id": call.id,
-                "type": "function",
-                "function": {"name": call.name, "arguments": json.dumps(call.arguments)},
-            }
-            for call in message.tool_calls
-        ]
-    return turn
+def tokens_in(part: Any) -> int:
+    """Made up: a quarter of the characters."""
+    return len(json.dumps(part)) // 4

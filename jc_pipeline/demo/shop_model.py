@@ -10,6 +10,7 @@ from jc_pipeline.core.digest import digest
 from jc_pipeline.demo.shoppers import COLOURS, ITEMS, REASONS, WISHES
 
 ASKS_WHO, ASKS_TO_CONFIRM, ASKS_AGAIN = "name and postcode?", "Shall I go ahead?", "Is that right?"
+SLIPS = 0.015  # the share of calls in which it asks the customer again, for no reason
 _NEEDS = {"track": "shipped", "cancel": "pending", "return": "delivered", "exchange": "delivered"}
 _WRITES = {"cancel": "cancel_order", "return": "return_order", "exchange": "exchange_order"}
 _CUES = {
@@ -20,9 +21,9 @@ _COURTESIES = ("Thanks for waiting.", "Right.", "I see.", "Of course.", "Happy t
 _TOPICS = ("return policy", "how to return", "returns window", "refund rules", "sending back", "return label")
 
 
-def main_model(request: ChatRequest) -> Message:
+def main_model(request: ChatRequest, slips: float = SLIPS) -> Message:
     """The same request gets the same reply. Some whims last a whole task, and others one call."""
-    return _Thinking(request).reply()
+    return _Thinking(request).reply(slips)
 
 
 class _Thinking:
@@ -45,8 +46,8 @@ class _Thinking:
         calls = [ToolCall(tool, arguments, f"call_{len(self.messages)}_{at}") for at, arguments in enumerate(each)]
         return Message("assistant", tool_calls=calls)
 
-    def reply(self) -> Message:
-        if self.chance.random() < 0.015:
+    def reply(self, slips: float) -> Message:
+        if self.chance.random() < slips:
             return self.say(f"This is about the {self.item}. {ASKS_AGAIN}")
         if not (found := self.got("find_customer")):
             return self.identify()

@@ -61,15 +61,16 @@ class Shopper:
     confirms: bool
 
 
-def shoppers(count: int, seed: int = 0) -> list[Shopper]:
-    return [_shopper(f"shop-{seed}-{number:04}", random.Random(f"shop/{seed}/{number}")) for number in range(count)]
+def shoppers(count: int, seed: int = 0, most_orders: int = 4) -> list[Shopper]:
+    chances = (random.Random(f"shop/{seed}/{number}") for number in range(count))
+    return [_shopper(f"shop-{seed}-{number:04}", chance, most_orders) for number, chance in enumerate(chances)]
 
 
-def _shopper(task_id: str, chance: random.Random) -> Shopper:
+def _shopper(task_id: str, chance: random.Random, most_orders: int) -> Shopper:
     first, last = ("".join(chance.choices(_SYLLABLES, k=size)).title() for size in (2, 3))
     email, postcode = f"{first}.{last}{chance.randrange(99)}@example.com".lower(), str(chance.randrange(10000, 99999))
     wish = chance.choices(list(WISHES), (40, 20, 20, 20))[0]
-    items = chance.sample(ITEMS, chance.randint(1, 4))
+    items = chance.sample(ITEMS, chance.randint(1, most_orders))
     target = chance.randrange(len(items))
     statuses = [chance.choice(("pending", "shipped", "delivered")) for _ in items]
     if chance.random() < 0.9:  # the rest ask for something that the order's status rules out

@@ -55,6 +55,7 @@ def _step_row(attempt: Attempt, position: int, step: AttemptStep, faced: dict[st
     row = {name: getattr(step, name) for name in _STEP_COLUMNS}
     row.update(task_id=attempt.task_id, arm=attempt.arm, mode=ORIGIN, position=position)
     row.update(input=_shown(step.input), output=_shown(step.output))
+    row["choice_id"] = step.choice_id
     if step.question:
         row["choice_id"] = step.choice_id or choice_id_of(step.name, step.question.type)
     if attempt.arm != BASELINE and step.identity:
@@ -74,7 +75,7 @@ def _shown(text: str | None) -> str | None:
 
 
 def _run_row(attempt: Attempt, baseline: Attempt, steps: list[dict[str, Any]]) -> dict[str, Any]:
-    decisions = [step for step in steps if step["kind"] == "decision"]
+    decisions = [step for step in steps if step["kind"] == "decision" or step["choice_id"]]
     routed = [step.get("changed") for step in decisions if step["source"] != MAIN]
     ending = attempt.ending
     return {

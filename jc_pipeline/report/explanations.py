@@ -10,6 +10,7 @@ from jc_pipeline.trials.students.splits import MIN_TASKS
 
 _IN_REACH = 30  # times the sample
 _MOSTLY = 0.8
+_WHOLE_CALL = "test a chat model with `whole_call: true`"
 _STILL_LEARNING = 200  # tasks on the test side
 
 
@@ -27,6 +28,7 @@ def finding(verdict: Row, unfitted: str | None) -> str:
 def _collapse(verdict: Row) -> str:
     return {
         "option_lost": f"it misses too many of the cases where the main model picks {verdict['lost_option']}",
+        "answer_wrong": f"it is far over budget where it answers {verdict['lost_option']}",
         "latest_traffic": "it is far over budget on the latest traffic",
         "some_users": "it is far over budget for some users",
         "no_better_than_a_constant": "it does no better than always giving the commonest answer",
@@ -77,7 +79,9 @@ def _swap(verdict: Row) -> str:
         f"It is {percent(verdict['level'])} sure that at most {percent(verdict['budget'])} of {base} "
         + ("will change what the app does." if verdict["on_actions"] else "will differ from the main model.")
     )
-    if verdict["cases_per_task"] > 1:
+    if verdict["whole_call"] and verdict["cases_per_task"] > 1:
+        text += f" That covers the first {verdict['cases_per_task']:,} replies that it offers in a task."
+    elif verdict["cases_per_task"] > 1:
         text += f" That covers the first {verdict['cases_per_task']:,} cases in a task."
     if verdict["never_route"]:
         text += f" It does not cover the answers {', '.join(verdict['never_route'])}."
@@ -109,7 +113,7 @@ def _adopting(verdict: Row, choice: Row) -> str:
         return f"Adopt it with `jcp export`.{caution}"
     return (
         "If the rest of the reply is unused, say so in choices.yaml; if it holds other choices, approve them. "
-        "Otherwise test a chat model with `whole_call: true`."
+        f"Otherwise {choice.get('whole_call_step') or _WHOLE_CALL}."
     )
 
 
@@ -119,8 +123,12 @@ def _without_swap(verdict: Row, choice: Row, is_student: bool) -> str:
         return "Its inputs were redacted or not logged whole, so no model can be asked. Record or export them in full."
     if verdict["collapse"] in ("option_lost", "no_better_than_a_constant"):
         return f"If the rarer options may be missed, say how often under `miss_budgets` in choices.yaml. Or {other}."
+    if verdict["collapse"] == "answer_wrong":
+        return f"Put {verdict['lost_option']} under `never_route` in choices.yaml, so that the rest can be proven."
     if verdict["collapse"]:
         return f"Import more of that traffic, so that it can be learnt and judged, or {other}."
+    if verdict["reason"] == "few_routable" and verdict["whole_call"] and is_student:
+        return f"The student only copies values, and is seldom sure of them here. Import more tasks, or {other}."
     if verdict["reason"] in ("few_routable", "no_answers"):
         return 'See why with `jcp sql "SELECT error, held_back, count(*) FROM answers GROUP BY ALL"`.'
     if verdict["verdict"] == "keep" or verdict["reason"] == "routed_together":
@@ -142,7 +150,7 @@ def _without_swap(verdict: Row, choice: Row, is_student: bool) -> str:
     if (choice.get("needs_rest") or 0) > _MOSTLY and not verdict["whole_call"]:
         step += (
             f" Even a swap would save few calls, as {percent(choice['needs_rest'], 0)} of replies also hold arguments "
-            "or text: consider a chat model with `whole_call: true`."
+            f"or text: {choice.get('whole_call_step') or _WHOLE_CALL}."
         )
     return step
 

@@ -9,6 +9,7 @@ from jc_pipeline.core.figures import counted, duration, number, percent, usd
 from jc_pipeline.report.explanations import finding, next_step
 from jc_pipeline.report.traffic import changed_actions, observations, one_off_questions
 from jc_pipeline.report.versions import changes_by_choice
+from jc_pipeline.report.whole_calls import WholeCalls
 from jc_pipeline.study.current_cases import IN_USE
 from jc_pipeline.study.folder import Study
 from jc_pipeline.study.schemas.answers import BASELINE
@@ -77,7 +78,8 @@ def summarize(study: Study, redact: bool = False) -> Summary:
     traffic, changes = tables.read(TRAFFIC).to_dicts(), [] if redact else changed_actions(study)
     agreements = tables.read(AGREEMENTS).filter(pl.col("scope") != "choice").to_dicts()
     one_offs = one_off_questions(study)
-    advised = [row for row in recommendations if row["choice_id"] not in one_offs]
+    whole = WholeCalls(study)
+    advised = [row for row in recommendations if row["choice_id"] not in one_offs and not whole.is_part_of_another(row)]
     outdated = outdated_choices(study)
     observed = list(observations(traffic, agreements, changes))
     if one_offs:
@@ -92,7 +94,7 @@ def summarize(study: Study, redact: bool = False) -> Summary:
         warnings=[*([_outdated_warning(outdated)] if outdated else []), *harm.warnings],
         outdated=outdated,
         observed=observed,
-        advice=list(_advice(study, advised, harm, outdated, redact)),
+        advice=list(_advice(study, advised, whole, harm, outdated, redact)),
         notes=list(_notes(study, advised, savings, arms)),
         verdicts=tables.read(VERDICTS).to_dicts(),
         recommendations=recommendations,
@@ -153,7 +155,7 @@ def _figures(study: Study, saving: Row, several: bool) -> Iterator[Figure]:
 
 
 def _advice(
-    study: Study, recommendations: list[Row], harm: Harm, outdated: list[str], redact: bool
+    study: Study, recommendations: list[Row], whole: WholeCalls, harm: Harm, outdated: list[str], redact: bool
 ) -> Iterator[Advice]:
     def by_candidate(rows: pl.DataFrame) -> dict[tuple[str, str], Row]:
         return {(row["choice_id"], row["model"]): row for row in rows.iter_rows(named=True)}
@@ -165,20 +167,28 @@ def _advice(
     for row in recommendations:
         key = row["choice_id"], row["model"]
         student, measured = students.get(key), performance.get(key)
-        step = next_step(row, choices.get(key[0], {}), student is not None)
+        step = next_step(row, choices.get(key[0], {}) | whole.facts(row), student is not None)
         if site := harm.sites.get(key[0]):
             step = f"Do not adopt it: a full run scored lower. Add {site} to `harness.keep`, then `jcp run --verify`."
         if key[0] in outdated:
             step = "This verdict is out of date. `jcp run` makes it again."
         agreement = ""
-        if measured and measured["cases"]:
+        if measured and measured["cases"] and row["whole_call"]:
+            failed = f" ({measured['failed']:,} failed)" if measured["failed"] else ""
+            agreement = (
+                f"Of all {counted(measured['cases'], 'call')}{failed}, {row['model']} wrote a whole reply that agrees "
+                f"for {percent(measured['agreement'])}; always picking the commonest option, with nothing else "
+                f"written, would score {percent(measured['commonest_agreement'])}."
+            )
+        elif measured and measured["cases"]:
             failed = f" ({measured['failed']:,} failed)" if measured["failed"] else ""
             agreement = (
                 f"With no threshold {row['model']} agrees on {percent(measured['agreement'])} of "
                 f"{counted(measured['cases'], 'case')}{failed}; always picking the commonest option would score "
                 f"{percent(measured['commonest_agreement'])}."
             )
-        found = " ".join(filter(None, (changes.get(key[0]), finding(row, student["reason"] if student else None))))
+        told = changes.get(key[0]), finding(row, student["reason"] if student else None), whole.remarks(row, redact)
+        found = " ".join(filter(None, told))
         yield Advice(*key, row["verdict"], found, agreement, step, key[0] in harm.sites)
 
 

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from jc_pipeline.choices.projection import Projection
 from jc_pipeline.core.figures import UNKNOWN, duration, number, percent, usd
 
+_WORTH_CACHING = 0.2
 _MEASURES: dict[str, tuple[str, Callable[[float | None], str]]] = {
     "calls": ("Main-model calls", number),
     "input_tokens": ("Input tokens", number),
@@ -38,7 +39,10 @@ def site_rows(projection: Projection) -> list[tuple[str, ...]]:
 def remarks(projection: Projection) -> Iterator[str]:
     now, best, further = projection.now, projection.at_best, projection.if_rest_unused
     if best.calls < now.calls:
-        yield "At best is a ceiling: a free, instant model takes every call whose reply holds nothing but choices."
+        yield (
+            "At best is a ceiling: a free, instant model takes every call whose reply holds nothing but choices, "
+            "or look-ups and JSON whose values are already in the conversation."
+        )
     elif any(site.choices for site in projection.sites):
         yield "No call would be saved: each reply with a choice also holds arguments or text that must be written."
     else:
@@ -46,6 +50,11 @@ def remarks(projection: Projection) -> Iterator[str]:
     if further.calls < best.calls:
         cost = f" and the cost to {usd(further.cost_usd)}" if further.cost_usd is not None else ""
         yield f"If the app ignores the text beside its choices, calls fall to {number(further.calls)}{cost}."
+    if (projection.uncached or 0) >= _WORTH_CACHING:
+        yield (
+            f"About {percent(projection.uncached, 0)} of input tokens repeat the start of an earlier prompt, and the "
+            "log shows none of them cached. If your provider's prompt caching is off, turning it on may save more."
+        )
     if projection.estimated:
         yield "Estimates fill gaps in the log: four characters a token, list prices, or the mean of the other calls."
     if now.cost_usd is None:

@@ -11,6 +11,9 @@ from jc_pipeline.stats.thresholds import TOO_NARROW, Cap, Requirement, log_wealt
 
 # About this share of the doubt is at work at any one threshold. Only projections use it.
 _EFFECTIVE_SHARE = {"one": 0.3, "many": 0.01}
+_LUCK = 0.6  # standard errors, taken off the pace so far: the best threshold of a sample was partly lucky
+_MARGIN = 0.4  # added to the root of the goal, which is about a z-score: the next sample may be unlucky
+_LENGTHENING = 1.15  # a larger sample has a longer longest task, which slows every bet
 _ABSTAINING = 0.5  # the weight of no bet on one claim, beside 1 for all bets on it
 
 
@@ -71,13 +74,23 @@ def more_cases(whole: Requirement, parts: list[Requirement], misses: list[Requir
         _backing_both(tally, whole.cap, whole.promise, STAKES[1:], STAKES[::2])[usable].max(axis=1).min()
         for tally in whole.readings
     )
-    growth = max(towards_swap[traffic.routed >= WORTHWHILE * traffic.cases].max(initial=0), towards_keep)
     promise = parts[0].promise
-    return more_needed(traffic.cases, growth, -math.log(promise.doubt * _EFFECTIVE_SHARE[promise.looks]))
+    goal = -math.log(promise.doubt * _EFFECTIVE_SHARE[promise.looks])
+    growth = towards_swap[traffic.routed >= WORTHWHILE * traffic.cases].max(initial=0)
+    lengthening = _LENGTHENING if whole.cap.observed else 1
+    for_swap = more_needed(traffic.cases, growth, lengthening * (math.sqrt(goal) + _MARGIN) ** 2)
+    return for_swap if growth > towards_keep else more_needed(traffic.cases, towards_keep, goal)
 
 
 def _towards_swap(requirement: Requirement) -> Floats:
     claim, cap = within_budget(requirement.promise), requirement.cap
-    wealth = (log_wealth(tally, cap, STAKES * claim.gains(tally, cap)) for tally in requirement.readings)
+    wealth = (_less_luck(tally, cap, STAKES * claim.gains(tally, cap)) for tally in requirement.readings)
     growth: Floats = np.min([by_stake.max(axis=1) for by_stake in wealth], axis=0)
     return growth
+
+
+def _less_luck(tally: Tally, cap: Cap, returns: Floats) -> Floats:
+    wealth = log_wealth(tally, cap, returns)
+    variance = tally.total(np.log1p(returns) ** 2) - wealth**2 / max(tally.tasks, 1)
+    steady: Floats = wealth - _LUCK * np.sqrt(variance.clip(0))
+    return steady

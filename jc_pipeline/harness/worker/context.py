@@ -12,12 +12,14 @@ from jc_pipeline.core.calls import ChatRequest, Message
 from jc_pipeline.core.digest import digest
 from jc_pipeline.core.errors import JcpError
 from jc_pipeline.core.questions import NOUL_OPTIONS, Answer, Question, Request, State, state_to_columns
+from jc_pipeline.core.templates import turn_text
 from jc_pipeline.harness.attempts import MAIN, AttemptStep
 from jc_pipeline.harness.options import Options, label, option_of, question_of
-from jc_pipeline.harness.worker.deciders import ASKED, Decider
+from jc_pipeline.harness.worker.deciders import ASKED, Decider, PolicyDecider
 from jc_pipeline.harness.worker.meter import Meter, as_text, spend
 from jc_pipeline.harness.worker.tools import Tools
 from jc_pipeline.models.evaluator import Evaluator
+from jc_pipeline.router.exchange import request_in, wire_message
 
 
 class ModelError(Exception):
@@ -51,8 +53,16 @@ class Decision:
 class Llm:
     """ctx.llm. Calls made on behalf of a decision are charged to its step."""
 
-    def __init__(self, main: Evaluator, meter: Meter, capture: bool, decision: AttemptStep | None = None) -> None:
+    def __init__(
+        self,
+        main: Evaluator,
+        meter: Meter,
+        capture: bool,
+        decision: AttemptStep | None = None,
+        decider: Decider | None = None,
+    ) -> None:
         self._main, self._meter, self._capture, self._decision = main, meter, capture, decision
+        self._policy = decider if isinstance(decider, PolicyDecider) else None
 
     def chat(
         self,
@@ -61,24 +71,35 @@ class Llm:
         temperature: float | None = 0,
         site: str = "llm",
     ) -> str:
-        self._meter.check()
-        started = time.perf_counter()
         turns = [{"role": "user", "content": prompt}] if isinstance(prompt, str) else prompt
         messages = [Message(turn["role"], as_text(turn.get("content") or "")) for turn in turns]
+        return self._write(ChatRequest(messages, temperature=temperature, max_tokens=max_tokens), prompt, site).content
+
+    def reply(self, messages: Sequence[Mapping[str, Any]], site: str = "llm", **settings: Any) -> dict[str, Any]:
+        """The whole message, tool calls included. `settings` are a chat completions request's, such as `tools`."""
+        request = request_in({"messages": list(messages), **settings})
+        return wire_message(self._write(request, messages[-1:], site))
+
+    def _write(self, request: ChatRequest, shown: Any, site: str) -> Message:
+        self._meter.check()
+        started = time.perf_counter()
+        step, error = self._decision or AttemptStep("llm", site), None
         try:
-            result = self._main.evaluate_one(ChatRequest(messages, temperature=temperature, max_tokens=max_tokens))
-        except JcpError as error:
-            self._meter.abort(error)
-        step = self._decision or AttemptStep("llm", site, error=result.error)
-        spend(step, result.usage, main=True)
+            if not (reply := self._policy and self._policy.write(self._meter.task_id, step, request)):
+                result = self._main.evaluate_one(request)
+                spend(step, result.usage, main=True)
+                reply, error = result.message, result.error
+        except JcpError as fault:
+            self._meter.abort(fault)
         if self._decision is None:
-            step.duration_ms = (time.perf_counter() - started) * 1000
+            step.duration_ms, step.error = (time.perf_counter() - started) * 1000, error
             if self._capture:
-                step.input, step.output = as_text(prompt), result.message.content if result.message else None
+                step.input = as_text(shown)
+                step.output = reply and (turn_text(reply) if reply.tool_calls else reply.content)
             self._meter.add(step)
-        if result.message is None:
-            raise ModelError(result.error)
-        return result.message.content
+        if reply is None:
+            raise ModelError(error)
+        return reply
 
 
 Legacy = Callable[[Llm], Any]

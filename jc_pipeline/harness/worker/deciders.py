@@ -7,13 +7,16 @@ from typing import Any, Protocol
 
 import msgspec
 
+from jc_pipeline.core.calls import ChatRequest, Message
 from jc_pipeline.core.questions import NOUL_OPTIONS, Answer, Question, Request, State
+from jc_pipeline.core.templates import split
 from jc_pipeline.harness.attempts import Arm, AttemptStep
 from jc_pipeline.harness.options import QUESTION_IN_STATE, case_state, choice_id_of, option_of
 from jc_pipeline.harness.worker.meter import spend
 from jc_pipeline.models.cost.wallet import Wallet
 from jc_pipeline.models.evaluator import Evaluator
 from jc_pipeline.models.settings import ModelSettings
+from jc_pipeline.router.exchange import message_in
 from jc_pipeline.router.policy import Rule
 from jc_pipeline.router.router import Router
 from jc_pipeline.student.fitted import StudentModel
@@ -96,11 +99,28 @@ class PolicyDecider:
         shares = {names[name]: share for name, share in (answer.probabilities or {}).items()}
         return Answer(step.proposed, shares or None, confidence=answer.confidence)
 
+    def write(self, task_id: str, step: AttemptStep, request: ChatRequest) -> Message | None:
+        """A whole reply, where a site that the request is of has a rule for one and that routes it."""
+        policy = self._router.policy
+        whole = (rule for rule in policy.rules.values() if rule.whole_call and rule.together)
+        rule = next((each for each in whole if split(policy.choices[each.choice_id].template, request)), None)
+        if rule is None:
+            return None
+        decision = self._router.decide(rule.together, request=request, main=lambda: None, task_id=task_id)
+        if decision.routed or decision.usage.cost_usd:
+            spend(step, decision.usage, main=False)
+        step.choice_id, step.confidence = rule.choice_id, decision.confidence
+        if not decision.routed:
+            step.escalated = decision.reason.replace("_", " ")
+            return None
+        step.source = rule.model
+        return message_in(decision.reply)
+
     def _rule(self, site: str, question: Question) -> tuple[Rule, dict[str, str]] | None:
         """The rule for a site, with the harness's name for each of its options. Real traffic outranks the harness's."""
         rules = self._router.policy.rules
         for rule in rules.values():
-            if rule.origin == "traces" and site in (rule.site, rule.choice_id):
+            if rule.origin == "traces" and not rule.whole_call and site in (rule.site, rule.choice_id):
                 names = {option_of(option, rule.question.options): option for option in question.options}
                 if names.keys() == set(rule.question.options):
                     return rule, {option: names[option] for option in rule.question.options}

@@ -108,7 +108,7 @@ class Worker:
         meter = Meter(job.task_id, self._channel.send, self._describe)
         context = Context(
             task,
-            Llm(main, meter, self._settings.capture_text),
+            Llm(main, meter, self._settings.capture_text, decider=decider),
             Tools(self._tools, () if job.arm == BASELINE else self._side_effects, self._tape, meter),
             Decide(dict(task), {"truth", self._settings.expected_field}, main, decider, meter),
         )

@@ -25,7 +25,7 @@ STUDENTS = Table(
         "path": ("text", "Its folder, from the study's."),
         "features": (
             "text",
-            "replies (it writes the whole reply), tfidf, tfidf+encoder, tfidf-encoder-off or tfidf-encoder-unavailable.",
+            "replies, tfidf, tfidf+encoder, tfidf-encoder-off or tfidf-encoder-unavailable.",
         ),
         "tasks": ("int", "Independent tasks that it learnt from."),
         "cases": ("int", "Cases that it learnt from."),

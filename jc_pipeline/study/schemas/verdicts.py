@@ -39,7 +39,7 @@ _VERDICT: _Columns = {
     "all_or_nothing": ("bool", "Whether the candidate gave no probabilities, so that a swap routes every answer."),
     "cases_per_task": (
         "int",
-        "The verdict covers the first so many cases of this choice in a task, less whole replies that are held back. Route no more.",
+        "Route only the first so many cases of a task. A whole reply that is held back is not counted.",
     ),
     "never_route": ("texts", "Answers that are not routed: the reviewer's, and those whose own budget is unproven."),
     "together": ("texts", "The choices that are proven with it among spared calls. Null if it spares none."),
