@@ -2,27 +2,50 @@
 
 import sys
 from importlib import import_module
+from typing import Any
 
 import typer
+from typer.core import TyperGroup
 
 from jc_pipeline.core.errors import JcpError
 from jc_pipeline.core.progress import note
 
-COMMANDS = (
-    *("demo", "import", "show", "trace", "approve", "run", "report", "sql", "ui", "attach", "label", "export"),
-    *("probe", "ask", "models"),
-    *("shadow", "replay", "suite"),
-    *("scan", "preview", "review", "compare", "formats", "tables"),
-    *("forget", "worker"),
-)
+JOBS = {
+    "From traces to a policy, in order": ("demo", "import", "approve", "run", "report", "export"),
+    "Look into a study": ("ui", "show", "trace", "sql", "attach", "label", "forget"),
+    "Beside a running agent": ("shadow", "replay", "suite"),
+    "Models": ("probe", "ask", "models"),
+    "Check a table": ("scan", "preview", "review", "compare", "formats", "tables"),
+    "Several machines": ("worker",),
+}
+COMMANDS = tuple(name for names in JOBS.values() for name in names)
+
+
+class _ByJob(TyperGroup):
+    def list_commands(self, ctx: Any) -> list[str]:
+        return [name for name in COMMANDS if name in self.commands]
+
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        for job, names in JOBS.items():
+            with formatter.section(job):
+                formatter.write_dl(
+                    [
+                        (f"{name:7}", self.commands[name].get_short_help_str(200))
+                        for name in names
+                        if name in self.commands
+                    ]
+                )
 
 
 def build_app(names: tuple[str, ...] = COMMANDS) -> typer.Typer:
-    app = typer.Typer(no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False)
+    app = typer.Typer(cls=_ByJob, no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False)
 
     @app.callback()
     def jcp() -> None:
-        """Find the small choices in an agent's traces and prove which a smaller model can take over."""
+        """Find the small choices in an agent's traces and prove which a smaller model can take over.
+
+        Start with `jcp demo`. A study is the folder that holds one agent's traces, choices, answers and report.
+        """
 
     for name in names:
         module = f"jc_pipeline.cli.{'import_' if name == 'import' else name}"

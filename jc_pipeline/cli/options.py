@@ -21,6 +21,7 @@ CandidatesOption = Annotated[
     list[str] | None,
     typer.Option(
         "--candidate",
+        "--double",
         metavar="NAME=URL[,MODEL]",
         help="A model to test; repeatable. Its API is found by probing, and its key is read from JCP_KEY_NAME.",
     ),

@@ -105,7 +105,7 @@ def test_a_jev_by_example_folder_shows_the_retry_that_should_have_been_a_reconci
         Stub(lambda state, _: ("true", 0.7 if state["write"] else 0.95)) as jev,
         Stub(lambda *_: ("true", 0.95)) as kev,
     ):
-        done = jcp("suite", "run", "jbe:jbe", "--baseline", f"jev={jev.url}", "--candidate", f"kev={kev.url}")
+        done = jcp("suite", "run", "jbe:jbe", "--star", f"jev={jev.url}", "--double", f"kev={kev.url}")
     assert "preflight" in done.stderr
     assert 'acted differently on 1 of 2: retry {"waitS":2} in place of reconcile' in " ".join(done.stdout.split())
     jcp("report", "--redact")
