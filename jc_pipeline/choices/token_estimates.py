@@ -11,10 +11,23 @@ from jc_pipeline.traces.joining.costs import with_costs
 
 def estimated_usage(request: ChatRequest, reply: Message | None) -> tuple[int | None, int | None]:
     """Input and output. What was not logged stays unknown."""
-    given = sum(len(turn_text(message)) for message in request.messages)
+    given = _characters(request.messages)
     given += sum(len(msgspec.json.encode(part)) for part in (request.tools, request.response_schema) if part)
     written = estimated_tokens(len(turn_text(reply))) if reply else None
     return estimated_tokens(given) if request.messages else None, written
+
+
+_counted: list[tuple[list[Message], int]] = [([], 0)]
+
+
+def _characters(messages: list[Message]) -> int:
+    """A conversation's calls come one after another, so the last one's count is carried on."""
+    known, count = _counted[0]
+    if messages[: len(known)] != known:
+        known, count = [], 0
+    count += sum(len(turn_text(message)) for message in messages[len(known) :])
+    _counted[0] = messages[:], count
+    return count
 
 
 def costs_of(calls: pl.DataFrame, price_in: float | None, price_out: float | None) -> pl.Series:

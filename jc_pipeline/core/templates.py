@@ -16,7 +16,7 @@ ANY, ABSENT = "*", ""
 SENTENCE = re.compile(r"\S.*?(?:[.!?:](?=\s)|[\u3002\uff1a]|$)", re.MULTILINE)
 _SNAPSHOT = re.compile(r"[-@](?:\d{4}-?\d\d-?\d\d|\d{3,4})$")
 _STATE_WITH_DATES = ("dates_and_ids", "input")
-_OPENING_TURNS, _CHARS_AROUND_TURN = 2, 30
+_OPENING_TURNS, _LATEST_TURNS = 2, 150
 
 Turns = list[tuple[str, str]]
 
@@ -192,7 +192,7 @@ def split(template: Template, request: ChatRequest) -> State | None:
 
 
 def state_or_difference(template: Template, request: ChatRequest) -> State | Unlike:
-    system_text, turns = system_and_turns(request)
+    system_text, turns = system_and_turns(_without_middle(template, request))
     if part := _difference_around_text(template, request, turns):
         return Unlike(part)
     dated: list[str] = []
@@ -216,12 +216,22 @@ def state_or_difference(template: Template, request: ChatRequest) -> State | Unl
     return dict(zip(_STATE_WITH_DATES, ("\n".join(dated), state), strict=True)) if dated else state
 
 
+def _without_middle(template: Template, request: ChatRequest) -> ChatRequest:
+    """Less the turns that neither the state nor any check would have."""
+    messages, opening = request.messages, _LATEST_TURNS + len(template.examples) + template.fewest_turns
+    if template.most_chars is None or template.most_turns or len(messages) <= opening + 2 * _LATEST_TURNS:
+        return request
+    latest = len(messages) - 2 * _LATEST_TURNS
+    later_system = [message for message in messages[opening:latest] if message.role == "system"]
+    return msgspec.structs.replace(request, messages=[*messages[:opening], *later_system, *messages[latest:]])
+
+
 def _within(turns: Turns, most_chars: int | None) -> Turns:
     """Were each case to hold the whole conversation so far, their size would grow with the square of its length."""
     if most_chars is None:
         return turns
     for start in range(len(turns) - 1, _OPENING_TURNS, -1):
-        if (most_chars := most_chars - len(turns[start][1]) - _CHARS_AROUND_TURN) < 0:
+        if (most_chars := most_chars - len(turns[start][1])) < 0 or len(turns) - start >= _LATEST_TURNS:
             return [*turns[:_OPENING_TURNS], ("system", "(Some turns are left out.)"), *turns[start:]]
     return turns
 

@@ -79,7 +79,9 @@ def more_cases(whole: Requirement, parts: list[Requirement], misses: list[Requir
     growth = towards_swap[traffic.routed >= WORTHWHILE * traffic.cases].max(initial=0)
     lengthening = _LENGTHENING if whole.cap.observed else 1
     for_swap = more_needed(traffic.cases, growth, lengthening * (math.sqrt(goal) + _MARGIN) ** 2)
-    return for_swap if growth > towards_keep else more_needed(traffic.cases, towards_keep, goal)
+    if obstacle(whole) in ("few_routable", "likely_over_budget"):
+        return min(for_swap, more_needed(traffic.cases, towards_keep, goal))
+    return for_swap
 
 
 def _towards_swap(requirement: Requirement) -> Floats:

@@ -2,10 +2,11 @@
 
 from collections.abc import Collection, Iterable, Iterator
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 import polars as pl
+from msgspec.structs import replace
 
 from jc_pipeline.core.calls import ChatRequest, Message
 from jc_pipeline.core.dialects.replies import read_reply
@@ -107,18 +108,37 @@ def _payloads(store: Store, links: pl.DataFrame) -> Iterator[tuple[str, str | No
     for chunk in links.select(_LINK).sort("at").iter_slices(_ROWS_AT_ONCE):
         stored = payloads_at(store, {address for name in _ADDRESSES for address in chunk[name] if address is not None})
         held: tuple[int, list[Any]] = (-1, [])
+        so_far: _SoFar | None = None
         for step_id, kind, turns, truth, _at, input_at, output_at, wrapper_at in chunk.iter_rows():
             if input_at != held[0]:  # the calls of a conversation share one
-                held = input_at, decode(stored.get(input_at, NO_PAYLOAD))
+                held, so_far = (input_at, decode(stored.get(input_at, NO_PAYLOAD))), None
             given, options, returned = held[1]
             if output_at != input_at:
                 returned = decode(stored.get(output_at, NO_PAYLOAD))[2]
             payload = StepPayload(given[:turns] if turns else given, returned)
             if kind == "llm":
-                prompt = Prompt(payload.input, options)
-                payload.request, payload.body = _request(prompt, stored.get(wrapper_at)), prompt.settings
+                if not (so_far := turns and so_far and _continued(so_far, given, turns)):
+                    prompt = Prompt(payload.input, options)
+                    so_far = _SoFar(turns or 0, _request(prompt, stored.get(wrapper_at)), prompt.settings)
+                payload.request, payload.body = replace(so_far.request), so_far.body
                 payload.reply = read_reply(returned)
             yield step_id, truth, payload
+
+
+class _SoFar(NamedTuple):
+    turns: int
+    request: ChatRequest
+    body: dict[str, Any]
+
+
+def _continued(so_far: _SoFar, given: list[Any], turns: int) -> _SoFar | None:
+    """A conversation's next call, of which only the new turns are read."""
+    before = so_far.request
+    if not (0 < so_far.turns < turns and before.messages) or before.messages[-1].role == "assistant":
+        return None
+    added = Prompt(given[so_far.turns : turns]).request()
+    request = replace(before, messages=before.messages + added.messages, lost=before.lost or added.lost)
+    return None if added.tools else _SoFar(turns, request, so_far.body)
 
 
 def _request(prompt: Prompt, wrapper_payload: bytes | None) -> ChatRequest:
