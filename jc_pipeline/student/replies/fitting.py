@@ -91,8 +91,8 @@ def with_floors(fitted: Fitted, budget: float) -> Fitted:
     for tool in sorted(set(filter(None, pilot.tools))):
         own = np.flatnonzero((tools == tool) & (confidence >= LIKELY))
         own = own[np.argsort(-confidence[own], kind="stable")]
-        most = budget * (2 if tool in student.look_ups or tool == JSON else 1)
-        within = np.flatnonzero(pilot.disagreed[own].cumsum() <= most * np.arange(1, len(own) + 1))
+        allowed = budget * (2 if tool in student.look_ups or tool == JSON else 1) * np.arange(1, len(own) + 1)
+        within = np.flatnonzero(pilot.disagreed[own].cumsum() <= allowed + np.sqrt(allowed))  # one standard error more
         if len(within):
             floors[tool] = LIKELY if within[-1] == len(own) - 1 else float(confidence[own[within[-1]]])
         confidence[(tools == tool) & (confidence < floors.get(tool, np.inf))] = np.nan
