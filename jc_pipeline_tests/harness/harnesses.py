@@ -45,9 +45,8 @@ def run_all(study):
     run_arms(study)
     run_student_arms(study)
     ask_candidates(study)
-    for name, candidate in study.settings.tested.items():
-        if candidate.whole_call:
-            run_whole_call(study, name)
+    for name in study.settings.tested:
+        run_whole_call(study, name)
     compute_verdicts(study)
     compare_arms(study)
 

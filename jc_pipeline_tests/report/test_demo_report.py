@@ -37,6 +37,8 @@ def test_the_demo_swaps_one_site_refuses_another_and_leaves_writing_alone(demo):
     assert verdicts["check_offers.next"] != "swap"
     assert not demo.sql("FROM choices WHERE site = 'write_reply'")
     assert demo.printed.startswith("Synthetic data")
+    assert re.search(r"^(swap|keep|not proven) +(\S+)", demo.printed, re.M).groups() == ("swap", "support_desk.tool")
+    assert demo.sql("FROM replies WHERE site = 'support_desk' AND NOT differs LIMIT 1")
 
 
 def test_a_second_run_changes_nothing(demo):

@@ -40,18 +40,20 @@ def small_reply(body):
     return Message("assistant", tool_calls=[ToolCall(asked[1], arguments)]), 0.4 if wrong else 0.95
 
 
-def test_a_whole_call_is_certified_and_saved_once_prose_is_marked(study, tmp_path):
+def test_a_whole_call_is_certified_and_saved_while_its_prose_is_marked(study, tmp_path):
     configure(study, price_in=10, price_out=10)
     imported(study, write_lines(tmp_path / "calls.jsonl", tool_log(300)), approve=["all"])
     with Stub(reply=small_reply) as small:
         candidate = {"api": "chat", "url": small.url, "model": "small", "price_in": 0, "price_out": 0}
-        configure(study, candidates={"whole": candidate | {"whole_call": True}})
+        configure(study, candidates={"whole": candidate})
+        review = read_yaml(study.choices_file)
+        assert review["choices"]["act.tool"].pop("prose") == ["refund.note", "track.note"]
+        write_yaml(study.choices_file, review)
         run_all(study)
         verdict = row(study, "verdicts")
         assert (verdict["verdict"], verdict["agreement"]) == ("keep", 0)
         assert [tool["function"]["name"] for tool in small.bodies[-1]["tools"]] == ["track", "refund"]
 
-        review = read_yaml(study.choices_file)
         review["choices"][verdict["choice_id"]]["prose"] = ["note"]
         write_yaml(study.choices_file, review)
         small.bodies.clear()

@@ -35,8 +35,10 @@ def with_whole_call(finds: list[Found], reader: SiteReader) -> list[Found]:
         return finds
     choice = next(found.choice for found in finds if found.choice.field == lead)
     lacks_schemas = any(call.reply and call.reply.tool_calls and not call.request.tools for call in reader.calls)
-    prose = _prose([*reader.calls, *reader.tool_calls], chosen)
-    whole = WholeCall(rests, _look_ups(choice, rests, reader), prose, lacks_schemas)
+    look_ups = _look_ups(choice, rests, reader)
+    # Other words would make it another look-up.
+    prose = tuple(name for name in _prose(reader, chosen) if name.rpartition(".")[0] not in look_ups)
+    whole = WholeCall(rests, look_ups, prose, lacks_schemas)
     return [replace(found, whole=whole) if found.choice is choice else found for found in finds]
 
 
@@ -92,10 +94,10 @@ def _fields(call: Call, chosen: Collection[str]) -> list[str]:
     return [field for field in held if field.startswith(kind) and field not in chosen]
 
 
-def _prose(calls: Sequence[Call], chosen: Collection[str]) -> tuple[str, ...]:
+def _prose(reader: SiteReader, chosen: Collection[str]) -> tuple[str, ...]:
     """The fields that mostly hold a sentence in the model's own words."""
     written: defaultdict[str, list[tuple[object, bool]]] = defaultdict(list)
-    for call in {call.step_id: call for call in calls}.values():
+    for call in {call.step_id: call for call in (*reader.calls, *reader.tool_calls)}.values():
         for field in _fields(call, chosen):
             value = call.parts.values[field][0]
             is_sentence = type(value) is str and len(value.split()) >= _SENTENCE_WORDS

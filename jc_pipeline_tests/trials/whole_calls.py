@@ -1,12 +1,10 @@
-"""The synthetic shop agent's log in a study, and the steps of `jcp run` on it without Dagster."""
+"""The steps of `jcp run` without Dagster, where candidates write whole replies."""
 
 from jc_pipeline.pipeline.results import write_results
 from jc_pipeline.study.yaml_file import read_yaml, write_yaml
 from jc_pipeline.trials import testing
 from jc_pipeline.trials.students.fitting import fit_students
 from jc_pipeline.trials.whole_call import run_whole_call
-
-TOOL = "support_desk.tool"
 
 
 def judge(study):
