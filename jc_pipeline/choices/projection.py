@@ -108,8 +108,10 @@ def project(paths: Sequence[Path], price_in: float | None, price_out: float | No
         )
     )
     loads = load(calls), load(calls, "saved"), load(calls, "saved_if_unused")
-    rest = estimated, imported.problems, imported.notes, _uncached(calls, templates)
-    return Projection(imported.tasks, len(calls), *loads, by_site, *rest)
+    uncached = _uncached(calls, templates)
+    return Projection(
+        imported.tasks, len(calls), *loads, by_site, estimated, imported.problems, imported.notes, uncached
+    )
 
 
 def _uncached(calls: pl.DataFrame, templates: dict[str, Template]) -> float | None:

@@ -42,10 +42,11 @@ class WholeCalls:
                 f"It writes the whole reply, and that spares {percent(verdict['calls_saved'], 0)} of the calls."
             )
         elif len(taken):
+            differed = int(taken["differs"].sum())
             said.append(
                 f"So far, at a threshold set on the tasks that it learnt from, {verdict['model']} would take "
                 f"{percent(len(taken) / verdict['cases'], 0)} of the calls of other tasks, and differed on "
-                f"{taken['differs'].sum():,} of those {len(taken):,} ({percent(taken['differs'].sum() / len(taken))})."
+                f"{differed:,} of those {len(taken):,} ({percent(differed / len(taken))})."
             )
         if len(taken) and not redact:
             counts = taken.group_by("answer").agg(pl.len(), pl.col("differs").sum())

@@ -95,7 +95,7 @@ class Llm:
             step.duration_ms, step.error = (time.perf_counter() - started) * 1000, error
             if self._capture:
                 step.input = as_text(shown)
-                step.output = reply and (turn_text(reply) if reply.tool_calls else reply.content)
+                step.output = None if reply is None else turn_text(reply) if reply.tool_calls else reply.content
             self._meter.add(step)
         if reply is None:
             raise ModelError(error)

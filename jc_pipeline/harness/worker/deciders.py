@@ -8,6 +8,7 @@ from typing import Any, Protocol
 import msgspec
 
 from jc_pipeline.core.calls import ChatRequest, Message
+from jc_pipeline.core.errors import InputError
 from jc_pipeline.core.questions import NOUL_OPTIONS, Answer, Question, Request, State
 from jc_pipeline.core.templates import split
 from jc_pipeline.harness.attempts import Arm, AttemptStep
@@ -163,7 +164,11 @@ class Models:
     def warm_up(self) -> None:
         """Connecting, loading and learning a server's limits happen here, off every arm's clock."""
         for evaluator in self._evaluators.values():
-            evaluator.evaluate_one(_WARM_UP)
+            try:
+                evaluator.evaluate_one(_WARM_UP)
+            except InputError:
+                if evaluator is not self.main or evaluator.settings.api != "python":  # which may only define `chat`
+                    raise
         for router in self._routers:
             router.propose(
                 Request(_WARM_UP.state, {key: rule.question for key, rule in router.policy.rules.items()}), None
