@@ -271,11 +271,12 @@ class Router:
         return list(companions.values())
 
     def _lacks_call(self, rule: Rule, proposal: Proposal) -> bool:
-        """A model that takes the whole call and is sent the messages alone would be sure that no tool is needed."""
+        """A chat model that takes the whole call and is sent the messages alone would be sure that it needs no tool."""
         if not rule.whole_call:
             return False
         choice, call = self.policy.choices[rule.choice_id], proposal.request
-        return call is None or (bool(choice.template.offer or choice.field == TOOL) and not offer_of(call))
+        needs_offer = bool(choice.template.offer or choice.field == TOOL) and rule.settings["api"] != "student"
+        return call is None or (needs_offer and not offer_of(call))
 
     def _count(self, rule: Rule, task_id: str | None, more: int = 1) -> int:
         if task_id is None:

@@ -47,7 +47,8 @@ class Gate(NamedTuple):
             return np.zeros(len(drafts))
         rows = np.array([draft.signals for draft in drafts], np.float32)
         scores = rows @ self.weights[:-1] + self.weights[-1]
-        return 0.6 * self.forest.predict(rows) + 0.4 * sigmoid(scores)
+        # Finer differences near 1 mean nothing, and a threshold among them would turn good replies away.
+        return np.minimum(0.6 * self.forest.predict(rows) + 0.4 * sigmoid(scores), 0.999)
 
 
 def best_of(drafts: list[Draft], confidences: Floats) -> int:
