@@ -10,7 +10,7 @@ from jc_pipeline.core.calls import ChatRequest, Message, Tool, ToolCall
 from jc_pipeline.demo.agent import MAIN_MODEL, PRICE_IN, PRICE_OUT
 from jc_pipeline.demo.shop_model import ASKS_AGAIN, ASKS_TO_CONFIRM, ASKS_WHO, SLIPS, main_model
 from jc_pipeline.demo.shoppers import COLOURS, ITEMS, REASONS, Shopper, shoppers
-from jc_pipeline.router.exchange import wire_call, wire_message
+from jc_pipeline.router.exchange import wire_call
 
 MOST_STEPS, SITE = 30, "support_desk"
 SYSTEM = (
@@ -119,7 +119,7 @@ def conversations(count: int, seed: int = 0, most_orders: int = 4, slips: float 
     tools = wire_call(ChatRequest(tools=TOOLS))["tools"]
     for shopper in shoppers(count, seed, most_orders):
         visit = serve(shopper, partial(main_model, slips=slips))
-        turns, sent = list(map(wire_message, visit.messages)), tokens_in(tools)
+        turns, sent = wire_call(visit.request)["messages"], tokens_in(tools)
         for turn in turns:
             size = tokens_in(turn)
             if turn["role"] == "assistant":

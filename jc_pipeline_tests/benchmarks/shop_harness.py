@@ -3,21 +3,19 @@
 import json
 from functools import cache
 
-from jc_pipeline.core.calls import ChatRequest
 from jc_pipeline.demo import shop
 from jc_pipeline.demo.agent import MAIN_MODEL, PRICE_IN, PRICE_OUT
 from jc_pipeline.demo.shop_model import main_model
 from jc_pipeline.demo.shoppers import shoppers
 from jc_pipeline.router.exchange import message_in, request_in, wire_call, wire_message
 
-TOOL_SCHEMAS = wire_call(ChatRequest(tools=shop.TOOLS))["tools"]
 _shoppers = cache(shoppers)
 
 
 def run(task, ctx):
     visit = shop.Visit(_shoppers(*task["among"])[task["number"]])
     while not visit.done:
-        visit.step(message_in(ctx.llm.reply(list(map(wire_message, visit.messages)), tools=TOOL_SCHEMAS)))
+        visit.step(message_in(ctx.llm.reply(**wire_call(visit.request))))
     return visit.score
 
 

@@ -67,7 +67,7 @@ def test_the_report_holds_in_a_harness_on_fresh_tasks(shop_study, tmp_path):
     add_harness(study, 100, most_orders=1)
     write_results(study, verify=True)
     compared = {each["metric"]: each for each in rows(study, "comparisons", arm="policy")}
-    assert compared["score"]["difference"] >= -0.02
+    assert compared["score"]["baseline"] > 0.9 and compared["score"]["difference"] >= -0.02
     assert -1000 * compared["main_calls"]["difference"] == pytest.approx(told["calls_per_1000_tasks"], rel=0.12)
     assert -1000 * compared["cost_usd"]["difference"] == pytest.approx(told["usd_per_1000_tasks"], rel=0.12)
     with Router(study.root / "policy", audit_rate=0) as router:
