@@ -19,7 +19,7 @@ from jc_pipeline.models.cost.wallet import Wallet
 from jc_pipeline.policy.exporting import export_policy
 from jc_pipeline.router import exchange
 from jc_pipeline.router.router import Router
-from jc_pipeline.router.whole_reply import agreement, spares_call
+from jc_pipeline.router.whole_reply import agreement, share_spared
 from jc_pipeline.study.current_cases import current_cases
 from jc_pipeline.study.folder import Study
 from jc_pipeline.study.schemas.answers import ANSWERS
@@ -109,7 +109,7 @@ def _decided(study: Study, router: Router, calls: dict[str, list[tuple[str, str,
             choices = router.policy.choices
             site = [choice for choice in choices.values() if choice.site == choices[choice_ids[0]].site]
             differs = not agreement(site, call.request, reply, call.replies)
-            spares = spares_call(site, call.request, reply, call.replies[0])
+            spares = share_spared(site, call.request, reply, call.replies[0])
         usage = decision.usage
         for _, case_id, choice_id in cases:
             yield {

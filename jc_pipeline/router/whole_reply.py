@@ -51,13 +51,16 @@ def agreement(site: Sequence[Choice], request: ChatRequest, reply: Message, main
     return agrees(as_used(site, reply), (as_used(site, each) for each in main), look_ups)
 
 
-def spares_call(site: Sequence[Choice], request: ChatRequest, reply: Message, logged: Message) -> bool:
-    """Look-ups that leave some of the main model's reply undone may only put its call off, so they are not counted."""
-    made = calls_in(as_used(site, reply))
-    if not {name for choice in site for name in choice.look_ups}.issuperset(call.name for call in made):
-        return True
-    covered = set(map(call_key, made)).issuperset(map(call_key, calls_in(as_used(site, logged))))
-    return covered or not replies_differ(site, request, logged, reply)
+def share_spared(site: Sequence[Choice], request: ChatRequest, reply: Message, logged: Message) -> float:
+    """Look-ups that leave some of the main model's reply undone may only put its call off.
+
+    Where the rest is more of the same, as in walking a list, they count as their share of it, and otherwise not at all.
+    """
+    ours, theirs = (set(map(call_key, calls_in(as_used(site, each)))) for each in (reply, logged))
+    tools, look_ups = {name for name, _ in ours}, {name for choice in site for name in choice.look_ups}
+    if not tools <= look_ups or not replies_differ(site, request, logged, reply):
+        return 1.0
+    return len(ours & theirs) / len(theirs) if all(name in tools for name, _ in theirs) else 0.0
 
 
 def as_used(site: Sequence[Choice], reply: Message) -> Message:

@@ -64,7 +64,7 @@ def replayed_runs(study: Study, answers: pl.LazyFrame) -> pl.DataFrame:
     routed, whole = pl.col("routed"), pl.col("whole_call").fill_null(False)
     saved = (
         pl.when(whole)
-        .then((routed > 0) & pl.col("spares").fill_null(True))
+        .then((routed > 0) & (pl.col("spares").fill_null(1) == 1))
         .otherwise((routed >= pl.col("call_choices")) & ~pl.col("needs_rest"))
         .fill_null(False)
     )

@@ -14,7 +14,7 @@ from jc_pipeline.core.questions import Answer, Response
 from jc_pipeline.models.evaluator import Evaluator
 from jc_pipeline.models.settings import ModelSettings
 from jc_pipeline.router.exchange import wire_message
-from jc_pipeline.router.whole_reply import agreement, spares_call, whole_answer
+from jc_pipeline.router.whole_reply import agreement, share_spared, whole_answer
 from jc_pipeline.study.answer_rows import answer_columns
 from jc_pipeline.study.current_cases import current_cases
 from jc_pipeline.study.folder import Study
@@ -127,5 +127,5 @@ class _WholeCalls(CaseTrial):
             if reply and not answer.error:
                 main = self._replies[case["step_id"]]
                 row["differs"] = not agreement(site, call.request, reply, main)
-                row["spares"] = spares_call(site, call.request, reply, main[0])
+                row["spares"] = share_spared(site, call.request, reply, main[0])
         return answer_columns(answer, response.usage, len(call.rows)) | row

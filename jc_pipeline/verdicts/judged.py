@@ -106,7 +106,7 @@ def _answers(stored: pl.LazyFrame, learnt: bool) -> pl.DataFrame:
             answer=pl.when(~failed).then("answer").cast(pl.Categorical),
             confidence=pl.when(~failed).then("confidence"),
             failed=failed,
-            ends_call=pl.col("spares").fill_null(True),
+            of_call=pl.col("spares").fill_null(1),
             held_back=pl.col("held_back").is_not_null() & ~failed,
             learnt=learnt,
         )

@@ -101,7 +101,7 @@ def as_calls(judged: Judged, entrants: pl.DataFrame) -> pl.DataFrame:
     rows = rows.with_columns(
         usable=pl.when(~pl.col("lacks") & pl.col("known")).then("usable"),
         call_differs=pl.when(shared).then(differs).otherwise("disagreed") | ~complete,
-        frees=pl.col("share") * (pl.col("spares") & pl.col("ends_call")),
+        frees=pl.col("share") * pl.col("spares") * pl.col("of_call"),
         at_stake=(complete | ~pl.col("lacks")) & pl.col("offered"),
     )
     return rows.drop("field", "lacks", "share", "known", "complete").sort(pair("call", "team"), maintain_order=True)

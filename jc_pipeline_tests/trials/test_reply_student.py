@@ -10,9 +10,10 @@ import pytest
 from jc_pipeline.choices.projection import project
 from jc_pipeline.choices.review.reviewed import reviewed_choices
 from jc_pipeline.choices.review.terminal_cards import cards
-from jc_pipeline.core.calls import Message, ToolCall
+from jc_pipeline.core.calls import ChatRequest, Message, ToolCall
+from jc_pipeline.core.choice import Choice
 from jc_pipeline.core.errors import InputError
-from jc_pipeline.core.questions import state_to_columns
+from jc_pipeline.core.questions import Question, state_to_columns
 from jc_pipeline.core.templates import split
 from jc_pipeline.demo import shop
 from jc_pipeline.demo.shoppers import shoppers
@@ -22,6 +23,7 @@ from jc_pipeline.policy.exporting import export_policy
 from jc_pipeline.report.summary import summarize
 from jc_pipeline.router.exchange import request_in, wire_message
 from jc_pipeline.router.router import Router
+from jc_pipeline.router.whole_reply import agreement, share_spared
 from jc_pipeline.study.folder import Study
 from jc_pipeline_tests.benchmarks.bench_tool_agent import CHOICE, served
 from jc_pipeline_tests.benchmarks.shop_harness import add_harness
@@ -229,3 +231,26 @@ def test_the_ceiling_counts_copied_look_ups_and_an_uncached_prefix_is_said(tmp_p
     for number, turn in enumerate(cached["messages"]):
         turn["usage"] = {"prompt_tokens": 150 * number, "prompt_tokens_details": {"cached_tokens": 100 * number}}
     assert project([write_lines(tmp_path / "cached.jsonl", [cached])], 1, 1).uncached == 0
+
+
+@pytest.mark.parametrize(
+    ("ours", "main", "agreed", "spared"),
+    [
+        ("get:1", ["get:1"], True, 1),
+        ("get:1", ["get:1 get:2"], True, 0.5),
+        ("get:1", ["get:1 find:2"], True, 0),
+        ("get:1", ["find:2", "get:1"], True, 0),
+        ("get:1", ["find:2"], None, 0),
+        ("get:1", ["cancel:2", "get:1"], False, 0),
+        ("cancel:1", ["get:1", "cancel:1"], False, 1),
+    ],
+)
+def test_what_agrees_and_how_much_of_a_call_it_saves(ours, main, agreed, spared):
+    def reply(text):
+        pairs = (call.split(":") for call in text.split())
+        return Message("assistant", tool_calls=[ToolCall(name, {"id": value}) for name, value in pairs])
+
+    question = Question("choice", "", ("get", "find", "cancel"))
+    site = [Choice(id="c", site="s", field="tool", question=question, options_from="schema", look_ups=("get", "find"))]
+    assert agreement(site, ChatRequest(), reply(ours), list(map(reply, main))) is agreed
+    assert share_spared(site, ChatRequest(), reply(ours), reply(main[0])) == spared

@@ -19,7 +19,7 @@ ANSWERS = Table(
         "differs": ("bool", "Set where more than the option is compared: arguments, or the app's action."),
         "whole_call": ("bool", "Whether the model wrote the whole reply, arguments included."),
         "reply": ("text", "That reply, as a chat completions message in JSON."),
-        "spares": ("bool", "False for look-ups that leave some of the main model's reply undone, and so save no call."),
+        "spares": ("float", "The share of the call that it saves: less than 1 for look-ups that leave some undone."),
         "shortened": ("bool", "Whether the state was shortened to fit."),
         "latency_ms": ("float", "Of the real call, never of a cache hit."),
         "input_tokens": ("int", "This case's share of the call."),
