@@ -102,6 +102,8 @@ def _call_reader(names: set[str], keys: tuple[str, ...]) -> Reader:
     is_call = layout.has_prompt and layout.has_reply
     if "custom_id" in keys and not layout.has_prompt:
         return call_log.read_batch_request if names & {"body", "params"} else call_log.read_batch_result
+    if "simulations" in keys and not is_call:
+        return conversation.read_simulations
     if names.intersection(conversation.TURN_KEYS) and not is_call:
         return conversation.read_conversation
     if is_call:
