@@ -20,6 +20,7 @@ from jc_pipeline.core.replies.fields import TEXT_FIELDS, name_of
 from jc_pipeline.core.replies.reading import options_of_call, read_call
 from jc_pipeline.core.templates import Template, split
 from jc_pipeline.study.folder import Study
+from jc_pipeline.study.row_digests import row_digests
 from jc_pipeline.study.schemas.choices import BARREN_CALLS, CASE_DRAFTS, CASES
 from jc_pipeline.study.schemas.runs import ATTACHED_TRUTHS
 from jc_pipeline.study.schemas.traces import STEPS
@@ -84,7 +85,7 @@ def _calls(study: Study, sites: dict[str, list[Choice]]) -> pl.DataFrame:
         return steps.clear().collect().with_columns(built_from=pl.lit(None, pl.Int64))
     features = call_features(study, "prompt_complete", "prompt_tail", "reply_head", "reply_tools", "tools", "truth")
     features = with_recovered_tools(study, features, pl.col("reply_head").is_not_null())
-    content = features.hash_rows().alias("content")
+    content = row_digests(features).alias("content")
     shared = (study.tables.stamp(ATTACHED_TRUTHS), study.settings.price_in, study.settings.price_out)
     recipes = {site: digest([_recipe(choice) for choice in choices], shared) for site, choices in sites.items()}
     calls = (
@@ -93,7 +94,7 @@ def _calls(study: Study, sites: dict[str, list[Choice]]) -> pl.DataFrame:
         .filter(pl.col("site").is_in(list(sites)))
     )
     calls = calls.with_columns(recipe=pl.col("site").replace_strict(recipes, return_dtype=pl.String))
-    return calls.with_columns(built_from=calls.hash_rows().reinterpret(signed=True))
+    return calls.with_columns(built_from=row_digests(calls))
 
 
 def _recipe(choice: Choice) -> object:

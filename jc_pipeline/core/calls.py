@@ -34,3 +34,11 @@ class ChatRequest(msgspec.Struct, omit_defaults=True, gc=False):
     max_tokens: int | None = None
     model: str | None = None
     lost: str | None = None  # why the messages are not all that the model was shown, such as an attachment
+    extras: dict[str, Any] = {}  # more of the original body, such as `stop`, in the form of chat completions
+
+    def as_sent(self) -> "ChatRequest":
+        """Only what a model is sent, so that what the parser notes about a request never changes its cache key."""
+        return ChatRequest(
+            *(self.messages, self.tools, self.tool_choice, self.response_schema, self.temperature, self.max_tokens),
+            extras=self.extras,
+        )

@@ -62,7 +62,7 @@ def case_ids_are_unique(folder: StudyFolder) -> dg.AssetCheckResult:
 def no_case_both_fits_and_certifies(folder: StudyFolder) -> dg.AssetCheckResult:
     """A student has answered no case of a task that it was fitted on."""
     with folder.working() as study:
-        names = [name for name, settings in study.settings.tested.items() if settings.api == "student"]
+        names = [name for name, settings in study.settings.tested.items() if settings.fitted]
         answered = study.tables.scan(ANSWERS).filter(pl.col("model").is_in(names))
         fitted = study.tables.scan(SPLITS).filter(side="fit")
         judged = study.tables.scan(CASES).select("case_id", "choice_id", "task_id").join(answered, "case_id", "semi")

@@ -25,8 +25,8 @@ from jc_pipeline.policy.staleness import why_stale
 from jc_pipeline.router.audits import AUDIT_FOLDER, forget_audits
 from jc_pipeline.router.policy import POLICY_FILE, Policy, Proof, Rule
 from jc_pipeline.student.model import CARD_FILE, WEIGHTS_FILE, Card
+from jc_pipeline.study.current_cases import current_cases
 from jc_pipeline.study.folder import Study
-from jc_pipeline.study.schemas.choices import CASES
 from jc_pipeline.study.schemas.shadow import RECORDED_QUESTIONS
 from jc_pipeline.study.schemas.table import Row
 from jc_pipeline.study.schemas.verdicts import RECOMMENDATIONS
@@ -92,7 +92,7 @@ def current_policy(study: Study, on_trial: bool = False) -> tuple[Policy, list[s
         if choice_id in omitted:
             continue
         choice, model = reviewed.get(choice_id), study.settings.tested[name]
-        model = fitted_settings(study, name, choice_id) or model if model.api == "student" else model
+        model = fitted_settings(study, name, choice_id) or model if model.fitted else model
         question = choice.question if choice else msgspec.json.decode(swap["definition"], type=Question)
         edited = "its budget or other settings have changed" if choice_id in outdated else None
         if cause := why_stale(study, swap, model, question, reviewed) or edited:
@@ -134,7 +134,7 @@ def _rule(study: Study, swap: dict[str, Any], model: ModelSettings, question: Qu
         with Evaluator(swap["model"], model, root=study.root) as evaluator:
             prompt = evaluator.wire_requests(Request(STATE_PLACEHOLDER, {choice_id: question}))
     settings = model.model_dump(exclude_defaults=True)
-    if model.api != "student":
+    if not model.fitted:
         for key, path in _places_of(study, model).items():
             settings[key] = (
                 (_MODELS / path.relative_to(study.root)).as_posix() if _travels(study, model, path) else str(path)
@@ -161,7 +161,7 @@ def _rule(study: Study, swap: dict[str, Any], model: ModelSettings, question: Qu
 
 def _main_models(study: Study, choice_id: str) -> tuple[str, ...]:
     """The names by which the app asked for the model that a recorded choice was judged against."""
-    cases = study.tables.scan(CASES, "shadow").filter("current", choice_id=choice_id)
+    cases = current_cases(study, "shadow").filter(choice_id=choice_id)
     asked = study.tables.scan(RECORDED_QUESTIONS).join(cases, left_on="record_id", right_on="step_id", how="semi")
     return tuple(asked.select(pl.col("asked_for").drop_nulls().unique().sort()).collect().to_series())
 
@@ -184,7 +184,7 @@ def _action_files(study: Study, swap: Row) -> list[tuple[Path, Path]]:
 
 def _options_met(study: Study, choice_id: str, question: Question) -> tuple[bool, tuple[str, ...] | None]:
     """A new option is a change to the agent, unless new ones came up all the time."""
-    cases = study.tables.scan(CASES).filter(choice_id=choice_id)
+    cases = current_cases(study).filter(choice_id=choice_id)
     menus = cases.select("task_id", "options").drop_nulls().unique().collect()
     if all(set(menu) == set(question.options) for menu in menus["options"].unique().to_list()):
         return False, None

@@ -20,6 +20,7 @@ from jc_pipeline.policy.exporting import export_policy
 from jc_pipeline.router import exchange
 from jc_pipeline.router.router import Router
 from jc_pipeline.router.whole_reply import replies_differ
+from jc_pipeline.study.current_cases import current_cases
 from jc_pipeline.study.folder import Study
 from jc_pipeline.study.schemas.answers import ANSWERS
 from jc_pipeline.study.schemas.choices import CASES
@@ -81,7 +82,7 @@ def _verify_on_new_traces(study: Study) -> Counter[str]:
     used = msgspec.json.decode((_copy(study) / _USED).read_bytes())
     with Router(_copy(study), audit_rate=0, wallet=Wallet.of(study)) as router:
         ruled = list(router.policy.rules.keys() & approved_ids(study))
-        cases = study.tables.scan(CASES, ORIGIN).filter(pl.col("choice_id").is_in(ruled))
+        cases = current_cases(study, ORIGIN).filter(pl.col("choice_id").is_in(ruled))
         copies = merged_tasks(cases.with_columns(choice_id=pl.lit("")))
         new = copies.filter(~pl.col("task_id").is_in(used).any().over("merged_id"))
         order = study.tables.scan(STEPS).select("step_id").with_row_index("place")

@@ -9,6 +9,7 @@ from jc_pipeline.core.figures import counted, duration, number, percent, usd
 from jc_pipeline.report.explanations import finding, next_step
 from jc_pipeline.report.traffic import changed_actions, observations, one_off_questions
 from jc_pipeline.report.versions import changes_by_choice
+from jc_pipeline.study.current_cases import IN_USE
 from jc_pipeline.study.folder import Study
 from jc_pipeline.study.schemas.answers import BASELINE
 from jc_pipeline.study.schemas.choices import CASES, CHOICES
@@ -185,7 +186,7 @@ def _choice_facts(study: Study, unproven: list[str]) -> dict[str, Row]:
     """Rows of CHOICES. The unproven ones also say what their cases are like, answered or not."""
     seen = (
         study.tables.scan(CASES)
-        .filter(pl.col("choice_id").is_in(unproven), pl.col("current").fill_null(True))
+        .filter(pl.col("choice_id").is_in(unproven), IN_USE)
         .group_by("choice_id")
         .agg(
             pl.col("needs_rest").mean(),

@@ -2,6 +2,7 @@
 
 import polars as pl
 
+from jc_pipeline.models.cost.meter import price_of
 from jc_pipeline.models.cost.prices import Price, listed_price, stated_price
 from jc_pipeline.shadow.records import DROPPED
 from jc_pipeline.study.folder import Study
@@ -77,4 +78,6 @@ def _price(study: Study, model: str, version: str | None) -> Price | None:
     if model == BASELINE and settings.price_in is not None:
         return Price(settings.price_in, settings.price_out or 0.0)
     own = settings.candidates.get(model)
-    return (own and stated_price(own)) or (listed_price(version) if version else None)
+    if own and (own.url or stated_price(own)):
+        return price_of(own.model_copy(update={"model": version or own.model}))
+    return listed_price(version) if version else None

@@ -48,6 +48,10 @@ class Training:
     confidence: NDArray[np.float64]  # NaN where it would be held back
     disagreed: NDArray[np.bool_]
 
+    def loss(self, examples: int) -> float:
+        """On the first so many. A sure mistake counts double, since no threshold holds it back."""
+        return float(np.mean(self.disagreed[:examples] * (1 + np.nan_to_num(self.confidence[:examples]))))
+
 
 @dataclass(frozen=True)
 class _Fit:

@@ -2,9 +2,9 @@
 
 import polars as pl
 
+from jc_pipeline.study.current_cases import current_cases
 from jc_pipeline.study.folder import Study
 from jc_pipeline.study.schemas.answers import ANSWERS, CHECKPOINTS
-from jc_pipeline.study.schemas.choices import CASES
 from jc_pipeline.study.schemas.runs import RUNS
 from jc_pipeline.study.schemas.verdicts import RECOMMENDATIONS, ROUTES
 from jc_pipeline.trials.logged_runs import MEASURES, measured_steps, total
@@ -36,7 +36,7 @@ def replay_arms(study: Study) -> pl.DataFrame:
 
 def replayed_runs(study: Study, answers: pl.LazyFrame) -> pl.DataFrame:
     """Rows of RUNS from answers that also have `arm` and `routed`, for the tasks that an arm answered in full."""
-    cases = study.tables.scan(CASES, "traces").select(
+    cases = current_cases(study, "traces").select(
         "case_id", "choice_id", "task_id", "step_id", "reference", "call_choices", "needs_rest"
     )
     answered = cases.join(answers.drop("choice_id"), on="case_id").collect(engine="streaming").lazy()

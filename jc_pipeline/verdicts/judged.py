@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
+from jc_pipeline.study.current_cases import current_cases
 from jc_pipeline.study.folder import Study
 from jc_pipeline.study.schemas.answers import ANSWERS
 from jc_pipeline.study.schemas.choices import CASES, CHOICES
@@ -19,7 +20,6 @@ _CHOICE_TERMS = (
     *("choice_cases", "choice_tasks"),
 )
 _TASK = ["choice_id", "task_id"]
-_IS_CURRENT = pl.col("current").fill_null(True)
 
 
 @dataclass(frozen=True)
@@ -73,16 +73,12 @@ def judged_answers(study: Study) -> Judged:
 
 
 def _cases(study: Study) -> pl.DataFrame:
-    cases = (
-        study.tables.scan(CASES)
-        .filter(_IS_CURRENT)
-        .select(
-            *("case_id", "choice_id", "state", "started_at", "call_choices", "needs_rest", "call_cost_usd", "call_ms"),
-            pl.col("call_estimated").fill_null(False),
-            pl.col("task_id", "step_id").fill_null(pl.col("case_id")),
-            pl.col("reference", "truth", "slice", "user_id").cast(pl.Categorical),
-            run=pl.col("run_id").hash(),
-        )
+    cases = current_cases(study).select(
+        *("case_id", "choice_id", "state", "started_at", "call_choices", "needs_rest", "call_cost_usd", "call_ms"),
+        pl.col("call_estimated").fill_null(False),
+        pl.col("task_id", "step_id").fill_null(pl.col("case_id")),
+        pl.col("reference", "truth", "slice", "user_id").cast(pl.Categorical),
+        run=pl.col("run_id").hash(),
     )
     numbered = numbered_tasks(cases).with_columns(call=pl.col("case").min().over("step_id"))
     numbered = numbered.with_columns(when=IN_TIME, call_cases=pl.len().over("call"), turn=pl.lit(1, pl.UInt32), runs=1)
@@ -128,7 +124,7 @@ def _as_traffic(study: Study, rows: pl.DataFrame, entrants: pl.DataFrame, cases:
     """A student is judged on its test side. Copies share a side, so only rare inputs there stand for other cases."""
     rows = rows.with_columns(weight=1.0)
     splits = study.tables.read(SPLITS)
-    names = [name for name, settings in study.settings.tested.items() if settings.api == "student"]
+    names = [name for name, settings in study.settings.tested.items() if settings.fitted]
     students = entrants.filter(pl.col("model").is_in(names)).join(splits, on="choice_id", how="semi")
     if students.is_empty():
         return rows.filter(~pl.col("learnt"))

@@ -6,6 +6,7 @@ from typing import Any
 import msgspec
 
 from jc_pipeline.core.figures import counted, usd
+from jc_pipeline.core.questions import total
 from jc_pipeline.models.cost.prices import Price, estimated_tokens
 from jc_pipeline.models.wire.validation import as_text
 
@@ -29,11 +30,11 @@ class Estimate(msgspec.Struct, frozen=True):
         return f"{counted(self.calls, 'call')}, about {self.input_tokens:,} input tokens, {cost}{cached}"
 
 
-def estimate_of(plans: Iterable[list[dict[str, Any]]], reply_tokens: int, price: Price | None) -> Estimate:
-    """A plan is the bodies that one request would send: none if it is cached."""
+def estimate_of(plans: Iterable[tuple[list[dict[str, Any]], int]], price: Price | None) -> Estimate:
+    """A plan is the bodies that one request would send, none if it is cached, and the usual length of a reply."""
     calls = cached = input_tokens = output_tokens = 0
     cost: float | None = 0.0
-    for bodies in plans:
+    for bodies, reply_tokens in plans:
         cached += not bodies
         for body in bodies:
             given = estimated_tokens(
@@ -41,6 +42,5 @@ def estimate_of(plans: Iterable[list[dict[str, Any]]], reply_tokens: int, price:
             )
             written = min(reply_tokens, body.get("max_tokens") or reply_tokens)
             calls, input_tokens, output_tokens = calls + 1, input_tokens + given, output_tokens + written
-            this = price.cost(given, written) if price else None
-            cost = None if cost is None or this is None else cost + this
+            cost = total((cost, price.cost(given, written) if price else None))
     return Estimate(calls, cached, input_tokens, output_tokens, cost)

@@ -80,7 +80,7 @@ def decode_reply(body: Any, request: Request, usage: Usage | None = None) -> Res
         answers = {name: _decode_answer(by_name.get(name), question) for name, question in asked.items()}
     else:
         answers = dict.fromkeys(asked, Answer(error=validation.NO_REPLY))
-    return Response(answers, validation.version_of(body), usage or validation.usage_of(body))
+    return validation.response_of(body, usage, answers=answers)
 
 
 def _decode_answer(wire: Any, question: Question) -> Answer:

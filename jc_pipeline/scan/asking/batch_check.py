@@ -3,9 +3,9 @@
 import msgspec
 
 from jc_pipeline.core.errors import InputError, JcpError
+from jc_pipeline.core.questions import total
 from jc_pipeline.scan.asking.sampling import sample_of
 from jc_pipeline.scan.job import Job
-from jc_pipeline.scan.results import Result
 
 
 class BatchCheck(msgspec.Struct):
@@ -41,7 +41,7 @@ def check_batches(job: Job, size: int) -> BatchCheck:
         raise InputError("--check-batching needs the --batch-size that you mean to use.")
     sample = sample_of(job.entries(), size)
     with job.assessor() as batched, job.assessor(batch_size=1) as alone:
-        if not any(batched.request(entry).state is batched.asker.shared for entry in sample):
+        if not any(batched.request(entry).state is batched.writer.shared for entry in sample):
             raise InputError("With this model and guidance no entry would be batched, so there is nothing to check.")
         asked = zip(list(alone.results(sample)), batched.results(sample), strict=True)
         pairs = [pair for pair in asked if not any(result.error for result in pair)]
@@ -58,11 +58,6 @@ def check_batches(job: Job, size: int) -> BatchCheck:
         lost_warnings=sum(bool(one.warning) and not other.warning for one, other in fields),
         gained_warnings=sum(bool(other.warning) and not one.warning for one, other in fields),
         largest_score_change=max(moves, default=None),
-        input_tokens_alone=_input_tokens([one for one, _other in pairs]),
-        input_tokens_batched=_input_tokens([other for _one, other in pairs]),
+        input_tokens_alone=total(one.usage.input_tokens for one, _other in pairs),
+        input_tokens_batched=total(other.usage.input_tokens for _one, other in pairs),
     )
-
-
-def _input_tokens(results: list[Result]) -> int | None:
-    counts = [result.usage.input_tokens for result in results]
-    return None if None in counts else sum(filter(None, counts))

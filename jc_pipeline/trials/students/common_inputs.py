@@ -5,8 +5,8 @@ import polars as pl
 from jc_pipeline.core.questions import Request, state_from_columns
 from jc_pipeline.models.evaluator import Evaluator
 from jc_pipeline.study.answer_rows import answer_columns
+from jc_pipeline.study.current_cases import current_cases
 from jc_pipeline.study.folder import Study
-from jc_pipeline.study.schemas.choices import CASES
 from jc_pipeline.study.schemas.student import LEARNT_COPIES, SPLITS
 from jc_pipeline.study.schemas.table import Row
 from jc_pipeline.study.store import frame_of
@@ -24,7 +24,7 @@ def answer_learnt_copies(study: Study, student: Assignment, evaluator: Evaluator
     rows: list[Row] = []
     if len(common):
         inputs = (
-            study.tables.scan(CASES)
+            current_cases(study)
             .filter(pl.col("task_id").is_in(common.implode()), pl.col("state").is_not_null(), choice_id=choice_id)
             .group_by(BARE_STATE.alias("bare"), "structured", "options")
             .agg("case_id", pl.col("state").min())

@@ -9,6 +9,12 @@ import polars as pl
 
 from jc_pipeline.core.atomic import write_atomically
 from jc_pipeline.core.digest import digest
+from jc_pipeline.study.current_cases import IN_USE
+from jc_pipeline.study.folder import Study
+from jc_pipeline.study.schemas.choices import CASES
+from jc_pipeline.study.schemas.student import SPLITS
+from jc_pipeline.study.task_copies import BARE_STATE
+from jc_pipeline.trials.students.splits import TEST, draw_of
 
 LESSON_FILE = "lesson.json"
 _MAX_CASES = 8000  # fitting is cubic in time and square in memory
@@ -43,11 +49,29 @@ class Lesson(msgspec.Struct, frozen=True):
 @dataclass
 class FittingSide:
     cases: pl.LazyFrame  # one choice's
-    tasks: pl.DataFrame  # task_id, merged_id, draw, cases
+    tasks: pl.DataFrame  # task_id, merged_id, draw, cases and current
+    earlier_cases: int = 0
+
+    @classmethod
+    def of(cls, study: Study, choice_id: str, tasks: pl.DataFrame) -> "FittingSide":
+        """Tasks of the site's earlier versions come last, less any that are, or share an input with, a test task."""
+        cases = study.tables.scan(CASES).filter(choice_id=choice_id)
+        tasks = tasks.select("task_id", "merged_id", "draw", "cases", current=True)
+        if not (count := cases.select((~IN_USE).sum()).collect().item()):
+            return cls(cases, tasks)
+        tested = study.tables.scan(SPLITS).filter(choice_id=choice_id, side=TEST)
+        inputs = cases.select("task_id", current=IN_USE, input=BARE_STATE.hash())
+        judged = inputs.filter("current").join(tested, on="task_id", how="semi")
+        barred = [tested, inputs.filter("current"), inputs.join(judged, on="input", how="semi")]
+        earlier = inputs.join(pl.concat(part.select("task_id") for part in barred), on="task_id", how="anti")
+        old = earlier.group_by("task_id").agg(cases=pl.len()).collect()
+        draws = pl.Series([1 + draw_of(task_id) for task_id in old["task_id"]], dtype=pl.Float64)
+        old = old.with_columns(merged_id="task_id", draw=draws, current=False)
+        return cls(cases, pl.concat([tasks, old.select(tasks.columns)]), count)
 
     @property
     def size(self) -> int:
-        return self.tasks["merged_id"].n_unique()
+        return self.tasks.filter("current")["merged_id"].n_unique()
 
     def sample(self, students: int) -> pl.DataFrame:
         """Whole tasks in the order of their draws, up to this student's part of a bound on the study's work."""
@@ -72,7 +96,7 @@ class FittingSide:
             .select("case_id", "task_id", "state", "structured", "options", "reference")
             .collect(engine="streaming")
             .drop_nulls(["state", "reference"])
-            .join(self.tasks.select("task_id", "merged_id", "draw"), on="task_id")
+            .join(self.tasks.select("task_id", "merged_id", "draw", "current"), on="task_id")
             .sort("draw", "task_id", "case_id")
         )
 
