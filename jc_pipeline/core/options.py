@@ -21,6 +21,15 @@ _OUT_OF = re.compile(r"(?<=\d)(?:/| out of )\d+$")
 _GAPS = re.compile(r"(?<=\w)[\s_-]+(?=\w)")
 _SYNONYMS = {"yes": "true", "no": "false", "true": "yes", "false": "no"}
 _DIGITS = {"1": "true", "1.0": "true", "0": "false", "0.0": "false"}
+_SENTENCE_END = re.compile(r"[.!?][*\"')\]]*\s+|\n")
+_TURNED = re.compile(
+    r"\b(?:not|no|never|cannot|neither|nor|worse|worst|less|least|weaker|wrong|incorrect|inferior|than|rather|instead"
+    r"|but|unless|if|whether|or|fails?|lacks?)\b|n['\u2019]t\b|\?",
+    re.IGNORECASE,
+)
+_PASSED_OVER = re.compile(
+    r"(?:\b(?:than|over|instead of|not|or|nor)|n['\u2019]t)(?: an?| the| be)?[ *\"'`(\[]+$", re.IGNORECASE
+)
 _BREAK = re.compile(
     r"[*`\"'\])]*(?:\s*$|[ \t]*[\n.,;:!(\[|/\u2013\u2014\u3002\uff0c]|\s+-|\s+(?:because|since|out of)\b)"
 )
@@ -31,11 +40,20 @@ def label_of(value: Any) -> str:
 
 
 def undressed(text: str) -> str:
-    return text.strip(_DRESSING)
+    """Without the marks around it. A bracket stays if its partner is inside the label, as in `Draft (a)`."""
+    bare = text.strip(_DRESSING)
+    if len(bare) < len(text):
+        before, _bare, after = text.partition(bare) if bare else ("", "", "")
+        for opening, closing in ("()", "[]"):
+            if bare.rfind(opening) > bare.rfind(closing) and closing in after:
+                bare += closing
+            if closing in bare.partition(opening)[0] and opening in before:
+                bare = opening + bare
+    return bare
 
 
 def folded(text: str) -> str:
-    return _GAPS.sub(" ", undressed(text if text.isascii() else unicodedata.normalize("NFC", text))).casefold()
+    return _GAPS.sub(" ", (text if text.isascii() else unicodedata.normalize("NFC", text)).strip(_DRESSING)).casefold()
 
 
 def joined(labels: list[str]) -> str:
@@ -70,6 +88,10 @@ class Matcher:
     def _last(self) -> re.Pattern[str]:
         return re.compile(rf"(?<![\w/-])(?<!\d\.)(?<!not )({self._either})$", re.IGNORECASE)
 
+    @cached_property
+    def _inside(self) -> re.Pattern[str]:
+        return re.compile(rf"(?<![\w/-])({self._either})(?![\w/-]|[.,]\d)", re.IGNORECASE)
+
     def whole(self, value: Any) -> str | None:
         """The one option that a label, number or boolean stands for. For yes or no, 1 and 0 do too."""
         text = label_of(value)
@@ -98,7 +120,26 @@ class Matcher:
         start = max(0, len(text) - self._reach)
         match = self._last.search(text, start) if text[start:].casefold().endswith(self._endings) else None
         option = self._folded.get(folded(match[1])) if match else None
-        return (option, text[: match.start()]) if match and option is not None else None
+        if not match or option is None or _PASSED_OVER.search(text, max(0, match.start() - 24), match.start()):
+            return None
+        return option, text[: match.start()]
+
+    def concluded(self, text: str) -> tuple[str, str] | None:
+        """The one option in a last sentence that has no word to turn its sense, and the text around it."""
+        sentence = _SENTENCE_END.split(text.rstrip()[-400:])[-1]
+        if not any(word in sentence.casefold() for word in self._openings):
+            return None
+        # In running text, `a`, `no` and `2` are just words.
+        named = [found for found in self._inside.finditer(sentence) if len(found[1]) > 2 or found[1].isupper()]
+        options = {self._folded.get(folded(found[1])) for found in named if found.start() or len(found[1]) > 1}
+        if len(options) != 1 or _TURNED.search(self._inside.sub(_unless_short, sentence)):
+            return None
+        option = options.pop()
+        return None if option is None else (option, text.replace(named[0][1], ""))
+
+
+def _unless_short(found: re.Match[str]) -> str:
+    return found[0] if len(found[1]) <= 2 and not found[1].isupper() else ""
 
 
 @lru_cache(maxsize=512)

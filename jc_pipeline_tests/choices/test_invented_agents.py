@@ -1,6 +1,8 @@
 import pytest
 
 from jc_pipeline.choices.cases import build_cases
+from jc_pipeline.choices.detect.evidence import is_guess
+from jc_pipeline.choices.inventory import load_inventory
 from jc_pipeline.choices.review.reviewed import reviewed_choices, set_approval
 from jc_pipeline.study.folder import Study
 from jc_pipeline.study.schemas.choices import CASES
@@ -68,7 +70,11 @@ def test_a_site_yields_its_choices_and_no_others(agent, many_calls):
 
 @each([*CHOOSERS, *FRAMEWORKS, *WRITERS])
 def test_one_call_is_enough_where_options_are_declared(agent, one_call):
-    assert found_at(agent.site, one_call[1]) == (agent.expected if agent.declared else {})
+    found = found_at(agent.site, one_call[1])
+    finds = [find for find in load_inventory(one_call[0]).found if find.choice.site == agent.site]
+    guessed = {find.choice.field for find in finds if is_guess(find)}
+    assert guessed <= agent.expected.keys()
+    assert {field: found[field] for field in found.keys() - guessed} == (agent.expected if agent.declared else {})
 
 
 @each(VARYING)

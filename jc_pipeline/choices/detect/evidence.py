@@ -5,8 +5,10 @@ from collections.abc import Sequence
 
 import msgspec
 
+from jc_pipeline.choices.detect.guesses import GUESS
+from jc_pipeline.choices.detect.misreads import is_misread
 from jc_pipeline.choices.detect.proposals import SiteReader
-from jc_pipeline.choices.inventory import Found, Inventory
+from jc_pipeline.choices.inventory import Found, Inventory, place
 from jc_pipeline.choices.sites.sample import Call
 from jc_pipeline.core.replies.reading import CallReading, options_of_call, read_field, read_parts
 from jc_pipeline.core.templates import split
@@ -65,6 +67,10 @@ def _short(name: str) -> str:
 
 def ranked(finds: Sequence[Found], inventory: Inventory) -> list[Found]:
     """By what could be saved as things stand, then by what the calls cost. Without costs, calls are counted."""
+    for found in filter(is_misread, finds):  # an earlier ruling was about other replies
+        inventory.rulings = {
+            k: v for k, v in inventory.rulings.items() if k != place(found.choice.site, found.choice.field)
+        }
     priced = all(found.evidence.cost_usd for found in finds)
 
     def worth(found: Found) -> tuple[float, float]:
@@ -73,4 +79,15 @@ def ranked(finds: Sequence[Found], inventory: Inventory) -> list[Found]:
         usable = 1 - evidence.stateless / evidence.sampled
         return size * usable * evidence.alone, size * usable
 
-    return sorted(finds, key=worth, reverse=True)
+    return sorted((as_ruled(found, inventory) for found in finds), key=worth, reverse=True)
+
+
+def as_ruled(found: Found, inventory: Inventory) -> Found:
+    """Once a judge has ruled on a guess, it stands or falls by that ruling."""
+    if is_guess(found) and place(found.choice.site, found.choice.field) in inventory.rulings:
+        return msgspec.structs.replace(found, doubt="it is a guess from few calls")
+    return found
+
+
+def is_guess(found: Found) -> bool:
+    return found.doubt is None and found.evidence.why.startswith(GUESS)

@@ -1,8 +1,10 @@
-"""A model's second opinion on the fields that the rules left unclear. Naming the judge is the consent to ask it."""
+"""A model's second opinion on unclear fields and guesses. Naming the judge is the consent to ask it."""
 
 from msgspec.structs import replace
 
 from jc_pipeline.choices.detect.detection import DetectionSummary, settle
+from jc_pipeline.choices.detect.evidence import as_ruled, is_guess
+from jc_pipeline.choices.detect.misreads import is_misread
 from jc_pipeline.choices.inventory import Found, Ruling, load_inventory
 from jc_pipeline.core.errors import InputError, JcpError
 from jc_pipeline.core.progress import note
@@ -33,7 +35,8 @@ def judge_unclear(study: Study, name: str, settings: ModelSettings) -> Detection
         )
     with study.locked():
         before = load_inventory(study)
-        unclear = before.unclear()
+        unclear = {key: found for key, found in before.unclear().items() if not is_misread(found)}
+        unclear |= {key: found for key, found in before.proposed().items() if is_guess(found)}
         rulings, errors = {}, []
         if unclear:
             requests = [_request(found) for found in unclear.values()]
@@ -47,7 +50,8 @@ def judge_unclear(study: Study, name: str, settings: ModelSettings) -> Detection
                         rulings[key] = Ruling(name, answer.answer == _CLOSED)
         if errors and not rulings:
             raise JcpError(f"{name} gave no usable answer ({errors[0]}). What the rules found is kept.")
-        summary = settle(study, before, replace(before, rulings=before.rulings | rulings))
+        now = replace(before, rulings=before.rulings | rulings)
+        summary = settle(study, before, replace(now, found=[as_ruled(found, now) for found in now.found]))
     closed = sum(ruling.closed for ruling in rulings.values())
     failed = f" It failed on {len(errors)}; the same command asks again." if errors else ""
     outcome = f"{name} judged {closed} of {len(rulings)} unclear fields to be choices.{failed}"

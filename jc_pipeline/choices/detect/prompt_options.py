@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
-from jc_pipeline.choices.detect.menu_cues import Signs, asks_for_label_first, follows_name, is_ordered
+from jc_pipeline.choices.detect.menu_cues import Signs, asks_for_label_first, follows_name, is_no_offer, is_ordered
+from jc_pipeline.choices.detect.misreads import misreading
 from jc_pipeline.choices.sites.sample import Call
 from jc_pipeline.core.menus.finding import locator, menu_after, menus_in
 from jc_pipeline.core.menus.menu import Menu
@@ -85,20 +86,33 @@ def _best(field: str, calls: Sequence[Call], text: str, *, fixed: bool, backed: 
         for form in forms:
             if not any(_picks(form, call, menu.options) for call in calls[:_TRIED_FIRST]):
                 continue
+            if is_no_offer(menu, text):
+                break
             readings = (read_field(form, call.parts, menu.options) for call in calls)
             picked = [reading for reading in readings if reading and reading.known]
             covered = len(picked) / len(calls)
             explained = sum(reading.more for reading in picked) > len(picked) / 2
-            borne_out = fixed and len(calls) >= _ENOUGH_CALLS and len({reading.said for reading in picked}) > 1
-            signs = Signs(is_ordered(menu, text), follows_name(menu, field), fixed, backed, borne_out)
+            varied = len({reading.said for reading in picked}) > 1
+            borne_out = fixed and len(calls) >= _ENOUGH_CALLS and varied
+            signs = Signs(is_ordered(menu, text, field), follows_name(menu, field), fixed, backed, borne_out)
             sound = signs.fit_explained(menu, form, text) if explained else signs.fit_bare(menu, form, text)
             if sound and covered >= (0.6 if signs.ordered else 0.85):
                 size = len(menu.options) * (-1 if menu.scattered and field not in TEXT_FIELDS else 1)
-                rank = (round(covered * 10), signs.named, signs.ordered, not menu.scattered, size)
+                faithful = not (explained and misreading(form, [(call, menu.options) for call in calls], text))
+                rank = (
+                    faithful,
+                    round(covered * 10),
+                    varied,
+                    not explained,
+                    signs.named,
+                    signs.ordered,
+                    not menu.scattered,
+                    size,
+                )
                 scored.append(
                     (rank, Match(FIRST if form == TEXT and explained else form, menu, covered, signs.ordered))
                 )
-                if covered >= 0.95:
+                if covered >= 0.95 and faithful and (varied or not explained):
                     break
     if not scored:
         return None

@@ -6,7 +6,9 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from jc_pipeline.choices.detect.observed import is_rating, observe
+from jc_pipeline.choices.detect.guesses import GUESS, OTHER, guess
+from jc_pipeline.choices.detect.misreads import MISREAD, misreading
+from jc_pipeline.choices.detect.observed import is_action, is_carried_over, is_rating, observe
 from jc_pipeline.choices.detect.prompt_options import match_menu
 from jc_pipeline.choices.inventory import Evidence, Found, Site, place
 from jc_pipeline.choices.question_text import question_text
@@ -16,11 +18,12 @@ from jc_pipeline.core.choice import Choice, OptionsFrom
 from jc_pipeline.core.options import ABSENT, JOINER, REPLY, folded, label_of, matcher
 from jc_pipeline.core.questions import MAX_OPTIONS, NOUL_OPTIONS, Question, QuestionType
 from jc_pipeline.core.replies.declared import Declared, declared_fields, tool_options
-from jc_pipeline.core.replies.fields import FIRST, TEXT, TEXT_FIELDS, TOOL, name_of
-from jc_pipeline.core.replies.reading import read_field
+from jc_pipeline.core.replies.fields import FIRST, LAST, TEXT, TEXT_FIELDS, TOOL, name_of
+from jc_pipeline.core.replies.reading import offered_options, read_field
 
 _MAX_FIELDS = 80
 _ASKS_WHETHER = re.compile(r"\?|\b(?:whether|yes|decide|determine|check if)\b", re.IGNORECASE)
+_NUMBER = re.compile(r"[\d.]+")
 _YES_OR_NO = ({"yes", "no"}, {"true", "false"})
 
 
@@ -65,9 +68,16 @@ class SiteReader:
             yield self._found(tools, "")
         taken = set()
         for field, calls in self._fields():
+            if is_carried_over(field, calls):
+                continue
             declared = [found for call in calls if (found := self.declared[call.step_id].get(field))]
             about = declared[0].about if declared else ""
-            if options := self._from_schema(field, declared) or self._from_wording_or_use(field, calls, declared):
+            options = None
+            if field == TEXT or field.startswith("argument:") or self._asked_for(field, calls):
+                options = self._from_schema(field, declared) or self._from_wording_or_use(field, calls, declared)
+            if options is None or options.doubt:
+                options = self._guessed(field, calls) or options
+            if options:
                 # `Verdict: pass` is one choice, though the text also ends with its label.
                 if field != TEXT or frozenset(options.options) not in taken:
                     yield self._found(options, about)
@@ -100,19 +110,20 @@ class SiteReader:
         shapes = Counter(shape for call in plain for shape in set(call.parts.shapes))
         for field, calls in sorted(holders.items(), key=lambda item: -len(item[1]))[:_MAX_FIELDS]:
             kind = field.partition(":")[0]
-            if kind == "argument" or (shapes[kind] >= 0.5 * len(plain) and self._asked_for(field, calls, len(plain))):
+            if kind == "argument" or shapes[kind] >= 0.5 * len(plain):
                 yield field, calls
         if plain and shapes["json"] < 0.5 * len(plain):
             yield TEXT, plain
 
-    def _asked_for(self, field: str, calls: list[Call], replies: int) -> bool:
+    def _asked_for(self, field: str, calls: list[Call]) -> bool:
         """Prose and code can hold `Note: ...` or a piece of JSON that no program reads."""
+        replies = sum(TOOL not in call.parts.values for call in self.calls)
         name = name_of(field).rpartition(".")[2].casefold()
         if any(field in self.declared[call.step_id] for call in calls):
             return True
         if field.startswith("json:") and all(len(call.parts.loose) < 20 for call in calls[:5]):
             return len(calls) >= 0.25 * replies and (replies >= 5 or self._named_in_prompt(name, calls))
-        regular = not field.startswith("json:") and len(calls) >= max(10, 0.8 * replies)
+        regular = not field.startswith("json:") and len(calls) >= max(10, (0.5 if is_action(field) else 0.8) * replies)
         return regular or (len(calls) >= 0.25 * replies and self._named_in_prompt(name, calls))
 
     @staticmethod
@@ -162,11 +173,19 @@ class SiteReader:
         earlier = self.known.get(place(self.name, field))
         options = seen.options
         if earlier and earlier.options_from == "observed" and earlier.question.type == "choice" and not seen.ordered:
-            kept = [option for option in earlier.question.options if JOINER not in option and option != ABSENT]
+            kept = [
+                option for option in earlier.question.options if JOINER not in option and option not in (ABSENT, OTHER)
+            ]
             options = (*kept, *(option for option in options if matcher(tuple(kept)).whole(option) is None))
         doubt = seen.doubt or ("the tool's schema leaves it open" if open_by_schema else None)
         why = f"no list is given, but the replies keep to these {len(options)} values"
         return _Options(seen.field, options, "observed", why, seen.ordered, doubt=doubt)
+
+    def _guessed(self, field: str, calls: Sequence[Call]) -> _Options | None:
+        if len(calls) < len(self.calls) / 2 or not (guessed := guess(field, calls, self.name)):
+            return None
+        why = f"{GUESS} from its name or answer, as there are too few calls to tell. Check its options"
+        return _Options(*guessed, "observed", why)
 
     def _found(self, found: _Options, about: str) -> Found:
         options, meanings = found.options, found.descriptions or {}
@@ -188,12 +207,14 @@ class SiteReader:
             menu_lead=found.lead,
             writes=writing_options(found.field, options),
         )
-        return Found(choice, Evidence(found.why), found.doubt)
+        calls = [call for call in self.sample_for(found.field) if found.field == TOOL or _has(found.field, call)]
+        offered = [(call, offered_options(choice, call.request)) for call in calls]
+        fault = misreading(found.field, offered, self.site.template.wording)
+        return Found(choice, Evidence(found.why), f"{MISREAD}: {fault}" if fault else found.doubt)
 
     def _derived(self, field: str, options: tuple[str, ...]) -> tuple[str, ...]:
         """Answers that no list names and that still recur: several options at once, or leaving the field out."""
-        is_action = field.startswith(("line:", "tag:")) and any(word in field for word in ("action", "tool"))
-        extra = (REPLY,) if is_action and REPLY not in options else ()
+        extra = (REPLY,) if is_action(field) and REPLY not in options else ()
         readings = [
             reading for call in self.sample_for(field) if (reading := read_field(field, call.parts, options + extra))
         ]
@@ -209,14 +230,19 @@ def _yes_or_no(field: str, calls: Sequence[Call], wording: str) -> _Options | No
     """An assistant often opens with yes or no too, so an explained answer needs a prompt that asks for one."""
     asked = field != TEXT or bool(_ASKS_WHETHER.search(wording))
     prompts = len({call.prompt or call.step_id for call in calls})
-    for form in (TEXT, FIRST) if field == TEXT else (field,):
+    values = (call.parts.text if field == TEXT else label_of(call.parts.values[field][0]) for call in calls)
+    if any(_NUMBER.fullmatch(value) for value in values):
+        return None  # 1 and 0 can stand for yes and no, but are as likely a count
+    on_last_line = sum(bool(matcher(NOUL_OPTIONS).whole(call.parts.text.rpartition("\n")[2])) for call in calls)
+    at_the_end = on_last_line >= 0.85 * len(calls) and any("\n" in call.parts.text for call in calls)
+    for form in (field,) if field != TEXT else (LAST,) if at_the_end else (TEXT, FIRST):
         answers = [said for call in calls if (said := read_field(form, call.parts, NOUL_OPTIONS)) and said.known]
         if len(answers) < 0.85 * len(calls):
             continue
         explained = any(answer.more for answer in answers)
         both = len({answer.said for answer in answers}) > 1
         if prompts >= 10 and both if explained else asked or prompts >= 3:
-            doubt = "nothing in the prompt asks for yes or no" if explained and not asked else None
+            doubt = "nothing in the prompt asks for yes or no" if explained and not asked and form != LAST else None
             return _Options(form, NOUL_OPTIONS, "observed", "the replies are yes or no", doubt=doubt)
     return None
 

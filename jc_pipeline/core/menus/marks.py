@@ -20,6 +20,7 @@ _UPON_CONDITION = re.compile(
     r"|(?:\band|\bor|,|\belse|\botherwise,?) (\w[\w.-]*)(?= if (?:not|it|the)\b| otherwise\b|(?<=\d\.)(?:\s|$))",
     re.IGNORECASE,
 )
+_CONTRAST = re.compile(r"\b(?:or|if|when|otherwise|else|unless|means)\b|[|/=]|[\"'`A-Z](?:,| -) |\n\W*[-*]")
 _MARKER = re.compile(r"(?<![\w.])\(?([A-Za-z\d])(?:\)| ?=|:) ")
 _RANGE = re.compile(
     r"(?<![\w.-])(-?\d{1,2})(?:\s*\([^()]{1,60}\))?(?:\s*[-\u2013]\s*|\s+(?:to|and|through)\s+|\.\.)\+?(\d{1,2})(?!\.?\d|-)"
@@ -37,7 +38,8 @@ def marked(text: str) -> Iterator[Menu]:
             matches = [match for match in pattern.finditer(text, start, end) if not _is_emphasis(match)]
             options = tuple(dict.fromkeys(filter(is_label, (undressed(match[0]) for match in matches))))
             if len(options) > 1:
-                yield Menu(options, lead_at(text, matches[0].start()), alternatives=True, scattered=True)
+                contrasted = bool(_CONTRAST.search(text, matches[0].end(), matches[-1].end() + 12))
+                yield Menu(options, lead_at(text, matches[0].start()), alternatives=contrasted, scattered=True)
 
 
 def _is_emphasis(match: re.Match[str]) -> bool:

@@ -9,11 +9,11 @@ from jc_pipeline.core.options import undressed
 _COMMA = re.compile(r"[,;\u3001\uff0c]\s*(?:(?:or|and|oder|ou)\s)?|\s(?:or|oder|ou)\s|或", re.IGNORECASE)
 _SEPARATOR = re.compile(rf"{_COMMA.pattern}|\||(?<!\d)/|/(?!\d)", re.IGNORECASE)
 _BRACKETED = re.compile(r"[(\[{<]([^()\[\]{}<>]{3,})[)\]}>]")
-_ASIDE = re.compile(r" ?\([^()]*\)")
+_ASIDE = re.compile(r" ?\((?!\w\))[^()]*\)")  # a single letter or digit is part of a name
 _CLAUSE_END = re.compile(r"[:\uff1a](?!\S*/)|[.?!\u3002](?:\s|$)|(?<!,)\n|\s[-\u2013\u2014]\s")
 _LEAD_IN = re.compile(
     r".*\b(?:one of|either|with|as|into|from|between|among|is|are|be|to|only|exactly|answer|reply|respond|return|output"
-    r"|say|word|label|options?|categories|it|this|choose|pick|select)\s+(?=\S)",
+    r"|say|put|write|word|label|options?|categories|it|this|choose|pick|select)\s+(?=\S)",
     re.IGNORECASE,
 )
 _ORDERS = re.compile(r"\s*(?:one of|either|exactly|only|must|reply |respond |answer |choose |pick )", re.IGNORECASE)
@@ -22,6 +22,8 @@ _TRAIL_OFF = re.compile(
     re.IGNORECASE,
 )
 _NOT_AN_OPTION = re.compile(r"(?:and |then |followed by |with |no other |nothing |do not |etc\b)", re.IGNORECASE)
+_WORD = re.compile(r"\S+(?: \(\w\))?")
+_QUOTES_APART = re.compile(r"[\"'`”](?:,|,? or) [\"'`“]")
 _ALTERNATIVES = re.compile(r"\bor\b|[|/\"'`]")
 
 
@@ -53,11 +55,11 @@ def _row(clause: str, lead: str, *, delimited: bool) -> Iterator[Menu]:
         if not all(is_label(undressed(item)) for item in middle):
             continue
         usual = max((item.count(" ") for item in middle), default=0)
-        heads = [_after_lead_in(head), head, head.split()[-1]]
-        tails = [_TRAIL_OFF.sub("", tail), tail, tail.split()[0]]
+        heads = [_after_lead_in(head), head, _WORD.findall(head)[-1]]
+        tails = [_TRAIL_OFF.sub("", tail), tail, _WORD.findall(tail)[0]]
         if delimited and first == 0 and not _ORDERS.match(head):
             heads.insert(0, head)
-        elif heads[0].count(" ") > max(usual, tails[0].count(" ")):
+        elif not QUOTED.fullmatch(heads[0]) and heads[0].count(" ") > max(usual, tails[0].count(" ")):
             heads.insert(0, heads[2])
         if tail.count(" ") <= max(usual, heads[0].count(" ")):
             tails.insert(0, tail)
@@ -70,6 +72,8 @@ def _row(clause: str, lead: str, *, delimited: bool) -> Iterator[Menu]:
 
 
 def _after_lead_in(head: str) -> str:
+    if quoted := next((found[0] for found in QUOTED.finditer(head) if found.end() == len(head)), None):
+        return quoted
     lead_in = _LEAD_IN.match(head)
     return head[lead_in.end() :] if lead_in else head
 
@@ -81,8 +85,11 @@ def _items(clause: str) -> list[str]:
         items = [head.rpartition(",")[2], *middle, tail.partition(",")[0]]
     else:
         # In a row that has commas, a slash is part of a name.
+        clause = (
+            QUOTED.sub(lambda quoted: quoted[0].replace(", ", "\0"), clause) if _QUOTES_APART.search(clause) else clause
+        )
         items = (_COMMA if "," in clause else _SEPARATOR).split(clause)
         quoted = [index for index, item in enumerate(items) if index and QUOTED.match(item.strip())]
         if quoted and QUOTED.search(items[quoted[0] - 1]):
             items = items[quoted[0] - 1 : quoted[-1] + 1]
-    return [item.strip() for item in items if item.strip()]
+    return [item.strip().replace("\0", ", ") for item in items if item.strip()]

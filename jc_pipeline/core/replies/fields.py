@@ -25,6 +25,9 @@ MAX_DEPTH = 12
 _THINKING = re.compile(r"\s*<(think|thinking|reasoning)>.*?</\1>", re.DOTALL)
 _FENCE = re.compile(r"```[a-zA-Z]*|</?tool_call>")
 _TAG = re.compile(r"<([A-Za-z][\w-]{0,40})>([^<]*)</\1>")
+_ANY_TAG = re.compile(r"</?[\w-]+>")
+_PROSE = re.compile(r"`|\b(?!and\b)[^\W\d_]{2}")
+_NUMBERED_STEP = re.compile(r"^(thought|action|observation) \d+$")
 _DSPY_FIELD = re.compile(r"\[\[ ## (\w+) ## ]](.*?)(?=\[\[ ## |\Z)", re.DOTALL)
 _LINE = re.compile(
     r"^[ \t*#>-]{0,8}([^\W\d][\w-]{0,30}(?: [\w-]{1,20}){0,2})\**:\**[ \t]*\n?[ \t]*(\S.*)$", re.MULTILINE
@@ -112,11 +115,30 @@ def _decoded(text: str) -> Any:
 
 
 def _read_named(parts: Parts, kind: str, pattern: re.Pattern[str]) -> None:
-    found = pattern.findall(parts.loose)
-    for name, value in found:
-        parts.values.setdefault(f"{kind}:{name.lower()}", []).extend(filter(None, [value.strip()]))
+    found = list(pattern.finditer(parts.loose))
+    for name, value in (match.groups() for match in (_meant(found) if pattern is _TAG else found)):
+        name = _NUMBERED_STEP.sub(r"\1", name.lower())
+        parts.values.setdefault(f"{kind}:{name}", []).extend(filter(None, [value.strip()]))
     if found:
         parts.loose = _FENCE.sub("", pattern.sub("", parts.loose)).strip()
         if kind == "tag":
-            parts.loose = re.sub(r"</?[\w-]+>", "", parts.loose).strip()
+            parts.loose = _ANY_TAG.sub("", parts.loose).strip()
         parts.shapes.append(kind)
+
+
+def _meant(tags: list[re.Match[str]]) -> list[re.Match[str]]:
+    """A model may quote a tag as it reasons. Of those with one name, any that open a line count, or else the last."""
+    by_name: dict[str, list[tuple[re.Match[str], bool, bool]]] = {}
+    end, opens_line, since_prose = 0, True, set[str]()
+    for tag in tags:
+        gap, end = _ANY_TAG.sub("", tag.string[end : tag.start()]), tag.end()
+        if _PROSE.search(gap):
+            since_prose.clear()
+        opens_line = (opens_line or "\n" in gap) and not _PROSE.search(gap.rpartition("\n")[2])
+        by_name.setdefault(tag[1], []).append((tag, opens_line, tag[1] not in since_prose))
+        since_prose.add(tag[1])
+    meant = []
+    for same in by_name.values():
+        last_run = max(place for place, (_tag, _opens, starts_run) in enumerate(same) if starts_run)
+        meant += [tag for tag, opens, _starts in same if opens] or [tag for tag, _opens, _starts in same[last_run:]]
+    return meant

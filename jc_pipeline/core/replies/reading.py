@@ -89,7 +89,7 @@ def _read_text(field: str, text: str, match: Matcher) -> Reading:
     if several := _read_list(text, match):
         return several
     if field == LAST:
-        found = match.last(text)
+        found = match.last(text) or match.concluded(text)
     else:
         found = match.first(text, set_off=field != FIRST)
         if not found and (echo := _ECHOED_LABEL.match(text)):
