@@ -3,19 +3,30 @@
 Only the ends of a prompt are translated here; `payloads` translates the whole of those that are asked for.
 """
 
+import re
 from typing import Any
 
 from xxhash import xxh3_64, xxh3_64_hexdigest
 
 from jc_pipeline.core.calls import Message
 from jc_pipeline.core.dialects.messages import gist
-from jc_pipeline.core.dialects.replies import is_cut_off, read_reply, reply_facts, settings_echoed
-from jc_pipeline.core.dialects.requests import HIDDEN, Prompt
+from jc_pipeline.core.dialects.replies import (
+    failure_in,
+    is_cut_off,
+    is_envelope,
+    read_reply,
+    reply_facts,
+    settings_echoed,
+)
+from jc_pipeline.core.dialects.requests import HIDDEN, UNLOGGED_SCHEMA, Prompt
+from jc_pipeline.core.dialects.streams import is_stream, whole_body
 from jc_pipeline.core.dialects.usage import Usage, read_usage
-from jc_pipeline.core.dialects.values import Record, encode, label, unpacked
+from jc_pipeline.core.dialects.values import Record, as_text, encode, first, label, mapping, unpacked
 from jc_pipeline.traces.span import Span
 
 HEAD_CHARS = 200
+_USER_KEYS = frozenset(("user", "safety_identifier", "metadata"))
+_CUT = re.compile(r"(?:[\[(<]|\.\.\.|…)[^\[(<\n]{0,20}truncated[^\n.]{0,40}?(?:[\])>]|\.\.\.|…|(?<=truncated))\s*$")
 _NOT_THE_USER = ("assistant", "system", "tool", "function_call", "function_call_output", "reasoning")
 
 
@@ -27,7 +38,14 @@ def set_usage(span: Span, usage: Usage) -> None:
 def sketch_call(span: Span, given: Any, returned: Any, options: Record | None = None) -> Message | None:
     """Usage and a model that the container has set are kept; those inside the payloads fill the gaps."""
     body = unpacked(returned) if type(returned) is str else returned
+    if type(body) is list and body:
+        if is_stream(body):
+            body = returned = whole_body(body)
+        elif type(body[0]) is dict and (failure := failure_in(body[0])):
+            span.error, returned = span.error or failure, None
     if type(body) is dict:
+        if (body is returned or "choices" in body) and (failure := failure_in(body)):
+            span.error, returned = span.error or failure, None
         if span.input_tokens is None or span.model is None:
             usage, model = reply_facts(body)
             set_usage(span, read_usage(usage))
@@ -38,7 +56,10 @@ def sketch_call(span: Span, given: Any, returned: Any, options: Record | None = 
         sketch_prompt(span, prompt)
         if not (span.trace_id or span.task_id or span.session_id):
             _mark_conversation(span, prompt.turns)
-        span.user_id = span.user_id or label(prompt.settings.get("user"))
+        if span.user_id is None and not _USER_KEYS.isdisjoint(settings := prompt.settings):
+            span.user_id = label(
+                first(settings, ("user", "safety_identifier")) or mapping(settings.get("metadata")).get("user_id")
+            )
         if type(given) is str and is_cut_off(given):
             span.prompt_fault = "cut_off"
     else:
@@ -54,12 +75,20 @@ def sketch_prompt(span: Span, prompt: Prompt) -> None:
     span.prompt_head, span.has_system = opening[:HEAD_CHARS], role == "system"
     span.prompt_tail = (_last_user_text(turns) if len(turns) > 1 else opening)[-HEAD_CHARS:]
     span.prompt_fault = prompt.lost() or span.prompt_fault
+    if _ends_with_a_cut(opening) or _ends_with_a_cut(span.prompt_tail):
+        span.prompt_fault = "cut_off"
     if prompt.tools:
         span.tools = "\n".join([str(tool.get("name")) for tool in prompt.tool_fields()]) or None
     if prompt.has_format and (schema := prompt.schema()) is not None:
         span.schema_key = xxh3_64_hexdigest(encode(schema))
+        if schema is UNLOGGED_SCHEMA:
+            span.prompt_fault = span.prompt_fault or "no_schema"
     if span.model is None and "model" in settings:
         span.model = label(settings["model"])
+
+
+def _ends_with_a_cut(text: str) -> bool:
+    return "truncated" in (end := text[-60:].lower()) and bool(_CUT.search(end))
 
 
 def sketch_reply(span: Span, returned: Any) -> Message | None:
@@ -69,6 +98,9 @@ def sketch_reply(span: Span, returned: Any) -> Message | None:
     text = reply.content
     if len(text) < 24 and text in HIDDEN:
         span.reply_fault = "hidden"
+        return None
+    if text[:1] in ("{", "[") and type(returned) is not str and text == as_text(returned) and is_envelope(returned):
+        span.reply_fault = "envelope"
         return None
     span.reply_text = text
     if reply.tool_calls:

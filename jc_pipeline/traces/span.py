@@ -22,7 +22,21 @@ _LABEL_KEYS = {
         *(_TRACELOOP + "thread_id", _TRACELOOP + "session_id"),
     ),
     "task_id": ("task_id",),
-    "user_id": ("user_id", "user.id", "enduser.id", "langfuse.user.id", "mlflow.trace.user", _TRACELOOP + "user_id"),
+    "user_id": (
+        "user_id",
+        "user.id",
+        "enduser.id",
+        "langfuse.user.id",
+        "mlflow.trace.user",
+        _TRACELOOP + "user_id",
+        "userId",
+        "end_user",
+        "user_api_key_end_user_id",
+        "langfuse_user_id",
+        "ai.telemetry.metadata.userId",
+        "llm.user",
+        "gen_ai.request.user",
+    ),
 }
 # For each key of metadata or attributes: its rank, the field that it fills, and itself.
 LABELS = {key: (rank, name, key) for name, keys in _LABEL_KEYS.items() for rank, key in enumerate(keys)}

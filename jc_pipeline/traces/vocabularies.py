@@ -42,13 +42,24 @@ _RECEIVED = (
 _CACHE_READ = (
     *("gen_ai.usage.cache_read.input_tokens", "gen_ai.usage.cache_read_input_tokens", "ai.usage.cachedInputTokens"),
     *("llm.token_count.prompt_details.cache_read", "gen_ai.usage.details.cache_read_tokens"),
+    *("gen_ai.usage.input_tokens.cached", "gen_ai.usage.cached_tokens", "ai.usage.inputTokenDetails.cacheReadTokens"),
 )
 _CACHE_WRITE = (
     *("gen_ai.usage.cache_creation.input_tokens", "gen_ai.usage.cache_creation_input_tokens"),
     *("gen_ai.usage.cache_write_input_tokens", "llm.token_count.prompt_details.cache_write"),
+    *("gen_ai.usage.cache_write.input_tokens", "gen_ai.usage.details.cache_write_tokens"),
+    *("gen_ai.usage.input_tokens.cache_write", "ai.usage.inputTokenDetails.cacheWriteTokens"),
 )
 _COST = ("llm.cost.total", "gen_ai.usage.cost", "gen_ai.usage.total_cost", "operation.cost")
 _COST_PARTS = ("gen_ai.usage.input_cost", "gen_ai.usage.output_cost", "llm.cost.prompt", "llm.cost.completion")
+_COST_SHARES = ("mlflow.llm.cost", "langfuse.observation.cost_details")
+_ANY_COST = frozenset((*_COST, *_COST_PARTS, *_COST_SHARES))
+_ENDINGS = (
+    "gen_ai.response.finish_reasons",
+    "ai.response.finishReason",
+    "llm.finish_reason",
+    "gen_ai.completion.0.finish_reason",
+)
 _PROMPT = ("gen_ai.input.messages", "ai.prompt.messages", "ai.prompt", "gcp.vertex.agent.llm_request", "gen_ai.prompt")
 _REPLY = ("gen_ai.output.messages", "gcp.vertex.agent.llm_response", "gen_ai.completion")
 _INPUT = (
@@ -114,7 +125,7 @@ def declared_kind(attributes: Record) -> str:
 
 def confirm_call(span: Span) -> None:
     """Some of what is logged as a model call is an embedding, an image, or word that a call began or ended."""
-    suggested, by_model = _suggested_by(span.name), _is_other_model(span.model)
+    suggested, by_model = _suggested_by(span.name), is_other_model(span.model)
     if by_model or suggested == "other":
         # Users name their steps and deployments as they like, so what the call holds counts for more.
         wrote_text = span.reply_text and not span.reply_text.startswith(("[", "{", "http", "data:"))
@@ -128,7 +139,7 @@ def confirm_call(span: Span) -> None:
 
 
 @lru_cache(maxsize=1024)
-def _is_other_model(model: str | None) -> bool:
+def is_other_model(model: str | None) -> bool:
     """The end of a fine-tuned model's name is the user's own."""
     return bool(model and not model.startswith("ft:") and _OTHER_MODEL.search(model.lower()))
 
@@ -184,10 +195,9 @@ def _describe_call(span: Span, attributes: Record, events: list[Event]) -> None:
     if span.input_tokens is None:
         set_usage(span, read_usage(mapping(attributes.get("mlflow.chat.tokenUsage"))))
         set_usage(span, read_buckets(mapping(attributes.get("langfuse.observation.usage_details"))))
-    cost = number(first(attributes, _COST) or mapping(attributes.get("mlflow.llm.cost")).get("total_cost"))
-    if not cost and "langfuse.observation.cost_details" in attributes:
-        cost = total_cost(mapping(attributes["langfuse.observation.cost_details"]))
-    span.cost_usd = cost or sum(number(attributes.get(key)) or 0.0 for key in _COST_PARTS)
+    if not _ANY_COST.isdisjoint(attributes):
+        shares = mapping(first(attributes, _COST_SHARES)) or {key: attributes.get(key) for key in _COST_PARTS}
+        span.cost_usd = total_cost({"total": first(attributes, _COST), **shares})
     for _name, fields in events:
         if "gen_ai.input.messages" in fields or "gen_ai.output.messages" in fields:
             attributes = {**fields, **attributes}
@@ -200,14 +210,17 @@ def _describe_call(span: Span, attributes: Record, events: list[Event]) -> None:
     if prompt and type(whole) is dict:
         options = {**settings_in(whole), **options}
     reply = _reply(attributes, indexed, events)
+    if first(attributes, _ENDINGS) in ("error", ["error"], '["error"]'):
+        span.error, reply = span.error or "the reply ended with error", None
     sketch_call(span, unpacked(prompt) or whole, reply, options)
     if has_gaps or is_cut_off(prompt):
         span.prompt_fault = "cut_off"
 
 
-def total_cost(shares: Record) -> float:
-    """From Langfuse's cost details."""
-    return number(shares.get("total")) or sum(number(share) or 0.0 for share in shares.values())
+def total_cost(shares: Record) -> float | None:
+    """From costs by kind of token, with or without their total. None if none is given."""
+    known = {name: cost for name, share in shares.items() if (cost := number(share)) is not None}
+    return known.get("total") or known.get("total_cost") or (sum(known.values()) if known else None)
 
 
 def _reply(attributes: Record, indexed: dict[str, list[Record]], events: list[Event]) -> Any:

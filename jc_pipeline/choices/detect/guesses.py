@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from jc_pipeline.choices.detect.observed import FEWEST_PROMPTS, is_free_text, is_label, labels_in
+from jc_pipeline.choices.detect.observed import FEWEST_PROMPTS, is_action, is_free_text, is_label, labels_in
 from jc_pipeline.choices.detect.prompt_options import cached_menus
 from jc_pipeline.choices.sites.sample import Call
 from jc_pipeline.choices.writing_options import name_words
@@ -38,6 +38,8 @@ def guess(field: str, calls: Sequence[Call], site: str) -> tuple[str, tuple[str,
         seen = tuple({folded(label): label for call in calls for label in labels_in(form, call)}.values())
         if not seen or not all(map(is_label, seen)):
             continue
+        if is_action(field) and len(seen) == 1:  # a tool by itself, with nothing to choose between
+            return None
         is_verdict = all(folded(label) in _OPPOSITE for label in seen)
         if is_verdict or (form != FIRST and _is_named_as_a_decision(form, site)):
             options = _listed_with(seen, calls) or (_with_opposite(seen) if is_verdict else seen)

@@ -9,11 +9,14 @@ ROLES = {
     **dict.fromkeys(("system", "developer", "systemmessage"), "system"),
     **dict.fromkeys(("user", "human", "humanmessage"), "user"),
     **dict.fromkeys(("assistant", "ai", "model", "bot", "gpt", "chatbot", "aimessage", "aimessagechunk"), "assistant"),
+    **dict.fromkeys(("gemini", "chatgpt"), "assistant"),
+    **dict.fromkeys(("observation", "toolresult", "tool_response", "function_response"), "tool"),
     **dict.fromkeys(("tool", "function", "ipython", "toolmessage", "functionmessage"), "tool"),
 }
 _TEXT = frozenset(("text", "input_text", "output_text", "refusal"))
+_TEXT_KEYS = frozenset(("text", "content", "value"))
 _THOUGHTS = frozenset(("thinking", "redacted_thinking", "reasoning", "redacted-reasoning", "item_reference"))
-_CALLS = frozenset(("tool_use", "tool_call", "tool-call", "function_call", "custom_tool_call", "function"))
+_CALLS = frozenset(("tool_use", "tool_call", "tool-call", "function_call", "custom_tool_call", "function", "toolCall"))
 _RESULTS = frozenset(
     ("tool_result", "tool-result", "tool_call_response", "function_call_output", "custom_tool_call_output")
 )
@@ -44,7 +47,7 @@ def is_message(item: Any) -> bool:
     kind = item.get("type")
     if type(kind) is str:
         return kind in _ITEMS or (kind.lower() in ROLES and ("content" in item or "data" in item))
-    return "value" in item and as_text(item.get("from")) in ROLES
+    return "value" in item and (as_text(item.get("from")) in ROLES or item.get("from") == "function_call")
 
 
 def is_part(item: Any) -> bool:
@@ -53,7 +56,7 @@ def is_part(item: Any) -> bool:
     kind = item.get("type")
     if type(kind) is str:
         holds_media = kind in _MEDIA and (kind in item or not _MEDIA_KEYS.isdisjoint(item))
-        return holds_media or kind in _ITEMS or (kind in _TEXT and ("text" in item or "content" in item))
+        return holds_media or kind in _ITEMS or (kind in _TEXT and not _TEXT_KEYS.isdisjoint(item))
     if len(item) == 1 and _keyed(item, _KEYED_MEDIA):
         return True
     return item.keys() == {"text"} or "toolName" in item or any(key in item for key in _KEYED_CALLS + _KEYED_RESULTS)
@@ -102,9 +105,12 @@ def _unwrapped(item: Record) -> tuple[Record, Any]:
         return fields, fields.get("role") or fields.get("type") or next(reversed(listed(item.get("id"))), None)
     if kind.lower() in ROLES and kind not in _CALLS:
         return mapping(item.get("data")) or item, kind
+    if item.get("from") == "function_call":  # ShareGPT
+        calls = unpacked(item.get("value"))
+        return {"tool_calls": calls if type(calls) is list else [calls]}, "assistant"
     if "from" in item and "value" in item:
         return {"content": item["value"]}, item["from"]
-    if kind in _RESULTS:
+    if kind in _RESULTS or kind.endswith("_call_output"):
         return {"content": [item]}, "tool"
     if kind in _CALLS or kind in _THOUGHTS or kind.endswith("_call"):
         return {"content": [item]}, "assistant"
@@ -146,9 +152,9 @@ def _read_parts(parts: list[Any], message: Message) -> list[Message]:
         if kind in _THOUGHTS or ("thought" in part and part["thought"] is True):
             continue
         if kind in _TEXT or (not kind and part.get("text") is not None):
-            text = part.get("text") or part.get("content") or part.get("refusal")
+            text = part.get("text") or part.get("content") or part.get("value") or part.get("refusal")
             texts.append(text if type(text) is str else as_text(text))
-        elif kind in _RESULTS:
+        elif kind in _RESULTS or kind.endswith("_call_output"):
             results.append(_tool_result(part))
         elif kind in _CALLS or (not kind and "toolName" in part):
             message.tool_calls.append(_tool_call(part))
@@ -172,17 +178,31 @@ def _keyed(part: Record, keys: tuple[str, ...]) -> Record | None:
 
 def _call_id(part: Record) -> str | None:
     get = part.get
-    return label(get("call_id") or get("tool_use_id") or get("toolCallId") or get("toolUseId") or get("id"))
+    return label(
+        get("call_id")
+        or get("tool_use_id")
+        or get("toolCallId")
+        or get("toolUseId")
+        or get("tool_call_id")
+        or get("tool_id")
+        or get("id")
+    )
 
 
 def _tool_call(call: Record) -> ToolCall:
     fields = call["function"] if type(call.get("function")) is dict else call
+    if "value" in call and "name" not in fields:
+        fields = mapping(call["value"])
     arguments = fields.get("arguments", fields.get("args", fields.get("input")))
-    return ToolCall(as_text(fields.get("name") or fields.get("toolName")), unpacked(arguments), _call_id(call))
+    return ToolCall(
+        as_text(fields.get("name") or fields.get("toolName") or call.get("function")),
+        unpacked(arguments),
+        _call_id(call),
+    )
 
 
 def _tool_result(part: Record) -> Message:
-    result = next((part[key] for key in ("content", "output", "response", "result") if key in part), None)
+    result = next((part[key] for key in ("content", "output", "response", "result", "value") if key in part), None)
     if type(result) is dict and result.keys() == {"type", "value"}:
         result = result["value"]
     message = Message("tool", tool_call_id=_call_id(part), name=label(part.get("name") or part.get("toolName")))

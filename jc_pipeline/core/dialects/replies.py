@@ -4,11 +4,15 @@ from typing import Any
 
 from jc_pipeline.core.calls import Message
 from jc_pipeline.core.dialects.messages import ROLES, is_message, is_part, read_message
-from jc_pipeline.core.dialects.values import NOTHING, Record, as_text, first, listed, mapping, unpacked
+from jc_pipeline.core.dialects.streams import is_stream, whole_body
+from jc_pipeline.core.dialects.values import NOTHING, Record, as_text, first, holds, listed, mapping, unpacked
 
 _USAGE_KEYS = ("usage_metadata", "usage", "usageMetadata", "token_usage", "tokenUsage")
 _MODEL_KEYS = ("model", "model_name", "model_version", "modelVersion")
 _ECHOED_KEYS = ("tools", "instructions", "text", "tool_choice", "previous_response_id")
+_REASON_KEYS = ("finishReason", "stop_reason", "stopReason")
+_FAILED = ("error", "ERROR", "MALFORMED_FUNCTION_CALL", "malformed_model_output", "malformed_tool_use")
+_ERROR_BODY = frozenset(("error", "type", "status", "status_code", "request_id", "id", "user_id"))
 _BARE_KEYS = ("output", "content", "text", "completion", "message", "messages", "response")
 _BARE_SET = frozenset(_BARE_KEYS) - {"messages"}
 _ENVELOPE_KEYS = frozenset(
@@ -29,6 +33,8 @@ def read_reply(logged: Any) -> Message | None:
     value = logged if type(logged) is dict else unpacked(logged)
     if not value and (value is None or value == {} or value == ""):
         return None
+    if type(value) is list and is_stream(value):
+        value = whole_body(value)
     turns = (_provider_turns(value) or _framework_turns(value)) if type(value) is dict else _turns(value)
     # A model that was asked for JSON may itself write {"response": ...}.
     if turns is None or (type(logged) is str and type(value) is dict and value.keys() <= _BARE_SET):
@@ -115,6 +121,26 @@ def reply_facts(body: Record) -> tuple[Record, Any]:
         details = mapping(body["response_metadata"])
         usage, model = usage or first(details, _USAGE_KEYS), model or first(details, _MODEL_KEYS)
     return mapping(usage), model
+
+
+def failure_in(body: Record) -> str | None:
+    """Some failures come as a reply, with part of an answer in it."""
+    choices = body.get("choices") or body.get("candidates") or body.get("generations")
+    end = _head(choices) if choices else body
+    if "generation_info" in end or "response_metadata" in end:
+        end = mapping(end.get("generation_info") or end.get("response_metadata"))
+    reason = end.get("finish_reason") or first(end, _REASON_KEYS)
+    if reason in _FAILED or (body.get("status") == "failed" and body.get("object") == "response"):
+        error = end.get("error") or body.get("error") or body.get("errorMessage")
+        return as_text(mapping(error).get("message") or error) or f"the reply ended with {reason or 'a failure'}"
+    if (error := body.get("error")) and (_ERROR_BODY.issuperset(body) or body.get("role") == "assistant"):
+        return as_text(error)
+    return None
+
+
+def is_envelope(logged: Any) -> bool:
+    """Whether a value that was not read as a reply has a provider's reply inside it."""
+    return holds(logged, lambda inner: bool(_provider_turns(inner)))
 
 
 def settings_echoed(body: Record) -> Record:

@@ -12,6 +12,7 @@ from jc_pipeline.core.dialects.values import (
     as_text,
     count,
     first,
+    holds,
     label,
     listed,
     mapping,
@@ -22,7 +23,7 @@ from jc_pipeline.core.dialects.values import (
 _SYSTEM_KEYS = ("system", "instructions", "system_instruction", "systemInstruction", "system_prompt")
 _TURN_KEYS = ("messages", "contents", "input", "prompt", "prompts")
 _NESTED_SETTINGS = ("config", "generationConfig", "generation_config", "inferenceConfig", "toolConfig")
-_SCHEMA_KEYS = ("parameters", "input_schema", "inputSchema", "parameters_json_schema", "parametersJsonSchema")
+_SCHEMA_KEYS = ("parameters", "input_schema", "inputSchema", "parameters_json_schema", "parametersJsonSchema", "schema")
 _LIMIT_KEYS = ("max_tokens", "max_completion_tokens", "max_output_tokens", "maxOutputTokens", "maxTokens")
 _FORMAT_KEYS = ("response_format", "output_format", "response_schema", "responseSchema", "response_json_schema")
 _FORMAT_HOLDERS = ("text", "output_config")
@@ -39,6 +40,9 @@ SETTING_KEYS = frozenset(
 )
 _PLAIN_PROMPT_KEYS = SETTING_KEYS | {*_TURN_KEYS, "stream", "stop", "top_p", "n"}
 HIDDEN = frozenset(("__REDACTED__", "redacted-by-litellm", "[REDACTED]", "<redacted>", "<not captured>"))
+# Stands for a schema that was logged only by its name, as `<class 'app.Route'>`.
+UNLOGGED_SCHEMA: Record = {"type": "object", "description": "The schema was not logged."}
+_WRAPPERS = ("body", "json", "kwargs", "request", "payload", "params")
 _PYTHON_REPR = re.compile(r"\[?(?:\{'(?:role|messages|content)': |role=['<]|content=['\"]|\w*Message\()")
 _FLAT_TURN = re.compile(r"^(system|developer|user|assistant|tool): ", re.MULTILINE)
 
@@ -51,6 +55,7 @@ class _Form:
             tuple(key for key in wanted if key in keys)
             for wanted in (_TURN_KEYS, _SYSTEM_KEYS, _NESTED_SETTINGS, ("tools", "functions"))
         )
+        self.wrappers = () if self.turns else tuple(key for key in _WRAPPERS if key in keys)
         self.is_request = "model" in keys or _PLAIN_PROMPT_KEYS.issuperset(keys)
         self.has_format = not _ANY_FORMAT_KEY.isdisjoint(keys)
 
@@ -70,6 +75,8 @@ class Prompt:
         settings, form = NOTHING, _NO_FORM
         if type(value) is dict:
             form = _form_of(tuple(value))
+            if form.wrappers and (body := next(filter(_is_body, (mapping(value[key]) for key in form.wrappers)), None)):
+                value, form = body, _form_of(tuple(body))
             if (turns := self._turns_of_body(value, form)) is None:
                 turns, form = [value] if is_message(value) else [logged] if value else [], _NO_FORM
             else:
@@ -135,7 +142,10 @@ class Prompt:
         if not self.has_format:
             return None
         holder = mapping(first(settings, _FORMAT_HOLDERS))
-        wanted = mapping(first(settings, _FORMAT_KEYS) or holder.get("format"))
+        logged = first(settings, _FORMAT_KEYS) or holder.get("format")
+        wanted = mapping(logged)
+        if (type(logged) is str and logged.startswith("<")) or wanted.get("type") == "not_implemented":
+            return UNLOGGED_SCHEMA
         wanted = mapping(wanted.get("json_schema")) or wanted
         if schema := mapping(wanted.get("schema")):
             return schema
@@ -157,6 +167,8 @@ class Prompt:
                     return "hidden"
             elif type(turn) is str and _PYTHON_REPR.match(turn):
                 return "python_repr"
+            elif len(self.turns) == 1 and not is_message(turn) and holds(unpacked(turn), _is_body):
+                return "envelope"
             elif texts := [message.content for message in read_message(turn)]:
                 if any(ATTACHMENT in text for text in texts):
                     return "attachment"
@@ -166,7 +178,7 @@ class Prompt:
 
     def request(self) -> ChatRequest:
         return ChatRequest(
-            messages=_joined([message for turn in self.turns for message in read_message(turn)]),
+            messages=_joined(self.turns),
             tools=[_tool(fields) for fields in self.tool_fields()],
             tool_choice=_tool_choice(first(self.settings, ("tool_choice", "toolChoice", "function_call"))),
             response_schema=self.schema(),
@@ -198,14 +210,22 @@ def _is_tool_schema(turn: Any) -> bool:
     return "tool_call_id" not in turn and ("function" in content or any(key in content for key in _SCHEMA_KEYS))
 
 
-def _joined(messages: list[Message]) -> list[Message]:
-    """The Responses API gives each tool call of one turn an item of its own."""
+def _is_body(value: Record) -> bool:
+    turns = value.get("messages") or value.get("contents")
+    return type(turns) is list and is_message(turns[0])
+
+
+def _joined(turns: list[Any]) -> list[Message]:
+    """The Responses API gives each tool call of one turn an item of its own. A result may be logged with no role."""
     joined: list[Message] = []
-    for message in messages:
-        if joined and message.tool_calls and not message.content and joined[-1].role == "assistant":
-            joined[-1].tool_calls += message.tool_calls
-        else:
-            joined.append(message)
+    unanswered = 0
+    for turn in turns:
+        for message in read_message(turn, "tool" if unanswered > 0 else "user"):
+            if joined and message.tool_calls and not message.content and joined[-1].role == "assistant":
+                joined[-1].tool_calls += message.tool_calls
+            else:
+                joined.append(message)
+            unanswered = unanswered - 1 if message.role == "tool" else len(joined[-1].tool_calls)
     return joined
 
 

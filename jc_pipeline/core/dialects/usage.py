@@ -1,5 +1,6 @@
 """Token counts, such that input includes cached tokens and output includes reasoning, each once."""
 
+import re
 from functools import lru_cache
 from typing import Any
 
@@ -9,6 +10,11 @@ from jc_pipeline.core.questions import Usage as CallUsage
 # input, output, read from the cache, written to the cache
 Usage = tuple[int | None, int | None, int | None, int | None]
 UNKNOWN: Usage = (None, None, None, None)
+_SHARES = (
+    r"(?:cacheread|cached)(?:input)?(?:tokens)?$",
+    r"cache(?:creation|write)(?:input)?(?:tokens)?$",
+    r"ephemeral",
+)
 
 
 class _Form:
@@ -22,16 +28,29 @@ class _Form:
 
         self.sent = key("prompttokens inputtokens prompttokencount input")
         self.received = key("completiontokens outputtokens candidatestokencount output")
-        self.read = key("cachereadinputtokens cachedcontenttokencount cachedinputtokens cachedtokens")
-        self.written = key("cachecreationinputtokens cachewriteinputtokens")
+        read_apart = key("cachereadinputtokens inputtokenscacheread cacheread")
+        written_apart = key("cachecreationinputtokens cachewriteinputtokens inputtokenscachewrite cachewrite")
+        self.read = read_apart or key(
+            "cachedcontenttokencount cachedinputtokens cachedtokens cachereadtokens promptcachehittokens "
+            "promptcachedtokens cached"
+        )
+        self.written = written_apart or key(
+            "cachewritetokens cachecreationtokens promptcachecreationtokens promptcachewritetokens"
+        )
         self.details = key("prompttokensdetails inputtokendetails inputtokensdetails")
-        self.total = key("totaltokens")
+        self.total = key("totaltokens total")
         # Gemini leaves these out of its input and output counts, and Anthropic and Bedrock the cache.
         self.more_sent, self.more_received = key("tooluseprompttokencount"), key("thoughtstokencount")
-        self.cache_apart = "inputtokens" in named and bool(key("cachereadinputtokens") or self.written)
+        self.cache_apart = bool(read_apart or written_apart) and not key("prompttokens cachedinputtokens")
 
 
 _form_of = lru_cache(maxsize=1024)(_Form)
+
+
+@lru_cache(maxsize=1024)
+def _shares_of(keys: tuple[str, ...]) -> tuple[list[str], ...]:
+    """The details that are cache reads, writes, and writes again by their lifetime. LangChain puts a tier first."""
+    return tuple([key for key in keys if re.search(pattern, plain_key(key))] for pattern in _SHARES)
 
 
 def read_usage(logged: Record) -> Usage:
@@ -44,9 +63,11 @@ def read_usage(logged: Record) -> Usage:
         sent, received = _total(sent, get(form.more_sent)), _total(received, get(form.more_received))
     if form.cache_apart and (read or written) and _total(sent, received) != count(get(form.total)):
         sent = _total(sent, read, written)
-    if read is None and type(details := get(form.details)) is dict:
-        read = details["cached_tokens"] if "cached_tokens" in details else details.get("cache_read")
-        written = written or details.get("cache_creation")
+    if not (read and written) and type(details := get(form.details)) is dict:
+        reads, writes, by_lifetime = _shares_of(tuple(details))
+        read = read or (details[reads[0]] if len(reads) == 1 else _total(read, *map(details.get, reads)))
+        if not written and (writes or by_lifetime):
+            written = _total(*map(details.get, writes)) or _total(*map(details.get, by_lifetime))
     usage = sent, received, read, written = checked(sent, received, read, written)
     if (
         sent
@@ -77,8 +98,8 @@ def read_buckets(buckets: Record) -> Usage:
             sent = (sent or 0) + tokens
         elif "output" in key:
             received = (received or 0) + tokens
-        if "cache" in key:
-            if "creat" in key or "write" in key:
+        if "cache" in key or "ephemeral" in key:
+            if "creat" in key or "write" in key or "ephemeral" in key:
                 written = (written or 0) + tokens
             elif "miss" not in key:
                 read = (read or 0) + tokens

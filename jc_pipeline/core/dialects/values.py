@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
 from functools import lru_cache
 from typing import Any
@@ -64,6 +65,13 @@ def first(record: Record, keys: tuple[str, ...]) -> Any:
         if key in record and (value := record[key]) is not None and value != "":
             return value
     return None
+
+
+def holds(value: Any, test: Callable[[Record], bool], depth: int = 4) -> bool:
+    """Whether an object that passes the test is somewhere near the top of a value."""
+    if type(value) is dict:
+        return test(value) or (depth > 0 and any(holds(inner, test, depth - 1) for inner in value.values()))
+    return type(value) is list and depth > 0 and any(holds(inner, test, depth - 1) for inner in value[:3])
 
 
 @lru_cache(maxsize=4096)

@@ -22,6 +22,7 @@ from jc_pipeline.core.dialects.values import (
 )
 from jc_pipeline.traces.sketching import set_usage, sketch_call
 from jc_pipeline.traces.span import Harvest, Span
+from jc_pipeline.traces.vocabularies import confirm_call, is_other_model
 
 FORMAT = "call-log"
 
@@ -36,13 +37,16 @@ _FIELDS = {
     "model": "model modelname deployment",
     "sent": "prompttokens inputtokens usageprompttokens usageinputtokens",
     "received": "completiontokens outputtokens usagecompletiontokens usageoutputtokens",
-    "cached": "cachedtokens cachedinputtokens",
+    "cached": "cachedtokens cachedinputtokens cachereadtokens cachereadinputtokens",
+    "written": "cachewritetokens cachecreationtokens cachecreationinputtokens cachewriteinputtokens",
+    "ending": "finishreason",
+    "call_type": "calltype",
     "usage": "usage tokenusage usagedetails",
     "ms": "latencyms durationms elapsedms",
     "seconds": "latency duration elapsed latencys durations",
     "start": "starttime startedat timestamp time ts createdat created datetime date",
     "end": "endtime endedat",
-    "cost": "costusd cost responsecost totalcost",
+    "cost": "costusd cost responsecost totalcost spend",
     "error": "error errorstr",
     "truth": "truth expected",
     "id": "id callid requestid",
@@ -57,13 +61,21 @@ _LABELS = {
     "site": "name",
     "model": "model",
 }
-_FAILED_BODY = frozenset(("error", "type", "status", "status_code", "request_id"))
 _NUMBERED = re.compile(r"(request|response)\d+")
 
 
-_NUMBERS = {"sent": count, "received": count, "cached": count, "ms": number, "seconds": number, "cost": number}
+_NUMBERS = {
+    "sent": count,
+    "received": count,
+    "cached": count,
+    "written": count,
+    "ms": number,
+    "seconds": number,
+    "cost": number,
+}
 _ABSENT = "\0"  # a key that no record has
-_RARE = ("metadata", "truth", "error")
+_RARE = ("metadata", "truth", "error", "ending", "call_type")
+_OTHER_CALL = re.compile(r"embed|image|rerank|moderation|speech|transcri")
 _NO_ERROR = ("false", "null", "none", "0")
 
 
@@ -78,6 +90,8 @@ class Layout:
         self._spares = [(keys[0], spare) for keys in found.values() for spare in keys[1:]]
         self._prompt, self._reply, self._id = (self.key.get(name, _ABSENT) for name in ("prompt", "reply", "id"))
         self._labels = [(field, self.key[name]) for name, field in _LABELS.items() if name in self.key]
+        if "user" in keys and self._prompt == "messages" and "user" not in self.key:  # as in a request's body
+            self._labels.append(("user_id", "user"))
         self._numbers = [(name, self.key[name], read) for name, read in _NUMBERS.items() if name in self.key]
         settings = {plain_key(key): key for key in SETTING_KEYS}
         self._settings = [(settings[word], key) for word, key in named.items() if word in settings]
@@ -98,12 +112,14 @@ class Layout:
             self._take_measures(span, record, returned, harvest)
         if self._has_rare:
             self._take_rare(span, record)
-        if type(returned) is dict and (error := returned.get("error")) and _FAILED_BODY.issuperset(returned):
-            span.error, returned = as_text(error), None
+            if self._value(record, "ending") == "error":
+                span.error, returned = span.error or "the reply ended with error", None
         options = self._options(record) if self._has_settings else None
         reply = sketch_call(span, get(self._prompt), returned or None if span.error else returned, options)
         if span.input_row is None and not (span.reply_text or span.reply_tools or span.error or span.model):
             raise Unreadable("the call has neither a prompt nor a reply")
+        if span.kind == "llm" and is_other_model(span.model):
+            confirm_call(span)
         trace = span.trace_id or span.task_id or span.session_id
         marks = encode((trace, span.name, span.model, span.start, label(get(self._id))))
         span.span_id = xxh3_64_hexdigest(marks + span.payload)
@@ -122,6 +138,8 @@ class Layout:
 
     def _take_rare(self, span: Span, record: Record) -> None:
         span.take_labels(mapping(self._value(record, "metadata")))
+        if _OTHER_CALL.search(as_text(self._value(record, "call_type"))):
+            span.kind = "other"
         if (truth := self._value(record, "truth")) is not None and truth != "":
             span.truth = encode(truth).decode()
         if (error := label(self._value(record, "error") or None)) and error.lower() not in _NO_ERROR:
@@ -137,7 +155,7 @@ class Layout:
         if "usage" in key:
             set_usage(span, read_usage(mapping(record[key["usage"]])))
         if "sent" in key or "received" in key:
-            usage = checked(get("sent"), get("received"), get("cached"), None)
+            usage = checked(get("sent"), get("received"), get("cached"), get("written"))
             fuller = read_usage(mapping(returned.get("usage"))) if type(returned) is dict else usage
             set_usage(span, fuller if fuller[:2] == usage[:2] and usage[2] is None else usage)
         if "start" in key:
@@ -148,6 +166,10 @@ class Layout:
 
 
 layout_of = lru_cache(maxsize=256)(Layout)
+
+
+def read_call(record: Record, harvest: Harvest) -> Span:
+    return layout_of(tuple(record)).read(record, harvest)
 
 
 def requested_tools(call: Span, requests: list[ToolCall]) -> list[Span]:
@@ -176,4 +198,4 @@ def read_batch_result(record: Record, harvest: Harvest) -> None:
     body: Any = response.get("body") or result.get("message")
     error = record.get("error") or result.get("error") or (not body and result.get("type"))
     call = {"response": body, "error": error, "id": [record.get("id"), record["custom_id"]]}
-    layout_of(tuple(call)).read(call, harvest).batch_key = label(record["custom_id"])
+    read_call(call, harvest).batch_key = label(record["custom_id"])

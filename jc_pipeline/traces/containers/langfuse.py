@@ -33,6 +33,7 @@ def read_trace(record: Record, harvest: Harvest) -> None:
     if trace_id:
         span = Span(FORMAT, trace_id, trace_id, kind="trace", name=label(trace.get("name")))
         span.start, span.session_id = harvest.time(trace.get("timestamp")), label(trace.get("sessionid"))
+        span.user_id = label(trace.get("userid"))
         span.take_labels(mapping(trace.get("metadata")))
         span.keep(trace.get("input") or None, trace.get("output") or None)
         harvest.spans.append(span)
@@ -52,7 +53,7 @@ def read_observation(record: Record, harvest: Harvest, trace_id: str | None = No
     if span_id is None:
         raise Unreadable("the Langfuse observation has no id")
     span = Span(FORMAT, span_id, label(get("traceid")) or trace_id, label(get("parentobservationid")))
-    span.name, span.session_id = label(get("name")), label(get("sessionid"))
+    span.name, span.session_id, span.user_id = label(get("name")), label(get("sessionid")), label(get("userid"))
     span.start, span.end = harvest.time(get("starttime")), harvest.time(get("endtime"))
     if get("level") in ("ERROR", "error"):
         span.error = label(get("statusmessage")) or "error"
@@ -85,9 +86,9 @@ def _read_generation(span: Span, fields: Record, attributes: Record) -> None:
             first(fields, ("completiontokens", "outputusage")),
         )
         set_usage(span, read_usage({"input": sent, "output": received}))
-    costs = mapping(get("costdetails"))
-    span.cost_usd = number(costs.get("total") or first(fields, ("totalcost", "calculatedtotalcost"))) or total_cost(
-        costs
+    # For a model that it has no price for, Langfuse gives a total of 0 and no details.
+    span.cost_usd = number(first(fields, ("totalcost", "calculatedtotalcost"))) or total_cost(
+        mapping(get("costdetails"))
     )
     span.declared_site = span.declared_site or label(get("promptname"))
     options = settings_in(mapping(get("modelparameters")))

@@ -71,7 +71,6 @@ def _read_call(span: Span, run: Record, parameters: Record, metadata: Record) ->
     if span.input_tokens is None:
         details = mapping(get("prompttokendetails"))
         details = mapping(details.get("raw")) or details
-        details = {"cache_creation": details.get("cache_write"), **details}
         flat = {**run, "input": None, "output": None, "inputtokendetails": details}
         for usage in (get("usage"), get("tokenusage"), metadata.get("usage_metadata"), parameters.get("usage"), flat):
             set_usage(span, read_usage(mapping(usage)))
@@ -81,6 +80,7 @@ def _read_call(span: Span, run: Record, parameters: Record, metadata: Record) ->
         get("totalcost") or mapping(get("costs")).get("total_cost") or mapping(get("usage")).get("estimated_cost_usd")
     )
     span.cost_usd = number(cost)
+    span.user_id = span.user_id or label(parameters.get("user"))
 
 
 def _usage_inside(output: Any, depth: int) -> Usage:

@@ -23,7 +23,9 @@ def read_info(info: Record, harvest: Harvest) -> None:
     """What a search says of a trace."""
     trace_id = str(info["trace_id"])
     start = harvest.time(info.get("request_time"))
-    harvest.spans.append(Span(FORMAT, trace_id, trace_id, start=start, session_id=_session(info)))
+    harvest.spans.append(
+        Span(FORMAT, trace_id, trace_id, start=start, session_id=_noted(info, "session"), user_id=_noted(info, "user"))
+    )
 
 
 def read_own_shape(otherwise: Callable[[Record, Harvest], object], record: Record, harvest: Harvest) -> None:
@@ -43,8 +45,8 @@ def _is_typed(fields: Record) -> bool:
     return as_text(fields.get("spantype")).isupper() or "mlflow.spanType" in mapping(fields.get("attributes"))
 
 
-def _session(info: Record) -> str | None:
-    return label(mapping(info.get("trace_metadata") or info.get("request_metadata")).get("mlflow.trace.session"))
+def _noted(info: Record, what: str) -> str | None:
+    return label(mapping(info.get("trace_metadata") or info.get("request_metadata")).get(f"mlflow.trace.{what}"))
 
 
 def _read_spans(info: Record, spans: list[Record], harvest: Harvest) -> None:
@@ -54,7 +56,7 @@ def _read_spans(info: Record, spans: list[Record], harvest: Harvest) -> None:
     for place, span in enumerate(spans):
         _read_span(mapping(span), harvest, trace_id, f"{trace_id}/{place}")
     root = harvest.spans[start]
-    root.session_id = _session(info) or root.session_id
+    root.session_id, root.user_id = _noted(info, "session") or root.session_id, _noted(info, "user") or root.user_id
     root.take_labels(info)
     for assessment in map(mapping, listed(info.get("assessments"))):
         name, value = first(assessment, ("assessment_name", "name")), mapping(assessment.get("feedback")).get("value")

@@ -110,7 +110,10 @@ def read_batch(batch: Batch, harvest: Harvest) -> None:
     for resource in batch.resource_spans or batch.batches:
         for scope in resource.scope_spans or resource.instrumentation_library_spans:
             for logged in scope.spans:
-                _read_span(logged, harvest)
+                if logged.span_id:
+                    _read_span(logged, harvest)
+                else:
+                    harvest.doubts.append(f"skipped: the span {logged.name[:40]!r} has no id")
 
 
 def _read_span(logged: _Span, harvest: Harvest) -> None:

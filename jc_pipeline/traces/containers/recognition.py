@@ -6,7 +6,20 @@ from typing import Any
 
 from jc_pipeline.core.dialects.messages import is_message
 from jc_pipeline.core.dialects.values import Record, Unreadable, as_text, plain_key
-from jc_pipeline.traces.containers import call_log, conversation, langfuse, langsmith, mlflow, otel, otlp, telemetry
+from jc_pipeline.traces.containers import (
+    call_log,
+    conversation,
+    gateways,
+    langfuse,
+    langsmith,
+    mlflow,
+    otel,
+    otlp,
+    platforms,
+    telemetry,
+    trajectories,
+)
+from jc_pipeline.traces.containers.agent_logs import is_event
 from jc_pipeline.traces.reading.limits import TOO_DEEP
 from jc_pipeline.traces.span import Harvest
 
@@ -37,6 +50,7 @@ LIST_KEYS = frozenset(
         "calls",
         "logs",
         "rows",
+        "samples",
     ]
 )
 _SPAN_IDS = frozenset(("spanid", "context", "spancontext"))
@@ -44,11 +58,13 @@ _SPAN_BODIES = frozenset(("attributes", "operationname", "starttimeunixnano", "p
 _SHAPE_ERRORS = (AttributeError, KeyError, TypeError, IndexError, ValueError, OverflowError)
 
 
-def read_record(record: Any, harvest: Harvest) -> None:
+def read_record(record: Any, harvest: Harvest, reader: Callable[[Any, Harvest], object] | None = None) -> None:
     """Add a record's spans to the harvest. What cannot be used becomes a doubt."""
     start = len(harvest.spans)
     try:
-        if type(record) is dict:
+        if reader:
+            reader(record, harvest)
+        elif type(record) is dict:
             _reader(tuple(record))(record, harvest)
         elif type(record) is otlp.Batch:
             otlp.read_batch(record, harvest)
@@ -71,7 +87,25 @@ def read_record(record: Any, harvest: Harvest) -> None:
 @lru_cache(maxsize=1024)
 def _reader(keys: tuple[str, ...]) -> Reader:
     names = {plain_key(key) for key in keys}
-    return telemetry.reader_for(names, _span_reader(names, keys) or _call_reader(names, keys))
+    known = platforms.reader_for(names) or _own_shape_reader(names, keys)
+    return known or telemetry.reader_for(names, _span_reader(names, keys) or _call_reader(names, keys))
+
+
+def _own_shape_reader(names: set[str], keys: tuple[str, ...]) -> Reader | None:
+    if {"modelId", "input", "operation"} <= set(keys):
+        return gateways.read_bedrock
+    if {"requestid", "spend", "calltype"} <= names:
+        return gateways.read_spend_log
+    if {"schemaversion", "agent", "steps"} <= names:
+        return trajectories.read_atif
+    if {"id", "epoch", "target"} <= set(keys) and ("events" in keys or "messages" not in keys):
+        return trajectories.read_inspect_sample
+    # JSON:API, in which Datadog takes and gives spans
+    return _read_resource if "attributes" in keys and "type" in keys and names <= {"id", "type", "attributes"} else None
+
+
+def _read_resource(record: Record, harvest: Harvest) -> None:
+    read_record(record["attributes"], harvest)
 
 
 def _span_reader(names: set[str], keys: tuple[str, ...]) -> Reader | None:
@@ -105,10 +139,12 @@ def _call_reader(names: set[str], keys: tuple[str, ...]) -> Reader:
     if "simulations" in keys and not is_call:
         return conversation.read_simulations
     if names.intersection(conversation.TURN_KEYS) and not is_call:
-        return conversation.read_conversation
+        return _read_conversation
     if is_call:
         return layout.read
-    if lists := [key for key in keys if plain_key(key) in LIST_KEYS]:
+    if lists := [
+        key for key in keys if plain_key(key) in LIST_KEYS or keys == ("events",) or set(keys) == {"events", "cursor"}
+    ]:
         return partial(_read_lists, lists)
     if "choices" in keys or {"object", "output"} <= names or {"stopreason", "content"} <= names:
         return _read_response_body
@@ -118,7 +154,15 @@ def _call_reader(names: set[str], keys: tuple[str, ...]) -> Reader:
         cause = "the call has no prompt (under prompt, messages, input, inputs or request)"
     else:
         cause = f"it is not a known kind of record (its keys: {', '.join(key[:30] for key in keys[:8]) or 'none'})"
-    return partial(_refuse, cause)
+    return partial(trajectories.read_any_conversation, cause)
+
+
+def _read_conversation(record: Record, harvest: Harvest) -> None:
+    """SWE-agent's `trajectory` lists its actions, and its messages are under another key."""
+    try:
+        conversation.read_conversation(record, harvest)
+    except Unreadable as error:
+        trajectories.read_any_conversation(str(error), record, harvest)
 
 
 def _read_typed(otherwise: Reader, record: Record, harvest: Harvest) -> None:
@@ -138,19 +182,18 @@ def _read_list(records: list[Any], harvest: Harvest) -> None:
 
 def _read_lists(keys: list[str], record: Record, harvest: Harvest) -> None:
     for key in keys:
-        if type(record[key]) in (list, dict):
+        if type(inner := record[key]) is list and any(map(is_event, inner[:3])):
+            trajectories.read_any_conversation("the conversation has no reply", record, harvest)
+        elif type(inner) in (list, dict):
             read_record(record[key], harvest)
 
 
 def _read_response_body(record: Record, harvest: Harvest) -> None:
-    call_log.layout_of(("response",)).read({"response": record}, harvest)
-
-
-def _refuse(cause: str, _record: Record, _harvest: Harvest) -> None:
-    raise Unreadable(cause)
+    call_log.read_call({"response": record}, harvest)
 
 
 def is_known(columns: tuple[str, ...]) -> bool:
     """Whether a table with these columns holds records of a known kind."""
     reader = _reader(columns)
-    return not (isinstance(reader, partial) and reader.func in (_refuse, _read_lists))
+    is_last_resort = isinstance(reader, partial) and reader.func in (trajectories.read_any_conversation, _read_lists)
+    return not is_last_resort or {"role", "content"} <= set(columns)

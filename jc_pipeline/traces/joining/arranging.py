@@ -18,6 +18,8 @@ def with_tasks(spans: pl.DataFrame, by_session: bool) -> pl.DataFrame:
     conversation = [of_trace("session_id")] if by_session and spans["session_id"].count() else []
     if spans["continues"].count():
         conversation.append(_first_traces(spans))
+    if spans["prompt_key"].count() and (spans["format"] == "conversation").any():
+        spans = _with_shared_ids_parted(spans)
     run = pl.coalesce(*conversation, "trace_id")
     spans = spans.with_columns(
         *(of_trace(name) for name in ("task_id", "user_id") if spans[name].count()), run_id=run
@@ -27,6 +29,15 @@ def with_tasks(spans: pl.DataFrame, by_session: bool) -> pl.DataFrame:
         spans = spans.filter(_kind.ne_missing("trace") | pl.col("trace").is_unique())
     return spans.with_columns(
         kind=pl.when(_kind.is_in(["llm", "tool", "wrapper"])).then(_kind).otherwise(text("other"))
+    )
+
+
+def _with_shared_ids_parted(spans: pl.DataFrame) -> pl.DataFrame:
+    """Conversations that share a bare `id` are one task only if they open alike. The first keeps the id."""
+    task, opening = pl.col("task_id"), pl.when(pl.col("format") == "conversation").then("prompt_key")
+    differs = opening != opening.drop_nulls().first().over(task)
+    return spans.with_columns(
+        pl.when(differs).then(task + "-" + (opening % 10**10).cast(pl.String)).otherwise(task).alias("task_id")
     )
 
 

@@ -14,6 +14,8 @@ _REASONS = {
     "history_elsewhere": "The earlier turns are kept by the provider (previous_response_id).",
     "attachment": "The prompt has an image, audio or file, and only text is replayed.",
     "no_tools": "The call used tools, but their schemas were not logged.",
+    "no_schema": "The response schema was logged as the name of a Python class.",
+    "envelope": "The request or reply is inside an envelope of an unknown kind.",
     "no_reply": "The export has no reply for this call.",
 }
 _HEADLINES = {
@@ -26,6 +28,8 @@ _HEADLINES = {
     "history_elsewhere": "{calls} earlier turns that only the provider keeps",
     "attachment": "{calls} attachments, which are not replayed",
     "no_tools": "{calls} no tool schemas, so cannot be sent to the main model again",
+    "no_schema": "{calls} a response schema that was logged only by name, so cannot be sent to the main model again",
+    "envelope": "{calls} a request or reply inside an envelope of an unknown kind",
     "no_reply": "{calls} no reply",
 }
 _CONTENT = {
@@ -35,24 +39,28 @@ _CONTENT = {
     "`fields=core,basic,io,model,usage,metadata`.",
     "otel": "Turn on content capture (OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT, TRACELOOP_TRACE_CONTENT, "
     "or no OPENINFERENCE_HIDE_* setting), run the agent and export again.",
+    "openai-agents": "The SDK leaves it out of `response` spans. Have your exporter add each one's `input` and "
+    "`response`, or use a chat completions model.",
     "mlflow": "Export again with whole spans, as `mlflow.get_trace(id).to_json()` gives them.",
 }
 _LOG_BODIES = "Log each request and response body whole, as JSON, and export again."
 _ADVICE = {
-    ("no_calls", "langsmith"): "Export again with child runs: `langsmith trace export DIR --full`, or `list_runs` "
-    "without `is_root`.",
+    ("no_calls", "langsmith"): "Get the child runs too, with `jcp import langsmith:NAME` or "
+    "`langsmith trace export DIR --full`.",
     ("no_calls", "langfuse"): "Export the Observations table too, and import both.",
     ("no_calls", "otel"): "Instrument the model's client library, and export again with every span.",
     ("no_calls", "mlflow"): "Turn on autologging for the model's client library, and export again.",
     ("no_content", "call-log"): "For a batch, import its input file together with its output. Otherwise log the "
     "request too, and export again.",
+    ("cut_off", "call-log"): "Log each request and response body whole (in LiteLLM, raise "
+    "MAX_STRING_LENGTH_PROMPT_IN_DB), and export again.",
     ("cut_off", "otel"): "Raise OTEL_ATTRIBUTE_COUNT_LIMIT and OTEL_ATTRIBUTE_VALUE_LENGTH_LIMIT, run the agent and "
     "export again.",
     ("no_tools", "otel"): "Use an instrumentation that records gen_ai.tool.definitions, and export again.",
-    ("no_tools", "langsmith"): "Export again with the SDK's `list_runs`; the CLI leaves tools out.",
+    ("no_tools", "langsmith"): "Pull the project with `jcp import langsmith:NAME`; LangSmith's CLI leaves tools out.",
     ("no_tools", "conversation"): "Add them to each conversation under `tools`.",
 }
-_COMPLETE = ("", "no_tools", "no_reply")
+_COMPLETE = ("", "no_tools", "no_schema", "no_reply")
 
 
 def with_gaps(steps: pl.DataFrame) -> pl.DataFrame:
@@ -98,6 +106,8 @@ def _note(gap: str, container: str) -> str:
 def _advice(gap: str, container: str) -> str:
     if gap in ("attachment", "history_elsewhere"):
         return ""
+    if gap == "no_schema":
+        return "Pass it to the model's client as JSON Schema, and export again."
     general = _CONTENT.get(container, _LOG_BODIES) if gap in ("no_content", "hidden", "no_reply") else _LOG_BODIES
     return _ADVICE.get((gap, container), general)
 
