@@ -4,6 +4,7 @@ from jc_pipeline.choices.cases import build_cases
 from jc_pipeline.choices.detect.detection import detect_choices
 from jc_pipeline.core.progress import note
 from jc_pipeline.harness.comparing.comparisons import compare_arms
+from jc_pipeline.pipeline.scrubbing import scrub
 from jc_pipeline.policy.omissions import left_out, recommended_swaps
 from jc_pipeline.policy.verify import verify_policy
 from jc_pipeline.shadow.cases import write_cases
@@ -34,6 +35,7 @@ def upgrade(study: Study) -> None:
     with study.locked():
         if not study.is_of_earlier_format:
             return
+        had_secrets = scrub(study)
         if study.tables.files(STEPS):
             rebuild_steps(study, Manifest.of(study))
             detect_choices(study)
@@ -44,4 +46,7 @@ def upgrade(study: Study) -> None:
             note("An earlier release made this study, so its verdicts are worked out again from its stored answers.")
             discard_outdated_answers(study)
             write_results(study)
+        if had_secrets:
+            note("Keys and headers that were logged with its traces have been removed from this study.")
+        study.publish()
         study.mark_format()

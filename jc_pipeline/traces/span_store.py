@@ -16,6 +16,7 @@ from jc_pipeline.core.digest import digest
 from jc_pipeline.study.schemas.traces import SPANS
 from jc_pipeline.study.store import Store, schema_of
 from jc_pipeline.traces.payload_file import read_lines, write_lines
+from jc_pipeline.traces.screening import screened
 from jc_pipeline.traces.span import NO_PAYLOAD, Span
 
 PART_ROWS = 2**32
@@ -45,7 +46,6 @@ def write_part(store: Store, part: int, spans: list[Span], reads: list[int]) -> 
         cells += row
     columns = {name: cells[place :: len(names)] for place, name in enumerate(names)}
     payloads = columns.pop("payload")
-    write_lines(_payload_path(store, part), payloads)
     filled = {name: values for name, values in columns.items() if _has_any(values)}
     frame = pl.DataFrame({name: pl.Series(values, dtype=_TYPES[name]) for name, values in filled.items()})
     frame = frame.with_columns(pl.lit(None, _TYPES[name]).alias(name) for name in columns.keys() - filled.keys())
@@ -58,7 +58,23 @@ def write_part(store: Store, part: int, spans: list[Span], reads: list[int]) -> 
         prompt_fault=pl.when(pl.col("prompt_head").is_not_null()).then(pl.col("prompt_fault").fill_null("")),
         reply_fault=pl.coalesce("reply_fault", pl.when(pl.col("reply_text").is_not_null()).then(pl.lit(""))),
     )
+    frame = screened(frame, payloads)
+    write_lines(_payload_path(store, part), payloads)
     _save(store, part, frame)
+
+
+def screen_parts(store: Store) -> bool:
+    """For parts that were stored as they were logged. Returns whether any changed."""
+    changed = False
+    for path in store.files(SPANS):
+        part, frame = int(path.stem), store.read(SPANS, path.stem)
+        logged = list(read_lines(_payload_path(store, part)))
+        cleared = screened(frame.clone(), payloads := logged.copy())
+        if payloads != logged or not cleared.equals(frame):
+            _save(store, part, cleared)
+            write_lines(_payload_path(store, part), payloads)
+            changed = True
+    return changed
 
 
 def _has_any(values: list[object]) -> bool:

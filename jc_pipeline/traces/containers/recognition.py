@@ -51,6 +51,7 @@ LIST_KEYS = frozenset(
         "logs",
         "rows",
         "samples",
+        "events",
     ]
 )
 _SPAN_IDS = frozenset(("spanid", "context", "spancontext"))
@@ -142,9 +143,7 @@ def _call_reader(names: set[str], keys: tuple[str, ...]) -> Reader:
         return _read_conversation
     if is_call:
         return layout.read
-    if lists := [
-        key for key in keys if plain_key(key) in LIST_KEYS or keys == ("events",) or set(keys) == {"events", "cursor"}
-    ]:
+    if lists := [key for key in keys if plain_key(key) in LIST_KEYS]:
         return partial(_read_lists, lists)
     if "choices" in keys or {"object", "output"} <= names or {"stopreason", "content"} <= names:
         return _read_response_body
