@@ -1,5 +1,7 @@
 """From stored answers to every table of results. Every route takes this one, so all give the same verdicts."""
 
+from msgspec.structs import replace
+
 from jc_pipeline.choices.cases import build_cases
 from jc_pipeline.choices.detect.detection import detect_choices
 from jc_pipeline.core.progress import note
@@ -37,7 +39,7 @@ def upgrade(study: Study) -> None:
             return
         had_secrets = scrub(study)
         if study.tables.files(STEPS):
-            rebuild_steps(study, Manifest.of(study))
+            rebuild_steps(study, replace(Manifest.of(study), joined=None))
             detect_choices(study)
             build_cases(study)
         if study.tables.files(CASES, PART):

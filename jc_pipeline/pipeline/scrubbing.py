@@ -4,10 +4,16 @@ import sqlite3
 from contextlib import closing
 from pathlib import Path
 
+import polars.selectors as cs
+
 from jc_pipeline.core.atomic import write_atomically
 from jc_pipeline.report.trace_page import trace_page_file
 from jc_pipeline.study.folder import Study
-from jc_pipeline.traces.secrets import text_without_secrets
+from jc_pipeline.study.schemas import TABLES
+from jc_pipeline.study.schemas.table import Table
+from jc_pipeline.study.schemas.traces import SPANS
+from jc_pipeline.traces.screening import cleared_column
+from jc_pipeline.traces.secrets import SIGNS, text_without_secrets
 from jc_pipeline.traces.span_store import screen_parts
 
 # Where Dagster keeps the previews of tables.
@@ -15,15 +21,26 @@ _PREVIEWS = {"event_logs": "event", "asset_keys": "last_materialization", "asset
 
 
 def scrub(study: Study) -> bool:
-    """Whether the traces held any. Tables that are built from them have to be built again."""
-    # Copies go first, so that a run which is cut short still finds the reason to repeat.
+    """Returns whether its traces held any."""
     for path in (study.state / "dagster").rglob("*.db"):
         _scrub_history(path)
     for path in (study.choices_file, study.report):
         if path.exists() and (cleared := text_without_secrets(text := path.read_text("utf-8"), set())) != text:
             write_atomically(path, cleared)
+    for table in TABLES.values():
+        for path in study.tables.files(table) if table is not SPANS else ():
+            _scrub_part(study, table, path.stem)
     trace_page_file(study).unlink(missing_ok=True)
     return screen_parts(study.tables)
+
+
+def _scrub_part(study: Study, table: Table, part: str) -> None:
+    texts = cs.string() - cs.ends_with("_id")
+    signs = study.tables.scan(table, part).select(texts.str.contains(SIGNS).any()).collect()
+    if names := [column.name for column in signs if column.any()]:
+        rows = study.tables.read(table, part)
+        if not (cleared := rows.with_columns(cleared_column(rows[name]) for name in names)).equals(rows):
+            study.tables.write(table, cleared, part)
 
 
 def _scrub_history(path: Path) -> None:

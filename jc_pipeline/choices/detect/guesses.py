@@ -18,12 +18,11 @@ _PAIRS = """
     allowed/blocked safe/unsafe valid/invalid correct/incorrect relevant/irrelevant sufficient/insufficient
     supported/unsupported grounded/ungrounded complete/incomplete compliant/noncompliant eligible/ineligible
     """.split()  # noqa: SIM905
-_OPPOSITE = {
-    word: other for pair in map(lambda pair: pair.split("/"), _PAIRS[::-1]) for word, other in (pair, pair[::-1])
-}
+_OPPOSITE = {word: other for pair in (pair.split("/") for pair in _PAIRS[::-1]) for word, other in (pair, pair[::-1])}
 _DECIDING_SITE = re.compile(r"\b(?:rout(?:e|er|ing)|classif\w+|triage|intent|dispatch\w*|supervisor|decide|decision)\b")
 _DECIDING_KEY = re.compile(
-    r"(?:route|intent|action|decision|verdict|label|choice|category|tool|next(?: (?:step|agent|node|action|speaker|tool))?|tool name)"
+    r"(?:route|intent|action|decision|verdict|label|choice|category|tool"
+    r"|next(?: (?:step|agent|node|action|speaker|tool))?|tool name)"
 )
 _ANSWER_KEY = re.compile(r"result|answer|output|destination|agent|type")
 

@@ -27,7 +27,8 @@ _HINT = re.compile(
     re.IGNORECASE,
 )
 _EXAMPLES = re.compile(
-    r"\b(?:e\.g\.?|eg|for example|for instance|such as|examples?(?: are| include)?|like)\W*(?:(?:[\w'\"`-]+ ?){1,3},\s*){0,2}$",
+    r"\b(?:e\.g\.?|eg|for example|for instance|such as|examples?(?: are| include)?|like)"
+    r"\W*(?:(?:[\w'\"`-]+ ?){1,3},\s*){0,2}$",
     re.IGNORECASE,
 )
 _AND_MORE = re.compile(r"[\"'`]?,? ?(?:etc\b|and so on|and others|or similar)", re.IGNORECASE)

@@ -23,7 +23,6 @@ from jc_pipeline.core.replies.reading import offered_options, read_field
 
 _MAX_FIELDS = 80
 _ASKS_WHETHER = re.compile(r"\?|\b(?:whether|yes|decide|determine|check if)\b", re.IGNORECASE)
-_NUMBER = re.compile(r"[\d.]+")
 _YES_OR_NO = ({"yes", "no"}, {"true", "false"})
 
 
@@ -230,13 +229,12 @@ def _yes_or_no(field: str, calls: Sequence[Call], wording: str) -> _Options | No
     """An assistant often opens with yes or no too, so an explained answer needs a prompt that asks for one."""
     asked = field != TEXT or bool(_ASKS_WHETHER.search(wording))
     prompts = len({call.prompt or call.step_id for call in calls})
-    values = (call.parts.text if field == TEXT else label_of(call.parts.values[field][0]) for call in calls)
-    if any(_NUMBER.fullmatch(value) for value in values):
-        return None  # 1 and 0 can stand for yes and no, but are as likely a count
     on_last_line = sum(bool(matcher(NOUL_OPTIONS).whole(call.parts.text.rpartition("\n")[2])) for call in calls)
     at_the_end = on_last_line >= 0.85 * len(calls) and any("\n" in call.parts.text for call in calls)
     for form in (field,) if field != TEXT else (LAST,) if at_the_end else (TEXT, FIRST):
-        answers = [said for call in calls if (said := read_field(form, call.parts, NOUL_OPTIONS)) and said.known]
+        # 1 and 0 can answer a question of yes or no, but do not show that there is one.
+        worded = [call for call in calls if not (digit := read_field(form, call.parts, ("0", "1"))) or not digit.known]
+        answers = [said for call in worded if (said := read_field(form, call.parts, NOUL_OPTIONS)) and said.known]
         if len(answers) < 0.85 * len(calls):
             continue
         explained = any(answer.more for answer in answers)

@@ -20,9 +20,16 @@ _OPENINGS = ("session_meta", "session", "session_start", "session.start")
 _COPILOT_ROLES = {"system.message": "system", "user.message": "user", "assistant.message": "assistant"}
 
 
+def may_be_event(record: Any) -> bool:
+    """A log has many events besides turns, which are passed over. Any other record is read as usual."""
+    if type(record) is not dict or record.keys().isdisjoint(("type", "role", "source", "message", "from")):
+        return False
+    return _NOT_A_TURN.isdisjoint(record) or record.get("type") == "function_call_output"
+
+
 def is_event(record: Any) -> bool:
     """Whether it shows that its file is such a log."""
-    if type(record) is not dict or not _NOT_A_TURN.isdisjoint(record):
+    if not may_be_event(record):
         return False
     return record.get("type") in ("session_meta", "session.start") or _turn_of(record) is not None
 
@@ -46,15 +53,16 @@ class _Thread:
             earlier["usage"] = turn.get("usage") or earlier.get("usage")
 
 
-class Log:
+class _Log:
     def __init__(self) -> None:
         self._threads: list[_Thread] = []
         self._open: dict[tuple[str | None, str], _Thread] = {}
         self._session: str | None = None
-        self._model = self._instructions = self._tokens_so_far = None
+        self._model: Any = None
+        self._instructions: Any = None
+        self._tokens_so_far: Any = None
 
-    def add(self, event: Record) -> bool:
-        """False for a record that is no event at all."""
+    def add(self, event: Record) -> None:
         turn, kind = _turn_of(event), event.get("type")
         details = mapping(event.get("payload") or event.get("data")) or event
         self._session = label(first(event, _SESSION_KEYS)) or self._session
@@ -76,7 +84,6 @@ class Log:
             marks = {"model": event.get("model") or self._model, "timestamp": event.get("timestamp")}
             marks["usage"] = first(event, ("usage", "usageMetadata"))
             self._thread(key).add({**{name: mark for name, mark in marks.items() if mark}, **turn})
-        return turn is not None or "type" in event or "source" in event
 
     def _thread(self, key: tuple[str | None, str]) -> _Thread:
         if key not in self._open:
@@ -107,7 +114,7 @@ class Log:
 
 
 def read_events(events: Iterable[Any], harvest: Harvest) -> None:
-    log = Log()
+    log = _Log()
     for event in events:
         log.add(mapping(event))
     log.finish(harvest)

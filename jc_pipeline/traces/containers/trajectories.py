@@ -43,7 +43,7 @@ def _atif_turns(step: Record) -> Iterator[Record]:
 
 def read_inspect_sample(sample: Record, harvest: Harvest) -> None:
     """Its events have every call, a grader's too. Its target is not read."""
-    if "events" not in sample:
+    if not sample.get("events"):
         raise Unreadable("it sums up a sample of Inspect, and has none of its calls")
     events = [mapping(event) for event in listed(sample["events"])]
     trace = label(sample.get("uuid")) or digest(sample["id"], sample["epoch"], events[:1])

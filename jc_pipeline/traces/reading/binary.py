@@ -3,14 +3,16 @@
 import io
 from collections.abc import Iterator
 from contextlib import suppress
+from datetime import timedelta
 from typing import Any
 
 from backports import zstd
 
 from jc_pipeline.core.dialects.values import encode
+from jc_pipeline.inputs.json_records import MAX_RECORD_BYTES, TOO_LARGE, Skipped
 from jc_pipeline.traces.reading import limits
 from jc_pipeline.traces.reading.files import ZSTD_MAGIC, Budget, seekable
-from jc_pipeline.traces.reading.pieces import Item, Skipped
+from jc_pipeline.traces.reading.pieces import Item
 
 
 def parquet_rows(stream: io.BufferedReader, budget: Budget) -> Iterator[Item]:
@@ -21,21 +23,41 @@ def parquet_rows(stream: io.BufferedReader, budget: Budget) -> Iterator[Item]:
         try:
             file = pq.ParquetFile(copy, buffer_size=2**20, pre_buffer=False)
             budget.expand(sum(file.metadata.row_group(group).total_byte_size for group in range(file.num_row_groups)))
+            schema = pa.schema([field.with_type(_in_microseconds(field.type)) for field in file.schema_arrow])
             number = 0
             for batch in file.iter_batches(256, use_threads=False):
-                for row in batch.to_pylist(maps_as_pydicts="lossy"):
+                for row in batch.cast(schema, safe=False).to_pylist(maps_as_pydicts="lossy"):
                     number += 1
                     yield number, _within_limit(encode({key: _as_text(value) for key, value in row.items()}))
         except (pa.ArrowException, OSError) as error:
             raise limits.Refused("the Parquet file is damaged or cut off. Download it again.") from error
 
 
+def _in_microseconds(kind: Any) -> Any:
+    """Python's times have no nanoseconds."""
+    import pyarrow as pa
+
+    if pa.types.is_struct(kind):
+        return pa.struct([field.with_type(_in_microseconds(field.type)) for field in kind])
+    if pa.types.is_map(kind):
+        return pa.map_(kind.key_type, _in_microseconds(kind.item_type))
+    if pa.types.is_list(kind) or pa.types.is_large_list(kind):
+        return pa.large_list(_in_microseconds(kind.value_type))
+    if getattr(kind, "unit", None) != "ns":
+        return kind
+    if pa.types.is_timestamp(kind):
+        return pa.timestamp("us", kind.tz)
+    return pa.duration("us") if pa.types.is_duration(kind) else pa.time64("us")
+
+
 def _as_text(value: Any) -> Any:
+    if type(value) is timedelta:
+        return value.total_seconds()
     return value.decode(errors="replace") if type(value) is bytes else value
 
 
 def _within_limit(record: bytes) -> bytes | Skipped:
-    return record if len(record) <= limits.MAX_RECORD_BYTES else Skipped(f"skipped: {limits.TOO_LARGE}")
+    return record if len(record) <= MAX_RECORD_BYTES else Skipped(f"skipped: {TOO_LARGE}")
 
 
 def is_protobuf(head: bytes) -> bool:
@@ -54,10 +76,10 @@ def otlp_batches(stream: io.BufferedReader, budget: Budget) -> Iterator[Item]:
     framed = _is_framed(stream.peek(8))
     for batch in _frames(stream) if framed else _fields(stream):
         if batch.startswith(ZSTD_MAGIC):
-            batch = zstd.ZstdDecompressor().decompress(batch, limits.MAX_RECORD_BYTES + 1)
+            batch = zstd.ZstdDecompressor().decompress(batch, MAX_RECORD_BYTES + 1)
             budget.expand(len(batch))
-        if len(batch) > limits.MAX_RECORD_BYTES:
-            raise limits.Refused(f"{limits.TOO_LARGE}. Export smaller batches.")
+        if len(batch) > MAX_RECORD_BYTES:
+            raise limits.Refused(f"{TOO_LARGE}. Export smaller batches.")
         yield None, batch if batch.startswith(b"{") else _as_json(batch)
 
 
@@ -79,8 +101,8 @@ def _fields(stream: io.BufferedReader) -> Iterator[bytes]:
 
 
 def _exactly(stream: io.BufferedReader, size: int) -> bytes:
-    if size > limits.MAX_RECORD_BYTES:
-        raise limits.Refused(f"{limits.TOO_LARGE}. Export smaller batches.")
+    if size > MAX_RECORD_BYTES:
+        raise limits.Refused(f"{TOO_LARGE}. Export smaller batches.")
     if len(data := stream.read(size)) < size:
         raise EOFError
     return data
