@@ -1,16 +1,23 @@
 """What is done to a part of the spans table before it is stored: secrets are taken out, and a logger's cuts noted."""
 
+import re
+from collections import defaultdict
+
 import polars as pl
 
 from jc_pipeline.core.dialects.values import decode, encode
-from jc_pipeline.traces.secrets import REMOVED, SIGNS, text_without_secrets, without_secrets
-
-_CUT_BY_A_LOGGER = (
-    b"(litellm_truncated ",
-    b"<truncated due to size exceeding limit>",  # Langfuse
-    b"[This value has been dropped because this span",  # Datadog
+from jc_pipeline.traces.secrets import (
+    HINTS,
+    REMOVED,
+    SIGNS,
+    text_without_secrets,
+    without_secret_members,
+    without_secret_texts,
 )
-_SIGNS = "|".join((SIGNS, *(pl.escape_regex(mark.decode()) for mark in _CUT_BY_A_LOGGER)))
+
+# What LiteLLM, Langfuse and Datadog put in place of content that they leave out.
+_CUTS = r"litellm_truncated |<truncated due to size exceeding limit>|This value has been dropped because this span"
+_HINTS = f"{HINTS}|m_truncated|<truncated|dropped because"
 _COPIED = ("prompt_head", "prompt_tail", "reply_text")  # from a payload
 _LOGGED = ("error", "name", "declared_site", "truth", "score_label")
 _SHORTEST_PIECE = 4
@@ -18,22 +25,33 @@ _SHORTEST_PIECE = 4
 
 def screened(frame: pl.DataFrame, payloads: list[bytes]) -> pl.DataFrame:
     """Changes `payloads` in place. `input_at` and `at` tell which rows share one."""
-    secrets: dict[int, set[str]] = {}
-    cut = []
-    for row in pl.Series(payloads, dtype=pl.Binary).cast(pl.String).str.contains(_SIGNS).arg_true():
-        logged = decode(payloads[row])
-        if (cleared := without_secrets(logged, found := set[str]())) != logged:
-            payloads[row], secrets[row] = encode(cleared), found
-        if any(mark in payloads[row] for mark in _CUT_BY_A_LOGGER) and any(
-            mark in encode(logged[:2]) for mark in _CUT_BY_A_LOGGER
-        ):
-            cut.append(row)
+    texts = _as_texts(payloads)
+    rows = texts.str.contains(_HINTS).arg_true()
+    cut = [row for row in _matching(texts, rows, _CUTS) if re.search(_CUTS, encode(decode(payloads[row])[:2]).decode())]
+    rows = _matching(texts, rows, SIGNS)
+    secrets: dict[int, set[str]] = defaultdict(set)
+    # Searching each text is slow, so it is kept for the rows that still show a sign once named members are gone.
+    for clear in (without_secret_members, without_secret_texts):
+        for row in rows:
+            cleared = clear(decode(payloads[row]), found := set[str]())
+            if found:
+                payloads[row] = encode(cleared)
+                secrets[row] |= found
+        rows = rows.filter(_as_texts([payloads[row] for row in rows]).str.contains(SIGNS))
     if cut:
         faults = frame["prompt_fault"]
         frame = frame.with_columns(faults.clone().scatter([row for row in cut if faults[row] is not None], "cut_off"))
     if secrets:
         frame = _without_copies(frame, secrets)
     return frame.with_columns(cleared_column(frame[name]) for name in _LOGGED if frame[name].count())
+
+
+def _as_texts(payloads: list[bytes]) -> pl.Series:
+    return pl.Series(payloads, dtype=pl.Binary).cast(pl.String)
+
+
+def _matching(texts: pl.Series, rows: pl.Series, pattern: str) -> pl.Series:
+    return rows.filter(texts.gather(rows).str.contains(pattern))
 
 
 def cleared_column(texts: pl.Series) -> pl.Series:
@@ -59,13 +77,19 @@ def _without_copies(frame: pl.DataFrame, secrets: dict[int, set[str]]) -> pl.Dat
 
 def _without_pieces(text: str, secrets: set[str], column: str) -> str:
     """The head or tail of a prompt may be cut in the middle of a secret, or just after the name that gives it away."""
-    text = text_without_secrets(text, set())
-    for secret in secrets if column != "reply_text" else ():
-        if len(secret) >= 2 * _SHORTEST_PIECE:
+    for secret in (secret for secret in secrets if len(secret) >= _SHORTEST_PIECE):
+        if len(secret) >= 2 * _SHORTEST_PIECE or f'"{secret}"' in text:
             text = text.replace(secret, REMOVED)
-        for size in range(min(len(secret), len(text)), _SHORTEST_PIECE - 1, -1):
-            if column == "prompt_head" and text.endswith(secret[:size]):
-                text = text[:-size] + REMOVED
-            elif column == "prompt_tail" and text.startswith(secret[-size:]):
-                text = REMOVED + text[size:]
+        if (
+            column == "prompt_head"
+            and (at := text.rfind(secret[:_SHORTEST_PIECE])) >= 0
+            and secret.startswith(text[at:])
+        ):
+            text = text[:at] + REMOVED
+        elif (
+            column == "prompt_tail"
+            and (at := secret.find(text[:_SHORTEST_PIECE])) >= 0
+            and text.startswith(secret[at:])
+        ):
+            text = REMOVED + text[len(secret) - at :]
     return text

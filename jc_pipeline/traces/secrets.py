@@ -18,58 +18,71 @@ _KEY = (
     r"|eyJ[\w-]{8,}\.eyJ[\w-]{8,}\.[\w-]{8,}"
 )
 _HAS_A_DIGIT = r"(?=[\w.~+/=-]*\d)"
-# In each, the last group is the secret.
+# In each, the group is the secret.
 _IN_TEXT = [
     re.compile(pattern, re.ASCII)
     for pattern in (
         rf"(?:(?<![\w-])|(?<=\\[nt]))(?=\S{{0,200}}?[\dA-Z])({_KEY})",
         r"(?i)[?&](?:key|token|sig|signature|x-amz-signature|x-goog-signature)=([\w.~%+/=-]{6,})",
         rf"(?i)(?:{_NAME})=(?:(?<=[?&]password=)|(?=[\w.~%+/=-]*[\d-]))([\w.~%+/=-]{{6,}})(?![\w.(\[])",
-        rf"""(?i)(?:{_NAME})(?:\\*["'])?(?:: ?| ?= ?)(?:SecretStr\()?\\*["']([^"'\\\n]{{6,}})\\*["']""",
         rf"(?i)(?:api[_-]?key(?: provided)?|authorization): {_HAS_A_DIGIT}([\w.~+/=-]{{8,}})",
         rf"\b(?:Bearer {_HAS_A_DIGIT}|[Aa]uthorization: (?:Bearer|Basic) )([\w.~+/=-]{{8,}})",
         r"://[^\s/:@\"'\\]{0,80}:([^\s/@\"'\\]{3,200})@",
         r"PRIVATE KEY-----((?:[\w+/=\s]|\\+n){40,})",
     )
 ]
+_QUOTED_MEMBER = re.compile(
+    rf"""(?i)(?:{_NAME})(?:\\*["'])?(?:: ?| ?= ?)(?:SecretStr\()?\\*["']([^"'\\\n]{{6,}})\\*["']"""
+)
 _HEADERS_IN_TEXT = re.compile(r"""([Hh]eaders(?:\\*["'])?(?:: ?|=)(?:Headers\()?\{)([^{}]{1,4000})(?=\})""")
-_HEADER = re.compile(r"""([\w-]+)\\*["']: ?\\*["']([^"'\\]+)""")
+_HEADER = re.compile(r"""(?i)(?:\bx-[\w-]+|[\w-]*(?:auth|token|key)[\w-]*)\\*["']: ?\\*["']([^"'\\]+)""")
 _IS_SECRET_NAME = re.compile(rf"(?i)(?:{_NAME})$")
-_PLAIN_HEADER = re.compile(r"(?i)accept(?:-.*)?|content-.*|user-agent|host|connection|date|anthropic-(?:version|beta)")
-_SCHEMA_WORDS = frozenset(("type", "description", "title", "$ref", "anyOf"))
+_PLAIN_WORDS = re.compile(r"(?!Bearer|Basic)[A-Za-z][a-z]{0,14}(?:[ _][a-z]+)*\.?|[A-Z_]+")
+_SAID = frozenset(("content", "parts", "arguments", "args", "properties"))  # by or to the model, unlike settings
 
-# Text without any of these has nothing to take out. Each starts with fixed letters, which Polars finds at the speed of
-# memory; searching whatever the case would take as long as parsing.
+# Text in which Polars finds no sign has nothing to take out. The hints are a first sieve, five times as fast.
+_QUOTE = r"\\*[\x22']"
 SIGNS = "|".join(
     (
-        r"(?:[_-][kK]ey|[isetnr]Key|pikey|[_-]KEY|PIKEY|[_-][tT]oken|[shnirt]Token|[_-]TOKEN)[\\\x22'=: ]",
-        r"(?:orization|ORIZATION|ecret|ECRET|ssword|sswd|SSWORD|ookie|eaders)(?:\\*[\x22'] ?[:=]| ?=|: )",
-        r"[?&](?:key|token|sig|signature)=|ignature=|Bearer |KEY-----|key provided|\x22token\x22:\x22[^\x22]{20}",
-        r"://[^ /:@\x22]*:[^ /@\x22]+@",
-        _KEY.replace(r"\w-", "0-9A-Za-z_-").replace(r"[\w.", "[0-9A-Za-z_.").replace(r"\w", "[0-9A-Za-z_]"),
+        rf"(?i-u:(?:{_NAME}|key provided)(?:{_QUOTE})? ?[:=] ?(?:SecretStr\()?"
+        rf"(?:{_QUOTE}[\w.~%+/!@#$^&*-]|[\w.~%+/-]{{5}}))",
+        rf"eaders(?:{_QUOTE})?[:=] ?(?:Headers\()?\{{[^{{}}]*{_QUOTE}: ?{_QUOTE}[^\[]",
+        r"(?i-u:[?&](?:key|token|sig|[a-z-]*signature)=)|Bearer |KEY-----|\x22token\x22:\x22[^\x22 ]{20}",
+        r"://[^ /:@\x22]*:[^ /@\x22\[][^ /@\x22]*@",
+        rf"(?-u:(?:\b|\\[nt])(?:{_KEY}))",
     )
 )
-_has_a_sign = re.compile(SIGNS).search
+HINTS = (
+    r"_key|-key|ikey|key=|Key|KEY|key pr|oken[\x22'\\=:]|oken =|TOKEN|orization|ORIZ|ecret|ECRET|assw|ASSW|ookie|eaders"
+    r"|sig=|ature=|Bearer|://[^ /:@\x22]*:|sk-|k_live|k_test|AIza|AKIA|ASIA"
+    r"|gh[opsu]_|b_pat|xox|hf_|gsk_|xai-|lsv2|ya29|\.eyJ"
+)
+_has_a_hint = re.compile(HINTS).search
 
 
-def without_secrets(value: Any, found: set[str]) -> Any:
-    """A copy of a JSON value. What was taken out is added to `found`."""
-    if type(value) is str:
-        return text_without_secrets(value, found)
+def without_secret_members(value: Any, found: set[str], said: bool = False) -> Any:
+    """A JSON value without what its keys name as secret. What was taken out is added to `found`."""
     if type(value) is list:
-        return [without_secrets(item, found) for item in value]
+        return [without_secret_members(item, found, said) for item in value]
     if type(value) is not dict:
         return value
-    return {key: _member(key, inner, found) for key, inner in value.items()}
+    for key, inner in value.items():
+        if type(inner) is str:
+            if (kind := _kind_of(key)) and _is_secret(kind, key, inner):
+                value[key] = _removed(inner, found)
+        elif type(inner) is dict and not said and _kind_of(key) == "headers":
+            value[key] = {name: _removed(text, found) for name, text in inner.items()}
+        elif type(inner) is dict or type(inner) is list:
+            value[key] = without_secret_members(inner, found, said or key in _SAID)
+    return value
 
 
-def _member(key: str, value: Any, found: set[str]) -> Any:
-    kind = _kind_of(key)
-    if type(value) is str and (kind == "secret" or (kind == "token" and len(value) >= 20 and " " not in value)):
-        return _removed(value, found) if len(value) > 3 and _could_be_one(key, value) else value
-    if kind == "headers" and type(value) is dict and _SCHEMA_WORDS.isdisjoint(value):
-        return {name: text if _PLAIN_HEADER.fullmatch(name) else _removed(text, found) for name, text in value.items()}
-    return without_secrets(value, found)
+def without_secret_texts(value: Any, found: set[str]) -> Any:
+    if type(value) is list:
+        return [without_secret_texts(item, found) for item in value]
+    if type(value) is not dict:
+        return text_without_secrets(value, found) if type(value) is str else value
+    return {key: without_secret_texts(inner, found) for key, inner in value.items()}
 
 
 @lru_cache(maxsize=4096)
@@ -79,11 +92,11 @@ def _kind_of(key: str) -> str | None:
     return "headers" if plain_key(key).endswith("headers") else "token" if key == "token" else None
 
 
-def _could_be_one(name: str, value: str) -> bool:
+def _is_secret(kind: str, name: str, value: str) -> bool:
     """A model may be asked whether an `authorization` is `granted`."""
-    return "passw" in name.lower() or not re.fullmatch(
-        r"(?!Bearer|Basic)[A-Za-z][a-z]{0,14}(?:[ _][a-z]+)*\.?|[A-Z_]+", value
-    )
+    if kind != "secret":
+        return kind == "token" and len(value) >= 20 and " " not in value
+    return len(value) > 3 and (bool(re.search("(?i)passw|key", name)) or not _PLAIN_WORDS.fullmatch(value))
 
 
 def _removed(value: Any, found: set[str]) -> str:
@@ -94,23 +107,18 @@ def _removed(value: Any, found: set[str]) -> str:
 
 def text_without_secrets(text: str, found: set[str]) -> str:
     """JSON inside the text stays valid."""
-    if not _has_a_sign(text):
+    if len(text) < 12 or not _has_a_hint(text):
         return text
 
     def cleared(match: re.Match[str]) -> str:
-        (start, end), whole = match.span(match.re.groups), match.string
-        name, secret = whole[match.start() : start], whole[start:end]
-        if _PLAIN_HEADER.fullmatch(name.rstrip("\\\"': ")) or (
-            match.re is _IN_TEXT[3] and not _could_be_one(name, secret)
-        ):
+        name, secret = text[match.start() : match.start(1)], match[1]
+        if match.re is _QUOTED_MEMBER and not _is_secret("secret", name, secret):
             return match[0]
-        return name + _removed(secret, found) + whole[end : match.end()]
+        return name + _removed(secret, found) + text[match.end(1) : match.end()]
 
-    def cleared_headers(match: re.Match[str]) -> str:
-        is_schema = any(name in _SCHEMA_WORDS for name, _value in _HEADER.findall(match[2]))
-        return match[0] if is_schema else match[1] + _HEADER.sub(cleared, match[2])
-
-    text = _HEADERS_IN_TEXT.sub(cleared_headers, text)
-    for pattern in _IN_TEXT:
+    for headers in reversed(list(_HEADERS_IN_TEXT.finditer(text))):
+        for header in reversed(list(_HEADER.finditer(text, *headers.span(2)))):
+            text = text[: header.start()] + cleared(header) + text[header.end() :]
+    for pattern in (_QUOTED_MEMBER, *_IN_TEXT):
         text = pattern.sub(cleared, text)
     return text

@@ -18,7 +18,7 @@ _DESCRIBED_READS = _READ_VERBS - {"can", "has", "is"}
 
 
 def is_look_up(name: str, description: str = "", read_only_hint: bool | None = None) -> bool:
-    """`read_only_hint` is MCP's `annotations.readOnlyHint`. A server can be wrong, so a name that writes outranks it."""
+    """`read_only_hint` is MCP's `readOnlyHint`. A server can be wrong, so a name that writes outranks it."""
     words = name_words(name)
     if read_only_hint is False or _CHANGES.intersection(words) or _JOINS.intersection(words):
         return False

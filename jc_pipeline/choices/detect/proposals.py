@@ -65,7 +65,7 @@ class SiteReader:
     def finds(self) -> Iterator[Found]:
         if tools := self._tools():
             yield self._found(tools, "")
-        taken = set()
+        taken: set[frozenset[str]] = set()
         for field, calls in self._fields():
             if is_carried_over(field, calls):
                 continue
@@ -78,7 +78,7 @@ class SiteReader:
                 options = self._guessed(field, calls) or options
             if options:
                 # `Verdict: pass` is one choice, though the text also ends with its label.
-                if field != TEXT or frozenset(options.options) not in taken:
+                if field != TEXT or not any(earlier <= set(options.options) for earlier in taken):
                     yield self._found(options, about)
                 taken.add(frozenset(options.options))
 

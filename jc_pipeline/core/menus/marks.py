@@ -21,6 +21,7 @@ _UPON_CONDITION = re.compile(
     re.IGNORECASE,
 )
 _CONTRAST = re.compile(r"\b(?:or|if|when|otherwise|else|unless|means)\b|[|/=]|[\"'`A-Z](?:,| -) |\n\W*[-*]")
+_PLACEHOLDER = re.compile(r"\$[A-Z]{2}|: *<\w+>")
 _MARKER = re.compile(r"(?<![\w.])\(?([A-Za-z\d])(?:\)| ?=|:) ")
 _RANGE = re.compile(
     r"(?<![\w.-])(-?\d{1,2})(?:\s*\([^()]{1,60}\))?(?:\s*[-\u2013]\s*|\s+(?:to|and|through)\s+|\.\.)\+?(\d{1,2})(?!\.?\d|-)"
@@ -46,7 +47,12 @@ def _is_emphasis(match: re.Match[str]) -> bool:
     """Capitals for stress, and the keys and values of a JSON example, are not options."""
     in_json = match.string.startswith(":", match.end()) or match.string.endswith(('":', '": '), 0, match.start())
     is_heading = match[0].isupper() and match.string.startswith(":", match.end())
-    return match[0] in _EMPHASIS or is_heading or (match[0].endswith('"') and in_json)
+    return (
+        match[0] in _EMPHASIS
+        or bool(_PLACEHOLDER.search(match[0]))
+        or is_heading
+        or (match[0].endswith('"') and in_json)
+    )
 
 
 def conditional(text: str) -> Iterator[Menu]:

@@ -75,7 +75,8 @@ class _Log:
         )
         if kind in ("compacted", "compaction") or event.get("subtype") == "compact_boundary":
             self._open.pop(key, None)
-            self._thread(key).turns += map(mapping, listed(details.get("replacement_history")))
+            kept = filter(is_message, listed(details.get("replacement_history")))
+            self._thread(key).turns += ({**turn, "is_demo": True} for turn in kept)
         elif kind == "turn_context":
             self._model = details.get("model")
         elif details.get("type") == "token_count":
@@ -108,6 +109,8 @@ class _Log:
             trace = "-".join(
                 filter(None, (thread.session, digest(dated or thread.turns)[: 8 if thread.session else 16]))
             )
+            if thread.turns and thread.turns[0].get("role") not in ("system", "developer", "user", None):
+                thread.turns.insert(0, {"role": "user", "content": "<not captured>"})
             add_conversation(thread.turns, {}, harvest, trace, session_id=thread.session)
         if len(harvest.spans) == before:
             harvest.doubts.append("skipped: the log has no reply of a model")

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 from xxhash import xxh3_64_hexdigest, xxh3_64_intdigest
 
 from jc_pipeline.core.calls import ToolCall
-from jc_pipeline.core.dialects.messages import gist, is_message, read_message
+from jc_pipeline.core.dialects.messages import ROLES, gist, is_message, read_message
 from jc_pipeline.core.dialects.replies import failure_in
 from jc_pipeline.core.dialects.requests import Prompt, settings_in
 from jc_pipeline.core.dialects.usage import read_usage
@@ -113,6 +113,9 @@ def add_conversation(
     sketch_prompt(shared, Prompt(turns, options))
     if not (spans := _steps(turns, shared, max(first_call, 1))):
         return False
+    roles = {role for turn in turns if type(turn) is dict and type(role := turn.get("role")) is str}
+    if unknown := sorted(role for role in roles if role.lower() not in ROLES):
+        harvest.doubts.append(f"turns with the unknown role {unknown[0][:30]!r} were not counted as model calls")
     # Every prompt is a start of the same list, which is therefore stored once.
     spans[0].keep(turns, turns[spans[0].turns or 0], options)
     for index, span in enumerate(spans):
@@ -126,8 +129,9 @@ def _one_turn_a_call(logged: list[Any]) -> list[Any]:
     """The Responses API has several items for one reply. Gemini CLI keeps a tool's result inside its call."""
     turns: list[Any] = []
     items: list[Record] = []
-    for turn in (*logged, None):
-        kind = turn.get("type") if type(turn) is dict else None
+    for entry in (*logged, None):
+        turn = mapping(entry)
+        kind = turn.get("type")
         is_item = type(kind) is str and (kind.endswith("_call") or kind == "reasoning") and "role" not in turn
         is_item = is_item or (kind == "message" and turn.get("role") == "assistant" and "stop_reason" not in turn)
         if items and (not is_item or "usage" in items[-1] or kind == items[-1]["type"] == "message"):
@@ -135,8 +139,8 @@ def _one_turn_a_call(logged: list[Any]) -> list[Any]:
             items = []
         if is_item:
             items.append(turn)
-        elif turn is not None and (kind not in _NOTICES or "role" in turn):
-            turns.append(turn)
+        elif kind not in _NOTICES or "role" in turn:
+            turns.append(entry)
             if kind and (calls := turn.get("toolCalls")):
                 turns += [
                     {"role": "tool", "content": call["result"]} for call in map(mapping, calls) if "result" in call
@@ -151,7 +155,7 @@ def _as_one_turn(items: list[Record]) -> Record | None:
             parts += listed(item.get("content")) or [as_text(item.get("content"))]
         elif item["type"] != "reasoning":
             parts.append(item)
-    marks = {key: item[key] for item in items for key in ("model", "timestamp", "usage") if key in item}
+    marks: Record = {key: item[key] for item in items for key in ("model", "timestamp", "usage") if key in item}
     return {"role": "assistant", "content": parts, **marks} if parts else None
 
 

@@ -99,7 +99,7 @@ def _own_shape_reader(names: set[str], keys: tuple[str, ...]) -> Reader | None:
         return gateways.read_spend_log
     if {"schemaversion", "agent", "steps"} <= names:
         return trajectories.read_atif
-    if {"id", "epoch", "target"} <= set(keys):
+    if {"id", "epoch", "target"} <= set(keys) or {"scorer", "samples"} <= names:
         return trajectories.read_inspect_sample
     # JSON:API, in which Datadog takes and gives spans
     return _read_resource if "attributes" in keys and "type" in keys and names <= {"id", "type", "attributes"} else None
