@@ -26,7 +26,7 @@ from jc_pipeline.traces.span import Span
 
 HEAD_CHARS = 200
 _USER_KEYS = frozenset(("user", "safety_identifier", "metadata"))
-_CUT = re.compile(r"(?:[\[(<]|\.\.\.|…)[^\[(<\n]{0,20}truncated[^\n.]{0,40}?(?:[\])>]|\.\.\.|…|(?<=truncated))\s*$")
+_CUT = re.compile(r"(?:[\[(<]|\.\.\.|…)[^\[(<\n]{0,20}[Tt]runcated[^\n.]{0,40}?(?:[\])>]|\.\.\.|…|(?<=runcated))\s*$")
 _NOT_THE_USER = ("assistant", "system", "tool", "function_call", "function_call_output", "reasoning")
 
 
@@ -75,7 +75,9 @@ def sketch_prompt(span: Span, prompt: Prompt) -> None:
     span.prompt_head, span.has_system = opening[:HEAD_CHARS], role == "system"
     span.prompt_tail = (_last_user_text(turns) if len(turns) > 1 else opening)[-HEAD_CHARS:]
     span.prompt_fault = prompt.lost() or span.prompt_fault
-    if _ends_with_a_cut(opening) or _ends_with_a_cut(span.prompt_tail):
+    if ("runcated" in span.prompt_tail and _CUT.search(span.prompt_tail)) or (
+        "runcated" in (end := opening[-60:]) and _CUT.search(end)
+    ):
         span.prompt_fault = "cut_off"
     if prompt.tools:
         span.tools = "\n".join([str(tool.get("name")) for tool in prompt.tool_fields()]) or None
@@ -85,10 +87,6 @@ def sketch_prompt(span: Span, prompt: Prompt) -> None:
             span.prompt_fault = span.prompt_fault or "no_schema"
     if span.model is None and "model" in settings:
         span.model = label(settings["model"])
-
-
-def _ends_with_a_cut(text: str) -> bool:
-    return "truncated" in (end := text[-60:].lower()) and bool(_CUT.search(end))
 
 
 def sketch_reply(span: Span, returned: Any) -> Message | None:

@@ -62,6 +62,11 @@ def is_part(item: Any) -> bool:
     return item.keys() == {"text"} or "toolName" in item or any(key in item for key in _KEYED_CALLS + _KEYED_RESULTS)
 
 
+def is_plain_text(part: Any) -> bool:
+    """A quick look that most parts pass. The texts that stand for hidden content are short."""
+    return type(part) is dict and type(text := part.get("text")) is str and len(text) >= 24
+
+
 def read_message(item: Any, default_role: str = "user") -> list[Message]:
     """Usually one message. Tool results inside a turn become messages of their own, and thoughts are dropped."""
     if type(item) is not dict:
@@ -91,6 +96,13 @@ def gist(item: Any) -> tuple[str | None, str]:
     """The role and text of a turn, more cheaply than by translating it."""
     if type(item) is dict:
         role, content = item.get("role"), item.get("content")
+        if (
+            type(content) is list
+            and len(content) == 1
+            and type(part := content[0]) is dict
+            and part.get("type") == "text"
+        ):
+            content = part.get("text")
         if type(content) is str and type(role) is str and role in ROLES:
             return ROLES[role], content
     said = read_message(item)

@@ -13,6 +13,7 @@ _ECHOED_KEYS = ("tools", "instructions", "text", "tool_choice", "previous_respon
 _REASON_KEYS = ("finishReason", "stop_reason", "stopReason")
 _FAILED = ("error", "ERROR", "MALFORMED_FUNCTION_CALL", "malformed_model_output", "malformed_tool_use")
 _ERROR_BODY = frozenset(("error", "type", "status", "status_code", "request_id", "id", "user_id"))
+_MORE = frozenset(("tool_calls", "toolCalls", "function_call", "additional_kwargs", "name"))
 _BARE_KEYS = ("output", "content", "text", "completion", "message", "messages", "response")
 _BARE_SET = frozenset(_BARE_KEYS) - {"messages"}
 _ENVELOPE_KEYS = frozenset(
@@ -31,6 +32,10 @@ def read_reply(logged: Any) -> Message | None:
     if type(logged) is str and logged[:1] not in '{["':
         return Message("assistant", logged)
     value = logged if type(logged) is dict else unpacked(logged)
+    if type(value) is dict and type(choices := value.get("choices")) is list and choices:  # by far the commonest
+        turn = choices[0].get("message") if type(choices[0]) is dict else None
+        if type(turn) is dict and type(text := turn.get("content")) is str and text and _MORE.isdisjoint(turn):
+            return Message("assistant", text)
     if not value and (value is None or value == {} or value == ""):
         return None
     if type(value) is list and is_stream(value):
@@ -127,6 +132,8 @@ def failure_in(body: Record) -> str | None:
     """Some failures come as a reply, with part of an answer in it."""
     choices = body.get("choices") or body.get("candidates") or body.get("generations")
     end = _head(choices) if choices else body
+    if end.get("finish_reason") in ("stop", "tool_calls"):
+        return None
     if "generation_info" in end or "response_metadata" in end:
         end = mapping(end.get("generation_info") or end.get("response_metadata"))
     reason = end.get("finish_reason") or first(end, _REASON_KEYS)

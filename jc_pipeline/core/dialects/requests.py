@@ -5,7 +5,7 @@ from functools import lru_cache
 from typing import Any
 
 from jc_pipeline.core.calls import ChatRequest, Message, Tool
-from jc_pipeline.core.dialects.messages import ATTACHMENT, gist, is_message, is_part, read_message
+from jc_pipeline.core.dialects.messages import ATTACHMENT, gist, is_message, is_part, is_plain_text, read_message
 from jc_pipeline.core.dialects.values import (
     NOTHING,
     Record,
@@ -165,6 +165,8 @@ class Prompt:
             if type(turn) is dict and (type(text := turn.get("content")) is str or turn.get("role") == "assistant"):
                 if type(text) is str and len(text) < 24 and text in HIDDEN:
                     return "hidden"
+            elif type(turn) is dict and type(text) is list and all(map(is_plain_text, text)):
+                continue
             elif type(turn) is str and _PYTHON_REPR.match(turn):
                 return "python_repr"
             elif len(self.turns) == 1 and not is_message(turn) and holds(unpacked(turn), _is_body):
