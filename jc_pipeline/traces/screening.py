@@ -80,16 +80,9 @@ def _without_pieces(text: str, secrets: set[str], column: str) -> str:
     for secret in (secret for secret in secrets if len(secret) >= _SHORTEST_PIECE):
         if len(secret) >= 2 * _SHORTEST_PIECE or f'"{secret}"' in text:
             text = text.replace(secret, REMOVED)
-        if (
-            column == "prompt_head"
-            and (at := text.rfind(secret[:_SHORTEST_PIECE])) >= 0
-            and secret.startswith(text[at:])
-        ):
-            text = text[:at] + REMOVED
-        elif (
-            column == "prompt_tail"
-            and (at := secret.find(text[:_SHORTEST_PIECE])) >= 0
-            and text.startswith(secret[at:])
-        ):
-            text = REMOVED + text[len(secret) - at :]
+        sizes = range(min(len(secret), len(text)), _SHORTEST_PIECE - 1, -1)
+        if column == "prompt_head" and secret[:_SHORTEST_PIECE] in text:
+            text = next((text[:-size] + REMOVED for size in sizes if text.endswith(secret[:size])), text)
+        elif column == "prompt_tail" and secret[-_SHORTEST_PIECE:] in text:
+            text = next((REMOVED + text[size:] for size in sizes if text.startswith(secret[-size:])), text)
     return text

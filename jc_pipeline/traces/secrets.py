@@ -22,10 +22,10 @@ _HAS_A_DIGIT = r"(?=[\w.~+/=-]*\d)"
 _IN_TEXT = [
     re.compile(pattern, re.ASCII)
     for pattern in (
-        rf"(?:(?<![\w-])|(?<=\\[nt]))(?=\S{{0,200}}?[\dA-Z])({_KEY})",
+        rf"(?:(?<![\w-])|(?<=\\[nt]))({_KEY})",
         r"(?i)[?&](?:key|token|sig|signature|x-amz-signature|x-goog-signature)=([\w.~%+/=-]{6,})",
         rf"(?i)(?:{_NAME})=(?:(?<=[?&]password=)|(?=[\w.~%+/=-]*[\d-]))([\w.~%+/=-]{{6,}})(?![\w.(\[])",
-        rf"(?i)(?:api[_-]?key(?: provided)?|authorization): {_HAS_A_DIGIT}([\w.~+/=-]{{8,}})",
+        rf"(?i)(?:api[ _-]?key(?: provided)?|authorization): {_HAS_A_DIGIT}([\w.~+/=-]{{8,}})",
         rf"\b(?:Bearer {_HAS_A_DIGIT}|[Aa]uthorization: (?:Bearer|Basic) )([\w.~+/=-]{{8,}})",
         r"://[^\s/:@\"'\\]{0,80}:([^\s/@\"'\\]{3,200})@",
         r"PRIVATE KEY-----((?:[\w+/=\s]|\\+n){40,})",
@@ -44,7 +44,7 @@ _SAID = frozenset(("content", "parts", "arguments", "args", "properties"))  # by
 _QUOTE = r"\\*[\x22']"
 SIGNS = "|".join(
     (
-        rf"(?i-u:(?:{_NAME}|key provided)(?:{_QUOTE})? ?[:=] ?(?:SecretStr\()?"
+        rf"(?i-u:(?:{_NAME}|api key|key provided)(?:{_QUOTE})? ?[:=] ?(?:SecretStr\()?"
         rf"(?:{_QUOTE}[\w.~%+/!@#$^&*-]|[\w.~%+/-]{{5}}))",
         rf"eaders(?:{_QUOTE})?[:=] ?(?:Headers\()?\{{[^{{}}]*{_QUOTE}: ?{_QUOTE}[^\[]",
         r"(?i-u:[?&](?:key|token|sig|[a-z-]*signature)=)|Bearer |KEY-----|\x22token\x22:\x22[^\x22 ]{20}",
@@ -53,7 +53,7 @@ SIGNS = "|".join(
     )
 )
 HINTS = (
-    r"_key|-key|ikey|key=|Key|KEY|key pr|oken[\x22'\\=:]|oken =|TOKEN|orization|ORIZ|ecret|ECRET|assw|ASSW|ookie|eaders"
+    r"_key|-key|ikey|key=|Key|KEY|key pr|I key|i key|oken[\x22'\\=:]|oken =|TOKEN|orization|ORIZ|ecret|ECRET|assw|ASSW|ookie|eaders"
     r"|sig=|ature=|Bearer|://[^ /:@\x22]*:|sk-|k_live|k_test|AIza|AKIA|ASIA"
     r"|gh[opsu]_|b_pat|xox|hf_|gsk_|xai-|lsv2|ya29|\.eyJ"
 )

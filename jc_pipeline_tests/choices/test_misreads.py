@@ -81,7 +81,11 @@ NO_CHOICE = {
         {"tools": [tool("find", code={"type": "string"})]},
     ),
     "policy": lambda n: (
-        ("Steps to choose from:\n1. Greet.\n2. Ask.\n3. Top up.\n\nBe kind.", message(n), [("top_up", {"gb": 2})]),
+        (
+            "Select a plan with care.\n\nThe steps:\n1. Greet.\n2. Ask.\n3. Top up.\n\nBe kind.",
+            message(n),
+            [("top_up", {"gb": 2})],
+        ),
         {"tools": [tool("top_up", gb={"type": "number"})]},
     ),
     "carried": lambda n: (("Add a note to it.", json.dumps(state(n)), state(n) | {"note": message(n + 99)}), {}),
@@ -135,6 +139,7 @@ def test_options_that_most_replies_miss_are_reported_and_not_proposed(inventory)
     ("field", "options", "replies", "fault"),
     [
         ("first", ("Plan", "Tie"), ("Plan (a)", "Plan (b)"), "all be read as 'Plan'"),
+        ("first", ("Plan", "Tie"), ("Plan 1", "Plan 2"), "all be read as 'Plan'"),
         ("last", ("wins", "ties"), ("Hm. So one wins.", "Hm. So two wins."), "all be read as 'wins'"),
         ("first", ("yes", "no"), ("Yes, I see.\nYes", "Yes, I see.\nNo"), "another option alone on a line"),
         ("first", ("pass", "fail"), ("pass: tidy", "pass: short"), None),

@@ -2,6 +2,7 @@
 
 import json
 import random
+import re
 import sqlite3
 
 import polars as pl
@@ -42,6 +43,10 @@ def everything(study):
     return stored(study) + "".join(tables).encode()
 
 
+def leaks(study):
+    return re.findall(rb".{0,40}%b" % MARK.encode(), everything(study))
+
+
 def leaky():
     for number, settings in enumerate(SETTINGS):
         body = {"model": "m", "messages": MESSAGES, **settings}
@@ -61,7 +66,7 @@ def leaky():
 
 def test_no_secret_is_stored_and_the_calls_are_whole(study):
     add(study, lines(*leaky()))
-    assert MARK.encode() not in everything(study)
+    assert leaks(study) == []
     assert [(turn["role"], turn["content"]) for turn in MESSAGES] == exchanges(study)[0][0]
     assert (f"403 for https://example.com/v1?alt=sse&key={REMOVED}",) in steps(study, "error")
 
@@ -72,7 +77,7 @@ def test_no_piece_of_a_secret_is_left_wherever_a_prompt_is_cut(study):
         f"{'a ' * draw.randrange(70, 100)}{draw.choice(TEXTS)}{' b' * draw.randrange(70, 100)}" for _ in range(300)
     )
     add(study, lines(*(call(number, prompt=prompt) for number, prompt in enumerate(prompts))))
-    assert MARK.encode() not in everything(study)
+    assert leaks(study) == []
 
 
 @pytest.mark.parametrize(
@@ -104,10 +109,10 @@ def test_an_earlier_study_is_scrubbed_with_its_history_and_pages(study, monkeypa
         database.execute("CREATE TABLE event_logs AS SELECT ? AS event", [json.dumps({"md_str": f"| {TEXTS[0]} |"})])
     (study.root / "tables/FORMAT").write_text("1\n")
     before = steps(study, "step_id")
-    assert MARK.encode() in everything(study)
+    assert leaks(study)
 
     upgrade(study)
-    assert MARK.encode() not in everything(study)
+    assert leaks(study) == []
     assert steps(study, "step_id") == before
     assert REMOVED in json.loads(database.execute("SELECT event FROM event_logs").fetchone()[0])["md_str"]
     database.close()

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 
 from jc_pipeline.choices.inventory import Found, Inventory
 from jc_pipeline.choices.sites.sample import Call
-from jc_pipeline.core.options import ABSENT, REPLY, folded, matcher
-from jc_pipeline.core.replies.fields import FIRST, LAST, TEXT, TEXT_FIELDS, TOOL
+from jc_pipeline.core.options import ABSENT, JOINER, REPLY, folded, matcher
+from jc_pipeline.core.replies.fields import FIRST, LAST, TEXT, TEXT_FIELDS
 from jc_pipeline.core.replies.reading import Reading, read_field
 
 MISREAD = "it may be misread"  # opens the doubt about each
@@ -30,15 +30,18 @@ def misreading(field: str, offered: Sequence[tuple[Call, tuple[str, ...]]], word
     known = [(call, reading) for call, reading in read if reading.known]
     if field in TEXT_FIELDS and (contradicted := _contradicted(field, known, offered[0][1])):
         return f"{contradicted} of {len(read)} replies have another option alone on a line"
-    return None if field == TOOL else collapse(field, known, wording)
+    in_prose = field in TEXT_FIELDS or field.startswith(("line:", "tag:"))
+    single = [(call, reading) for call, reading in known if JOINER not in reading.said]
+    return _collapse(field, single, wording) if in_prose else None
 
 
-def collapse(field: str, known: Read, wording: str) -> str | None:
+def _collapse(field: str, known: Read, wording: str) -> str | None:
     """Different answers that are read as one label, because the words that tell them apart are taken for comment."""
     clauses: dict[str, Counter[str]] = defaultdict(Counter)
     for call, reading in known:
-        clauses[reading.said][_clause(field, call) if reading.more else folded(reading.said)] += 1
-    asked = folded(wording)
+        clause = _clause(field, call)
+        clauses[reading.said][folded(reading.said) if matcher((reading.said,)).whole(clause) else clause] += 1
+    asked = folded(wording) if any(len(counts) > 1 for counts in clauses.values()) else ""
     for label, counts in clauses.items():
         common = [clause for clause, count in counts.most_common() if clause and count >= max(2, counts.total() / 10)]
         if len(common) < 2 or sum(counts[clause] for clause in common) < 0.8 * counts.total():

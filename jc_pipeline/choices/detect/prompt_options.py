@@ -98,7 +98,7 @@ def _best(field: str, calls: Sequence[Call], text: str, *, fixed: bool, backed: 
             sound = signs.fit_explained(menu, form, text) if explained else signs.fit_bare(menu, form, text)
             if sound and covered >= (0.6 if signs.ordered else 0.85):
                 size = len(menu.options) * (-1 if menu.scattered and field not in TEXT_FIELDS else 1)
-                faithful = not (explained and misreading(form, [(call, menu.options) for call in calls], text))
+                faithful = not misreading(form, [(call, menu.options) for call in calls], text)
                 rank = (
                     faithful,
                     round(covered * 10),

@@ -10,6 +10,7 @@ from jc_pipeline.core.menus.rows import in_rows
 from jc_pipeline.core.questions import MAX_OPTIONS
 
 _MENU_REACH = 12_000
+_INDEX = re.compile(r"(?<=\w) \[\w{1,20}]")
 _TORN = re.compile(r'["“”{}\[\]]|\([^)]*\(|\be\.g$|^(?:if|then|can|and|but|which|that|when|so|unless|because) \S+ ')
 
 
@@ -56,4 +57,4 @@ def menu_after(lead: str, text: str) -> tuple[str, ...]:
 
 def _is_torn(option: str) -> bool:
     """A piece of a sentence that a comma happened to cut out."""
-    return bool(_TORN.search(option))
+    return bool(_TORN.search(_INDEX.sub("", option)))

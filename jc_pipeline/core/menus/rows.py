@@ -22,7 +22,7 @@ _TRAIL_OFF = re.compile(
     re.IGNORECASE,
 )
 _NOT_AN_OPTION = re.compile(r"(?:and |then |followed by |with |no other |nothing |do not |etc\b)", re.IGNORECASE)
-_WORD = re.compile(r"\S+(?: \(\w\))?")
+_WORD = re.compile(r"\S+(?: [(\[]\w[)\]])?")
 _QUOTES_APART = re.compile(r"[\"'`”](?:,|,? or) [\"'`“]")
 _ALTERNATIVES = re.compile(r"\bor\b|[|/\"'`]")
 
