@@ -22,9 +22,15 @@ _GAPS = re.compile(r"(?<=\w)[\s_-]+(?=\w)")
 _SYNONYMS = {"yes": "true", "no": "false", "true": "yes", "false": "no"}
 _DIGITS = {"1": "true", "1.0": "true", "0": "false", "0.0": "false"}
 _SENTENCE_END = re.compile(r"[.!?][*\"')\]]*\s+|\n")
+_CONCLUDES = re.compile(
+    r"^\W*(?:therefore|thus|so|hence|overall|finally|on balance|in (?:conclusion|summary|short))\b"
+    r"|\b(?:(?:answer|verdict|decision|choice|category|label|winner|grade)(?: is|:)|is (?:the )?(?:better|best)|wins"
+    r"|I(?: would|'d| will)? (?:choose|pick|select|prefer|classify|say))",
+    re.IGNORECASE,
+)
 _TURNED = re.compile(
     r"\b(?:not|no|never|cannot|neither|nor|worse|worst|less|least|weaker|wrong|incorrect|inferior|than|rather|instead"
-    r"|but|unless|if|whether|or|fails?|lacks?)\b|n['\u2019]t\b|\?",
+    r"|but|unless|if|whether|or|fails?|lacks?|too)\b|n['\u2019]t\b|\?",
     re.IGNORECASE,
 )
 _PASSED_OVER = re.compile(
@@ -125,9 +131,9 @@ class Matcher:
         return option, text[: match.start()]
 
     def concluded(self, text: str) -> tuple[str, str] | None:
-        """The one option in a last sentence that has no word to turn its sense, and the text around it."""
+        """The one option in a last sentence that concludes, with no word to turn its sense, and the text around it."""
         sentence = _SENTENCE_END.split(text.rstrip()[-400:])[-1]
-        if not any(word in sentence.casefold() for word in self._openings):
+        if not any(word in sentence.casefold() for word in self._openings) or not _CONCLUDES.search(sentence):
             return None
         # In running text, `a`, `no` and `2` are just words.
         named = [found for found in self._inside.finditer(sentence) if len(found[1]) > 2 or found[1].isupper()]

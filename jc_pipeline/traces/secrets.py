@@ -53,7 +53,8 @@ SIGNS = "|".join(
     )
 )
 HINTS = (
-    r"_key|-key|ikey|key=|Key|KEY|key pr|I key|i key|oken[\x22'\\=:]|oken =|TOKEN|orization|ORIZ|ecret|ECRET|assw|ASSW|ookie|eaders"
+    r"_key|-key|ikey|key=|Key|KEY|key pr|I key|i key|oken[\x22'\\=:]|oken =|TOKEN"
+    r"|orization|ORIZ|ecret|ECRET|assw|ASSW|ookie|eaders"
     r"|sig=|ature=|Bearer|://[^ /:@\x22]*:|sk-|k_live|k_test|AIza|AKIA|ASIA"
     r"|gh[opsu]_|b_pat|xox|hf_|gsk_|xai-|lsv2|ya29|\.eyJ"
 )

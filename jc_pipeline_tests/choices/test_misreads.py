@@ -23,6 +23,12 @@ CALLS = 24
 # The system prompt, the two replies that alternate, the field, and the two labels.
 READ = {
     "brackets": ('Reply with only "Plan (a)" or "Plan (b)".', ("Plan (a)", "Plan (b)."), "text", "Plan (a)|Plan (b)"),
+    "repeated": (
+        "Select the Plan (a) or Plan (b) that suits them.\n\nWhich is it, Plan (a) or Plan (b)? Say either one:",
+        ("Plan (a)", "Plan (b)"),
+        "text",
+        "Plan (a)|Plan (b)",
+    ),
     "unquoted": ("Answer Plan (a) or Plan (b).", ("Plan (a)", "Plan (b)"), "text", "Plan (a)|Plan (b)"),
     "square": ('Reply with "Text [1]" or "Text [2]".', ("Text [1]", "Text [2]"), "text", "Text [1]|Text [2]"),
     "unlisted": ("Classify the risk.", ("Risk (low)", "Risk (high)"), "text", "Risk (low)|Risk (high)"),
@@ -153,7 +159,8 @@ def test_a_reading_that_hides_a_difference_is_caught(field, options, replies, fa
 
 
 @pytest.mark.parametrize(
-    "text", ["Plan A is better than Plan B.", "Plan A is worse.", "It is not Plan A.", "Is Plan B fine, I wonder?"]
+    "text",
+    ["Plan A is better than Plan B.", "So Plan A is worse.", "It is not Plan A.", "Plan A wins. Plan B drags on."],
 )
 def test_a_last_sentence_that_does_not_pick_its_label_is_not_read_as_it(text):
     assert not read_field("last", parts_of(Message("assistant", text)), ("Plan A", "Plan B")).known

@@ -99,16 +99,9 @@ def _best(field: str, calls: Sequence[Call], text: str, *, fixed: bool, backed: 
             if sound and covered >= (0.6 if signs.ordered else 0.85):
                 size = len(menu.options) * (-1 if menu.scattered and field not in TEXT_FIELDS else 1)
                 faithful = not misreading(form, [(call, menu.options) for call in calls], text)
-                rank = (
-                    faithful,
-                    round(covered * 10),
-                    varied,
-                    not explained,
-                    signs.named,
-                    signs.ordered,
-                    not menu.scattered,
-                    size,
-                )
+                bare = round(4 * sum(not reading.more for reading in picked) / len(calls))
+                fit = (faithful, round(covered * 10), varied, bare)
+                rank = (*fit, signs.named, signs.ordered, not menu.scattered, size)
                 scored.append(
                     (rank, Match(FIRST if form == TEXT and explained else form, menu, covered, signs.ordered))
                 )
