@@ -52,3 +52,4 @@ def upgrade(study: Study) -> None:
             note("Keys and headers that were logged with its traces have been removed from this study.")
         study.publish()
         study.mark_format()
+        study.publish()
