@@ -62,9 +62,15 @@ def is_part(item: Any) -> bool:
     return item.keys() == {"text"} or "toolName" in item or any(key in item for key in _KEYED_CALLS + _KEYED_RESULTS)
 
 
-def is_plain_text(part: Any) -> bool:
-    """A quick look that most parts pass. The texts that stand for hidden content are short."""
-    return type(part) is dict and type(text := part.get("text")) is str and len(text) >= 24
+def plain_text(item: Any) -> str | None:
+    """The text of a part or item that has nothing else, found without translating it. A call or thought has none."""
+    if type(item) is not dict:
+        return None
+    if (kind := item.get("type")) in ("function_call", "reasoning"):
+        return ""
+    is_result = kind in ("tool_result", "function_call_output")
+    text = (item.get("content") or item.get("output")) if is_result else item.get("text") if kind else None
+    return text if type(text) is str else None
 
 
 def read_message(item: Any, default_role: str = "user") -> list[Message]:

@@ -87,7 +87,7 @@ def _provider_turns(body: Record) -> list[Any] | None:
         return [generation.get("message") or generation.get("text")]
     output = body.get("output")
     if type(output) is list and body.get("object") == "response":
-        return [item for item in output if mapping(item).get("type") != "reasoning"] or [""]
+        return [item for item in output if type(item) is not dict or item.get("type") != "reasoning"] or [""]
     if body.get("role") == "assistant" and "content" in body:
         return [body]
     return [output["message"]] if type(output) is dict and is_message(output.get("message")) else None

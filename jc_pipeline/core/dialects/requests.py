@@ -5,7 +5,7 @@ from functools import lru_cache
 from typing import Any
 
 from jc_pipeline.core.calls import ChatRequest, Message, Tool
-from jc_pipeline.core.dialects.messages import ATTACHMENT, gist, is_message, is_part, is_plain_text, read_message
+from jc_pipeline.core.dialects.messages import ATTACHMENT, gist, is_message, is_part, plain_text, read_message
 from jc_pipeline.core.dialects.values import (
     NOTHING,
     Record,
@@ -40,6 +40,7 @@ SETTING_KEYS = frozenset(
 )
 _PLAIN_PROMPT_KEYS = SETTING_KEYS | {*_TURN_KEYS, "stream", "stop", "top_p", "n"}
 HIDDEN = frozenset(("__REDACTED__", "redacted-by-litellm", "[REDACTED]", "<redacted>", "<not captured>"))
+_NOT_PLAIN = HIDDEN | {None}
 # Stands for a schema that was logged only by its name, as `<class 'app.Route'>`.
 UNLOGGED_SCHEMA: Record = {"type": "object", "description": "The schema was not logged."}
 _WRAPPERS = ("body", "json", "kwargs", "request", "payload", "params")
@@ -165,7 +166,7 @@ class Prompt:
             if type(turn) is dict and (type(text := turn.get("content")) is str or turn.get("role") == "assistant"):
                 if type(text) is str and len(text) < 24 and text in HIDDEN:
                     return "hidden"
-            elif type(turn) is dict and type(text) is list and all(map(is_plain_text, text)):
+            elif type(turn) is dict and _NOT_PLAIN.isdisjoint(map(plain_text, text if type(text) is list else [turn])):
                 continue
             elif type(turn) is str and _PYTHON_REPR.match(turn):
                 return "python_repr"
