@@ -22,6 +22,7 @@ _TRAIL_OFF = re.compile(
     re.IGNORECASE,
 )
 _NOT_AN_OPTION = re.compile(r"(?:and |then |followed by |with |no other |nothing |do not |etc\b)", re.IGNORECASE)
+_QUESTION = re.compile(r"(?:which|what|who)\b.* (?:is it|is this|better|best|one)", re.IGNORECASE)  # before a comma
 _WORD = re.compile(r"\S+(?: [(\[]\w[)\]])?")
 _QUOTES_APART = re.compile(r"[\"'`”](?:,|,? or) [\"'`“]")
 _ALTERNATIVES = re.compile(r"\bor\b|[|/\"'`]")
@@ -52,7 +53,7 @@ def _row(clause: str, lead: str, *, delimited: bool) -> Iterator[Menu]:
         items.pop()
     for first in range(min(3, len(items) - 1)):
         head, *middle, tail = items[first:]
-        if not all(is_label(undressed(item)) for item in middle):
+        if _QUESTION.fullmatch(head) or not all(is_label(undressed(item)) for item in middle):
             continue
         usual = max((item.count(" ") for item in middle), default=0)
         heads = [_after_lead_in(head), head, _WORD.findall(head)[-1]]
