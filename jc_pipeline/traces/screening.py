@@ -33,9 +33,13 @@ def screened(frame: pl.DataFrame, payloads: list[bytes]) -> pl.DataFrame:
     # Searching each text is slow, so it is kept for the rows that still show a sign once named members are gone.
     for clear in (without_secret_members, without_secret_texts):
         for row in rows:
-            cleared = clear(decode(payloads[row]), found := set[str]())
+            found = set[str]()
+            try:
+                cleared = encode(clear(decode(payloads[row]), found))
+            except RecursionError:
+                cleared = text_without_secrets(payloads[row].decode(), found).encode()
             if found:
-                payloads[row] = encode(cleared)
+                payloads[row] = cleared
                 secrets[row] |= found
         rows = rows.filter(_as_texts([payloads[row] for row in rows]).str.contains(SIGNS))
     if cut:

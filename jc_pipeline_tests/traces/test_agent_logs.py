@@ -205,3 +205,9 @@ def test_a_sample_of_inspect_gives_its_calls_and_score_but_not_its_target(study)
     assert steps(study, "input_tokens", "cached_tokens") == [(10, 6)]
     assert study.tables.read(SCORES)["value"].to_list() == [1.0]
     assert b"walrus" not in stored(study)
+
+
+def test_a_file_of_replies_alone_is_no_conversation(study):
+    reply = {"type": "message", "role": "assistant", "stop_reason": "end_turn", "model": "m"}
+    assert add(study, lines(*(reply | {"content": [{"type": "text", "text": text}]} for text in "ab"))).tasks == 2
+    assert exchanges(study) == [([], "a"), ([], "b")]

@@ -116,3 +116,9 @@ def test_an_earlier_study_is_scrubbed_with_its_history_and_pages(study, monkeypa
     assert steps(study, "step_id") == before
     assert REMOVED in json.loads(database.execute("SELECT event FROM event_logs").fetchone()[0])["md_str"]
     database.close()
+
+
+def test_a_secret_is_removed_however_deep_it_lies(study):
+    deep = "[" * 700 + json.dumps(SETTINGS[0]) + "]" * 700
+    add(study, f'{{"id": "r", "run_type": "chain", "inputs": {{"state": {deep}}}}}')
+    assert (len(steps(study, "name")), leaks(study)) == (1, [])

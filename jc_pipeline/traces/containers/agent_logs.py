@@ -28,10 +28,13 @@ def may_be_event(record: Any) -> bool:
 
 
 def is_event(record: Any) -> bool:
-    """Whether it shows that its file is such a log."""
+    """Whether it shows that its file is such a log. A reply does not: a file of nothing else is a log of calls."""
     if not may_be_event(record):
         return False
-    return record.get("type") in ("session_meta", "session.start") or _turn_of(record) is not None
+    turn = _turn_of(record)
+    if turn is None:
+        return record.get("type") in ("session_meta", "session.start")
+    return ROLES.get(as_text(turn.get("role") or turn.get("type")).lower()) != "assistant"
 
 
 @dataclass
