@@ -17,6 +17,7 @@ from jc_pipeline.core.dialects.replies import (
     read_reply,
     reply_facts,
     settings_echoed,
+    tier_in,
 )
 from jc_pipeline.core.dialects.requests import HIDDEN, UNLOGGED_SCHEMA, Prompt
 from jc_pipeline.core.dialects.streams import is_stream, whole_body
@@ -35,9 +36,14 @@ def set_usage(span: Span, usage: Usage) -> None:
         span.input_tokens, span.output_tokens, span.cached_tokens, span.cache_write_tokens = usage
 
 
+def set_tier(span: Span, logged: Any) -> None:
+    if type(logged) is str and logged not in ("", "default", "auto", "standard"):
+        span.service_tier = logged
+
+
 def sketch_call(span: Span, given: Any, returned: Any, options: Record | None = None) -> Message | None:
     """Usage and a model that the container has set are kept; those inside the payloads fill the gaps."""
-    body = unpacked(returned) if type(returned) is str else returned
+    body, tier = unpacked(returned) if type(returned) is str else returned, None
     if type(body) is list and body:
         if is_stream(body):
             body = returned = whole_body(body)
@@ -46,6 +52,8 @@ def sketch_call(span: Span, given: Any, returned: Any, options: Record | None = 
     if type(body) is dict:
         if (body is returned or "choices" in body) and (failure := failure_in(body)):
             span.error, returned = span.error or failure, None
+        if tier := tier_in(body):
+            set_tier(span, tier)
         if span.input_tokens is None or span.model is None:
             usage, model = reply_facts(body)
             set_usage(span, read_usage(usage))
@@ -54,6 +62,8 @@ def sketch_call(span: Span, given: Any, returned: Any, options: Record | None = 
             options = {**settings_echoed(body), **(options or {})}
     if given is not None and (prompt := Prompt(given, options)).turns:
         sketch_prompt(span, prompt)
+        if not tier and "service_tier" in prompt.settings:  # what was asked for counts only if the reply does not say
+            set_tier(span, prompt.settings["service_tier"])
         if not (span.trace_id or span.task_id or span.session_id):
             _mark_conversation(span, prompt.turns)
         if span.user_id is None and not _USER_KEYS.isdisjoint(settings := prompt.settings):

@@ -64,6 +64,7 @@ class Span(msgspec.Struct, gc=False):
     output_tokens: int | None = None
     cached_tokens: int | None = None
     cache_write_tokens: int | None = None
+    service_tier: str | None = None
     cost_usd: float | None = None
     error: str | None = None
     repeats: str | None = None

@@ -12,7 +12,7 @@ from jc_pipeline.core.dialects.replies import is_cut_off
 from jc_pipeline.core.dialects.requests import settings_in
 from jc_pipeline.core.dialects.usage import checked, read_buckets, read_usage
 from jc_pipeline.core.dialects.values import Record, as_text, first, label, listed, mapping, number, unpacked
-from jc_pipeline.traces.sketching import set_usage, sketch_call
+from jc_pipeline.traces.sketching import set_tier, set_usage, sketch_call
 from jc_pipeline.traces.span import LABELS, Span
 
 Event = tuple[str, Record]
@@ -191,6 +191,7 @@ def request_options(attributes: Record) -> Record:
 
 def _describe_call(span: Span, attributes: Record, events: list[Event]) -> None:
     span.model = label(first(attributes, _MODEL))
+    set_tier(span, first(attributes, ("openai.response.service_tier", "gen_ai.openai.response.service_tier")))
     set_usage(span, checked(*(first(attributes, keys) for keys in (_SENT, _RECEIVED, _CACHE_READ, _CACHE_WRITE))))
     if span.input_tokens is None:
         set_usage(span, read_usage(mapping(attributes.get("mlflow.chat.tokenUsage"))))

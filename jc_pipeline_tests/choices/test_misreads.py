@@ -11,11 +11,14 @@ from jc_pipeline.choices.inventory import load_inventory
 from jc_pipeline.choices.review.reviewed import reviewed_choices
 from jc_pipeline.choices.sites.sample import Call
 from jc_pipeline.core.calls import ChatRequest, Message
+from jc_pipeline.core.dialects.requests import Prompt
 from jc_pipeline.core.options import undressed
 from jc_pipeline.core.replies.fields import parts_of
 from jc_pipeline.core.replies.reading import read_field
+from jc_pipeline.core.templates import split
 from jc_pipeline.models.settings import ModelSettings
 from jc_pipeline.study.folder import Study
+from jc_pipeline.study.schemas.traces import PROBLEMS
 from jc_pipeline_tests.choices.logs import call, imported, message, routed, schema, tool
 from jc_pipeline_tests.stub_server import Stub
 
@@ -201,3 +204,26 @@ def test_one_trace_gives_guesses_that_a_judge_rules_on(study):
             imported(study, routed([number], site="other"))
             assert {choice.site for choice in reviewed_choices(study).values()} == {"router", "evidence", "other"}
     assert sites == {"router": 1, "evidence": 1, "guard": 1}
+
+
+def test_a_misread_is_a_problem_until_the_replies_bear_the_reading_out(study):
+    def painted(numbers, colour):
+        colours = schema(colour={"enum": ["red", "blue"]})
+        return [call(n, "paint", "Paint it.", message(n), {"colour": colour}, response_format=colours) for n in numbers]
+
+    summary = imported(study, painted(range(6), "#f00"))
+    assert (summary.choices, summary.unclear) == (0, 0)
+    assert study.tables.read(PROBLEMS)["message"].to_list() == summary.notes != []
+    assert imported(study, painted(range(6, 30), "red")).choices == 1
+    assert study.tables.count(PROBLEMS) == 0
+
+
+def test_a_schema_logged_by_name_admits_the_real_one(study):
+    calls = [
+        call(n, "desk", "Route it.", message(n), {"urgent": n % 2 == 0}, response_format="<class 'desk.Route'>")
+        for n in range(CALLS)
+    ]
+    imported(study, calls)
+    [choice] = reviewed_choices(study).values()
+    live = calls[0]["request"] | {"response_format": schema(urgent={"type": "boolean"})}
+    assert split(choice.template, Prompt(live).request()) is not None

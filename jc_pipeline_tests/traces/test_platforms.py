@@ -195,3 +195,14 @@ def test_parquet_times_may_be_in_nanoseconds(study):
     pq.write_table(pa.table(table | {"latency": pa.array([15 * 10**8 + 1], pa.duration("ns"))}), file := io.BytesIO())
     add(study, file.getvalue())
     assert [(str(at), ms) for at, ms in steps(study, "started_at", "duration_ms")] == [("2026-03-01 09:00:00", 1500)]
+
+
+def test_a_service_tier_has_its_own_list_price(study):
+    def served(number, tier, **request):
+        reply = REPLY | {"model": "gpt-5"} | ({"service_tier": tier} if tier else {})
+        return {"task_id": number, "request": {"messages": MESSAGES, **request}, "response": reply}
+
+    tiers = [served(number, tier) for number, tier in enumerate(("default", "flex", "priority"))]
+    add(study, lines(*tiers, served(3, "default", service_tier="priority"), served(4, None, service_tier="flex")))
+    costs = [cost for (cost,) in steps(study, "cost_usd")]
+    assert [cost / costs[0] for cost in costs] == pytest.approx([1, 0.5, 2, 1, 0.5])

@@ -9,6 +9,7 @@ import msgspec
 import polars as pl
 
 from jc_pipeline.choices.detect.evidence import ranked, with_evidence
+from jc_pipeline.choices.detect.misreads import misread_notes
 from jc_pipeline.choices.detect.proposals import SiteReader
 from jc_pipeline.choices.inventory import Found, Inventory, Site, load_inventory, place, save_inventory
 from jc_pipeline.choices.review.file import read_entries
@@ -24,10 +25,11 @@ from jc_pipeline.core.choice import ORIGIN
 from jc_pipeline.core.digest import digest
 from jc_pipeline.study.folder import Study
 from jc_pipeline.study.schemas.choices import VERSIONS
-from jc_pipeline.study.schemas.traces import STEPS
+from jc_pipeline.study.schemas.traces import PROBLEMS, STEPS
 from jc_pipeline.study.store import frame_of
 
 _FORMAT = 2
+_PART = "choices"
 _WITNESSES = 15
 _PER_TOOL = 30
 _MOST_TOOLS = 60
@@ -56,11 +58,16 @@ def is_behind(study: Study) -> bool:
 def settle(study: Study, before: Inventory, now: Inventory) -> DetectionSummary:
     # The file comes first: after a crash between the two, an approval is withdrawn twice rather than never.
     notes = merge_review(study, before, now) if now.sites or study.choices_file.exists() else []
+    misreads = misread_notes(now)
+    notes += misreads
+    rows = [{"source": study.choices_file.name, "message": message} for message in misreads]
+    if rows != study.tables.read(PROBLEMS, _PART).drop("line").to_dicts():
+        study.tables.write(PROBLEMS, frame_of(PROBLEMS, rows), _PART)
     save_inventory(study, now)
     sync_choices(study)
     choices = reviewed_choices(study).values()
     waiting = sum(choice.approved is None for choice in choices)
-    return DetectionSummary(len(now.sites), len(choices), waiting, len(now.unclear()), notes)
+    return DetectionSummary(len(now.sites), len(choices), waiting, len(now.unclear()) - len(misreads), notes)
 
 
 def _stamp(study: Study) -> str:

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from functools import partial
 
 from jc_pipeline.choices.sites.sample import Call
+from jc_pipeline.core.dialects.requests import UNLOGGED_SCHEMA
 from jc_pipeline.core.templates import (
     ABSENT,
     ANY,
@@ -205,6 +206,8 @@ def _settings(calls: Sequence[Call]) -> dict[str, tuple[str, ...]]:
             users.setdefault(key, {}).setdefault(value, set()).add(call.task_id)
     tools = {tool.name: tool for call in calls for tool in call.request.tools}
     named_only = tuple(f" {name}" for name, tool in tools.items() if not tool.description and tool.parameters is None)
+    if any(call.request.response_schema == UNLOGGED_SCHEMA for call in calls):
+        named_only += ("the schema",)
     rare = max(_ENOUGH_TASKS, _USUALLY_NEW * len({call.task_id for call in calls}))
     allowed = {}
     for key, values in sorted(users.items()):

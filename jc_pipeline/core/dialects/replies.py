@@ -128,6 +128,15 @@ def reply_facts(body: Record) -> tuple[Record, Any]:
     return mapping(usage), model
 
 
+def tier_in(body: Record) -> Any:
+    """The service tier that served a reply, where OpenAI, Anthropic or LangChain puts it."""
+    if "generations" in body:
+        message = mapping(_head(body["generations"]).get("message"))
+        return tier_in(mapping(message.get("kwargs")) or message) or tier_in(mapping(body.get("llm_output")))
+    inner = body.get("response_metadata") or body.get("usage")
+    return body.get("service_tier") or (tier_in(inner) if type(inner) is dict else None)
+
+
 def failure_in(body: Record) -> str | None:
     """Some failures come as a reply, with part of an answer in it."""
     choices = body.get("choices") or body.get("candidates") or body.get("generations")

@@ -28,7 +28,10 @@ def whole_body(logged: list[Any]) -> Record:
         delta = mapping(choice.get("delta") or event.get("delta"))
         body["usage"] |= {k: v for k, v in mapping(first(event, ("usage", "usageMetadata"))).items() if v is not None}
         body |= {
-            key: part[key] for part in (event, choice) for key in ("model", "finish_reason", "error") if part.get(key)
+            key: part[key]
+            for part in (event, choice)
+            for key in ("model", "service_tier", "finish_reason", "error")
+            if part.get(key)
         }
         text.append(as_text(first(delta, ("content", "text"))))
         for part in map(mapping, listed(mapping(choice.get("content")).get("parts"))):

@@ -69,7 +69,9 @@ def stated_price(settings: "ModelSettings") -> Price | None:
 
 
 @lru_cache(maxsize=4096)
-def listed_price(model: str, url: str | None = None, provider: str | None = None) -> Price | None:
+def listed_price(
+    model: str, url: str | None = None, provider: str | None = None, tier: str | None = None
+) -> Price | None:
     """Today's published price, from the table that genai-prices ships. Nothing is fetched."""
     from genai_prices.data_snapshot import get_snapshot
 
@@ -78,7 +80,7 @@ def listed_price(model: str, url: str | None = None, provider: str | None = None
     for name, provider_id, provider_url in _lookups(model, url, provider):
         with suppress(LookupError):
             _, found = get_snapshot().find_provider_model(name, None, provider_id, provider_url)
-            return _price_of(found.get_prices(today))
+            return _price_of(found.get_prices(today, {"service_tier": tier, "processing": tier} if tier else None))
     return None
 
 

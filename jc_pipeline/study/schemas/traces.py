@@ -29,7 +29,7 @@ STEPS = Table(
         "replayable": ("bool", "Whether it is a model call whose logged request can be sent again."),
         "replay_note": ("text", "Why not, and how to export so that it can."),
         "source": ("text", "The file that it came from."),
-        "format": ("text", "call-log, conversation, langsmith, langfuse, otel or mlflow."),
+        "format": ("text", "call-log, conversation, otel, or the platform, such as langsmith."),
     },
 )
 
@@ -82,6 +82,7 @@ SPANS = Table(
         "output_tokens": ("int", "Reasoning tokens included."),
         "cached_tokens": ("int", "Read from the provider's cache."),
         "cache_write_tokens": ("int", "Written to the provider's cache."),
+        "service_tier": ("text", "flex, priority, batch or another tier with a price of its own."),
         "cost_usd": ("float", "As logged."),
         "error": ("text", "Set if the step failed."),
         "repeats": ("text", "step or trace, where that id is a digest, so that copies in one file are numbered."),

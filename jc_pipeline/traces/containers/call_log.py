@@ -20,7 +20,7 @@ from jc_pipeline.core.dialects.values import (
     number,
     plain_key,
 )
-from jc_pipeline.traces.sketching import set_usage, sketch_call
+from jc_pipeline.traces.sketching import set_tier, set_usage, sketch_call
 from jc_pipeline.traces.span import Harvest, Span
 from jc_pipeline.traces.vocabularies import confirm_call, is_other_model
 
@@ -110,6 +110,8 @@ class Layout:
         returned = {"choices": record["choices"]} if self._reply == "choices" else get(self._reply)
         if self._has_measures:
             self._take_measures(span, record, returned, harvest)
+        if "service_tier" in record:
+            set_tier(span, record["service_tier"])
         if self._has_rare:
             self._take_rare(span, record)
             if self._value(record, "ending") == "error":
@@ -198,4 +200,5 @@ def read_batch_result(record: Record, harvest: Harvest) -> None:
     body: Any = response.get("body") or result.get("message")
     error = record.get("error") or result.get("error") or (not body and result.get("type"))
     call = {"response": body, "error": error, "id": [record.get("id"), record["custom_id"]]}
-    read_call(call, harvest).batch_key = label(record["custom_id"])
+    span = read_call(call, harvest)
+    span.batch_key, span.service_tier = label(record["custom_id"]), "batch"

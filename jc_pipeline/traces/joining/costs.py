@@ -6,14 +6,19 @@ from jc_pipeline.models.cost.prices import Price, listed_price
 from jc_pipeline.traces.joining.tree import text
 from jc_pipeline.traces.joining.wrappers import USAGE
 
+_PRICED_BY = ["model", "service_tier"]
 _UNITS = {"fresh": (1, 0, 0, 0), "received": (0, 1, 0, 0), "cached": (1, 0, 1, 0), "written": (1, 0, 0, 1)}
 
 
 def with_costs(steps: pl.DataFrame, price_in: float | None, price_out: float | None) -> pl.DataFrame:
     """Adds `cost_from`."""
-    models = steps["model"].filter(steps["cost_usd"].is_null() & steps["input_tokens"].is_not_null()).unique()
-    prices = {model: price for model in models if (price := _price(model, price_in, price_out))}
-    worked_out = pl.lit(_costs(steps.select("model", *USAGE), prices) if prices else None, pl.Float64)
+    if "service_tier" not in steps.columns:
+        steps = steps.with_columns(service_tier=pl.lit(None, pl.Categorical))
+    unpriced = steps.select(_PRICED_BY).filter(steps["cost_usd"].is_null() & steps["input_tokens"].is_not_null())
+    prices = {
+        key: price for key in unpriced.unique().iter_rows() if (price := _price(key[0], key[1], price_in, price_out))
+    }
+    worked_out = pl.lit(_costs(steps.select(*_PRICED_BY, *USAGE), prices) if prices else None, pl.Float64)
     origin = "list" if price_in is None and price_out is None else "study"
     return steps.with_columns(
         cost_usd=pl.coalesce("cost_usd", worked_out),
@@ -21,8 +26,8 @@ def with_costs(steps: pl.DataFrame, price_in: float | None, price_out: float | N
     )
 
 
-def _price(model: str | None, price_in: float | None, price_out: float | None) -> Price | None:
-    listed = listed_price(model) if model else None
+def _price(model: str | None, tier: str | None, price_in: float | None, price_out: float | None) -> Price | None:
+    listed = listed_price(model, tier=tier) if model else None
     if price_in is None and price_out is None:
         return listed
     if listed is None or not listed.input:
@@ -33,10 +38,10 @@ def _price(model: str | None, price_in: float | None, price_out: float | None) -
     return Price(price_in, listed.output if price_out is None else price_out, cached, written)
 
 
-def _costs(usage: pl.DataFrame, prices: dict[str | None, Price]) -> pl.Series:
+def _costs(usage: pl.DataFrame, prices: dict[tuple[str | None, ...], Price]) -> pl.Series:
     """Each count times the cost of one such token. Calls long enough for a dearer tier are priced one by one."""
-    known = pl.DataFrame({"model": pl.Series(list(prices), dtype=pl.Categorical)}).with_row_index("place")
-    places = usage.select("model").join(known, on="model", how="left", nulls_equal=True, maintain_order="left")["place"]
+    known = pl.DataFrame(list(prices), dict.fromkeys(_PRICED_BY, pl.Categorical), orient="row").with_row_index("place")
+    places = usage.select(_PRICED_BY).join(known, _PRICED_BY, "left", nulls_equal=True, maintain_order="left")["place"]
 
     def each(values: list[float | None]) -> pl.Series:
         return pl.Series(values, dtype=pl.Float64).gather(places)
@@ -47,5 +52,5 @@ def _costs(usage: pl.DataFrame, prices: dict[str | None, Price]) -> pl.Series:
     costs += cached * rate["cached"] + written * rate["written"]
     tiers = each([float(price.tiers[0][0]) if price.tiers else None for price in prices.values()])
     long = (usage["input_tokens"] > tiers).arg_true()
-    exact = [prices[model].cost(*tokens) for model, *tokens in usage[long].iter_rows()]
+    exact = [prices[model, tier].cost(*tokens) for model, tier, *tokens in usage[long].iter_rows()]
     return costs.scatter(long, pl.Series(exact, dtype=pl.Float64))

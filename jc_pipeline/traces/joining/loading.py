@@ -12,7 +12,18 @@ from jc_pipeline.traces.span_store import ERASED, ERASED_TRACE, erase, filled_co
 
 _TEXTS = ("prompt_head", "prompt_tail", "has_system", "schema_key", "reply_text")
 _FLAGS = {"tools": "has_tools", "reply_tools": "calls_tools"}
-_FEW_VALUES = ("format", "kind", "name", "declared_site", "agent", "model", "repeats", "prompt_fault", "reply_fault")
+_FEW_VALUES = (
+    "format",
+    "kind",
+    "name",
+    "declared_site",
+    "agent",
+    "model",
+    "service_tier",
+    "repeats",
+    "prompt_fault",
+    "reply_fault",
+)
 _is_erased = pl.col("kind").eq_missing(ERASED)
 
 

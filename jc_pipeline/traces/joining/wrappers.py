@@ -56,7 +56,10 @@ def _borrow(steps: pl.DataFrame) -> pl.DataFrame:
             *taken(alone & pl.col("reply_fault").is_null(), "output_at", "reply_fault", "calls_tools"),
             *taken(alone & pl.col("input_tokens").is_null(), *USAGE),
             *taken(alone & pl.col("cost_usd").is_null(), "cost_usd"),
-            *(pl.coalesce(name, outer(name)) for name in ("declared_site", "agent", "model", "has_tools")),
+            *(
+                pl.coalesce(name, outer(name))
+                for name in ("declared_site", "agent", "model", "service_tier", "has_tools")
+            ),
             pl.coalesce("wrapper_at", outer("input_at")),
             outer("outer").alias("from"),
         )
