@@ -38,9 +38,23 @@ def main() -> None:
     named = tuple(name for name in sys.argv[1:2] if name in COMMANDS)
     try:
         build_app(named or COMMANDS)(prog_name="jcp")
-    except JcpError as error:
-        note(f"Error: {error}")
-        sys.exit(error.exit_code)
-    except OSError as error:
-        note(f"Error: {error}. Nothing that was saved is lost: put that right and run the command again.")
-        sys.exit(1)
+    except (SystemExit, KeyboardInterrupt):
+        raise
+    except BaseException as error:  # a panic in Polars is no Exception
+        expected = isinstance(error, JcpError)
+        if damage := _damage(thorough=not expected):
+            note(f"Error: {error}\n{damage}" if expected else f"Error: {damage}")
+        elif expected:
+            note(f"Error: {error}")
+        elif isinstance(error, OSError):
+            note(f"Error: {error}. Nothing that was saved is lost: put that right and run the command again.")
+        else:
+            raise
+        sys.exit(error.exit_code if isinstance(error, JcpError) else 1)
+
+
+def _damage(thorough: bool) -> str | None:
+    from jc_pipeline.study.damage import damage_in
+    from jc_pipeline.study.folder import Study
+
+    return damage_in(Study.last_opened, thorough) if Study.last_opened else None

@@ -1,7 +1,9 @@
 """jcp report"""
 
+import os
 from enum import StrEnum
 from pathlib import Path
+from tempfile import mkdtemp
 from typing import Annotated
 
 import typer
@@ -34,8 +36,10 @@ def command(
     from jc_pipeline.report.text import as_markdown, as_text
     from jc_pipeline.study.folder import Study
 
-    upgrade(opened := Study.open(study))
-    with opened.locked():
+    with Study.open(study).for_reading() as opened, opened.locked():
+        upgrade(opened)
+        if output is None and not os.access(opened.root, os.W_OK):
+            output = Path(mkdtemp(prefix="jcp-report-")) / opened.report.name
         summary, page = summarize(opened, redact), write_report(opened, redact, output)
         summary = without_prompt_names(opened, summary) if redact else summary
     if as_json:

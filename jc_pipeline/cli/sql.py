@@ -1,5 +1,6 @@
 """jcp sql"""
 
+from contextlib import ExitStack
 from typing import Annotated
 
 import typer
@@ -20,9 +21,11 @@ def command(
     from jc_pipeline.study.folder import Study
 
     opened = Study.open(study)
-    if not opened.database.exists():
-        opened.publish()
-    with queried(opened.database, query) as result:
+    with ExitStack() as stack:
+        if not opened.database.exists():
+            opened = stack.enter_context(opened.for_reading())
+            opened.publish()
+        result = stack.enter_context(queried(opened.database, query))
         if result is None:
             return
         if as_json:

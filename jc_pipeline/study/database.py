@@ -53,9 +53,14 @@ def _publish(tables: Path, database: Path) -> None:
 @contextmanager
 def queried(database: Path, query: str) -> Iterator[duckdb.DuckDBPyRelation | None]:
     """A query's result, or None for a statement that has none."""
+    way_out = f"{database} is only a copy: if it is damaged, delete it and ask again."
     try:
-        with duckdb.connect(database, read_only=True, config={"autoinstall_known_extensions": False}) as connection:
+        connection = duckdb.connect(database, read_only=True, config={"autoinstall_known_extensions": False})
+    except duckdb.Error as error:
+        raise InputError(f"{error}\n{way_out}") from None
+    try:
+        with connection:
             connection.execute("SET enable_progress_bar = false")
             yield connection.sql(query)
     except duckdb.Error as error:
-        raise InputError(str(error)) from None
+        raise InputError(f"{error}\n{way_out}" if isinstance(error, duckdb.IOException) else str(error)) from None

@@ -1,11 +1,13 @@
 """A study: one folder that can be moved. Heavy libraries load only when a part of it needs them."""
 
 import os
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from jc_pipeline.core.atomic import private_folder, write_atomically
 from jc_pipeline.core.errors import InputError
@@ -32,6 +34,8 @@ def default_root() -> Path:
 
 
 class Study:
+    last_opened: ClassVar["Study | None"] = None  # where to look for damage if the command fails
+
     def __init__(self, root: Path) -> None:
         self.root = root.resolve()
         self.settings_file = self.root / "study.yaml"
@@ -53,11 +57,14 @@ class Study:
             study._check_format()
         else:
             study._create()
+        Study.last_opened = study
         return study
 
     def _check_format(self) -> None:
-        found = self._format_file.read_text(encoding="utf-8").strip()
-        if not found.isdigit() or int(found) > FORMAT_VERSION:
+        found = self._format_file.read_text(encoding="ascii", errors="replace").strip()
+        if not found.isdigit():
+            raise InputError(f"{self._format_file} is damaged. Write 1 in it, and the stored answers are judged again.")
+        if int(found) > FORMAT_VERSION:
             raise InputError(
                 f"{self.root} has study format {found!r}, and this release reads up to {FORMAT_VERSION}. "
                 "Upgrade jc-pipeline to open it."
@@ -76,6 +83,30 @@ class Study:
     @property
     def is_of_earlier_format(self) -> bool:
         return int(self._format_file.read_text(encoding="utf-8")) < FORMAT_VERSION
+
+    @property
+    def is_writable(self) -> bool:
+        return all(os.access(folder, os.W_OK) for folder in (self.root, self.state) if folder.exists())
+
+    @contextmanager
+    def for_reading(self) -> Iterator["Study"]:
+        """Itself or, if it is read-only, a view of it that keeps its locks and any upgrade in a temporary folder."""
+        if self.is_writable:
+            yield self
+            return
+        with TemporaryDirectory(prefix="jcp-study-") as name:
+            view, scratch = Study(self.root), Path(name)
+            view.state, view.database = scratch / self.state.name, scratch / self.database.name
+            copied = [*self.state.glob("*.*"), *self.state.glob("policy/**/*")]
+            if self.is_of_earlier_format:
+                copied += [self.choices_file, *self._format_file.parent.rglob("*")]
+                view.choices_file, view._format_file = scratch / self.choices_file.name, scratch / "tables" / "FORMAT"
+            for file in filter(Path.is_file, copied):
+                copy = scratch / file.relative_to(self.root)
+                private_folder(copy.parent)
+                shutil.copy2(file, copy)  # its time of change is part of stamps
+                copy.chmod(0o600)
+            yield view
 
     def mark_format(self) -> None:
         write_atomically(self._format_file, f"{FORMAT_VERSION}\n")
@@ -97,7 +128,7 @@ class Study:
     def tables(self) -> "Store":
         from jc_pipeline.study.store import Store
 
-        return Store(self.root / "tables")
+        return Store(self._format_file.parent)
 
     @cached_property
     def settings(self) -> "Settings":
@@ -163,7 +194,7 @@ class Study:
         from jc_pipeline.core.digest import file_stamp
         from jc_pipeline.study.database import publish
 
-        tables, mark = self.root / "tables", self.state / "published"
+        tables, mark = self._format_file.parent, self.state / "published"
         with self.locked():
             stamp = file_stamp(tables.glob("*/*.parquet"))
             if not mark.exists() or mark.read_bytes() != (stamp + file_stamp([self.database])).encode():
