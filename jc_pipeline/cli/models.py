@@ -28,21 +28,21 @@ def pull(
     from jc_pipeline.core.progress import printable
     from jc_pipeline.models.naming import as_yaml
     from jc_pipeline.models.serving import engines, weights
+    from jc_pipeline.models.serving.catalogue import entry_for
 
     servable = tuple(engines.FORMAT_OF[choice] for choice in ([engine] if engine else engines.preferred_engines()))
-    pulled = weights.pull(model, servable if engine else (*servable, "onnx", "safetensors"), revision, file)
+    formats = (*servable, "onnx") if entry_for(model).needs_server else ("onnx",)
+    _advise(model)
+    pulled = weights.pull(model, servable if engine else formats, revision, file)
     if as_json:
         print_json(pulled)
         return
     if pulled.format == "onnx":
         settings = {"api": "local", "model": pulled.source} | ({"revision": revision} if revision else {})
         step = f"It needs no server. Add to study.yaml:\n\n{as_yaml(pulled.name, settings)}"
-    elif pulled.format == "gguf" or pulled.format in servable:
-        step = f"Next: jcp models serve {pulled.name}"
     else:
-        step = "It has no GGUF file. To serve it without an NVIDIA GPU, convert it with convert_hf_to_gguf.py."
+        step = f"Next: jcp models serve {pulled.name}" + (f" --engine {engine}" if engine else "")
     print(printable(f"{pulled.name}: {pulled.bytes / 1e6:,.0f} MB in {pulled.path}\n{step}"))
-    _advise(model)
 
 
 @command.command()
@@ -69,6 +69,7 @@ def serve(
     from jc_pipeline.models.naming import as_yaml, short_name
     from jc_pipeline.models.serving import servers
 
+    _advise(model)
     found = servers.weights_to_serve(model, engine, revision, file)
     server = servers.serve(found, short_name(name or found.name), port, context, extra or [], wait)
     if as_json:
@@ -76,7 +77,6 @@ def serve(
         return
     lines = as_yaml(server.name, server.settings)
     print(printable(f"{server.name} is ready at {server.url}. Add to study.yaml:\n\n{lines}"))
-    _advise(model)
 
 
 @command.command("list")
@@ -128,4 +128,4 @@ def _advise(model: str) -> None:
     from jc_pipeline.models.serving.catalogue import entry_for
 
     if advice := entry_for(model).advice:
-        note(f"\n{advice}")
+        note(f"{model} does not work by its name alone. {advice}")

@@ -9,7 +9,13 @@ from jc_pipeline.cli.options import JsonOption, print_json
 if TYPE_CHECKING:
     from jc_pipeline.models.probe import Probe
 
-_APIS = {"chat": "chat (OpenAI-compatible)", "systemone": "systemone (System One)", "decisions": "decisions (OpenAI)"}
+_APIS = {
+    "chat": "chat (OpenAI-compatible)",
+    "responses": "responses (OpenAI)",
+    "messages": "messages (Anthropic)",
+    "systemone": "systemone (System One)",
+    "decisions": "decisions (OpenAI)",
+}
 
 
 def command(
@@ -25,7 +31,10 @@ def command(
             metavar="VARIABLE", help="The variable with the key. With no --name, the default is JCP_KEY_MODEL."
         ),
     ] = None,
-    api: Annotated[Literal["chat", "systemone", "decisions"] | None, typer.Option(help="Try only this API.")] = None,
+    api: Annotated[
+        Literal["chat", "responses", "messages", "systemone", "decisions"] | None,
+        typer.Option(help="Try only this API."),
+    ] = None,
     as_json: JsonOption = False,
 ) -> None:
     """Check an endpoint with a few fixed questions, and print the lines that add it to study.yaml."""

@@ -12,6 +12,7 @@ from jc_pipeline.core.paths import located, stored_path
 from jc_pipeline.core.progress import note
 from jc_pipeline.core.questions import QuestionType
 from jc_pipeline.models.probe import discover
+from jc_pipeline.models.serving.catalogue import warn_of_generic_prompt
 from jc_pipeline.models.settings import ModelSettings
 from jc_pipeline.models.settings_section import cause_of
 from jc_pipeline.study.folder import Study
@@ -172,6 +173,12 @@ def apply_experiment(study: Study, path: Path) -> None:
     for name, model in models.items():
         if model["api"] == "systemone":
             model["url"] = _gateway_route(study, name, model)
+            continue
+        # That format has no words for a model's own prompt, so one that was added in study.yaml stays.
+        if (saved := study.settings.candidates.get(name)) and saved.model == model.get("model"):
+            model |= saved.model_dump(include={"prompt", "system_prompt"}, exclude_none=True)
+        if "prompt" not in model:
+            warn_of_generic_prompt(name, model.get("model") or name)
     earlier = study.settings.harness
     with study.editing_settings() as document:
         candidates = document.setdefault("candidates", {})

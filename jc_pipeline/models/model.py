@@ -54,7 +54,9 @@ class Model(ABC):
 
     async def write(self, request: ChatRequest) -> Response:
         """A whole reply, in one call that fails in the same way."""
-        raise InputError(f"{self.name} only answers typed questions. This needs a model with api: chat.")
+        raise InputError(
+            f"{self.name} only answers typed questions. This needs a model with api: chat, responses or messages."
+        )
 
     def wire(self, request: Request) -> dict[str, Any]:
         """What `answer` would send."""

@@ -11,7 +11,8 @@ from jc_pipeline.core.errors import InputError
 from jc_pipeline.core.paths import stored_path
 from jc_pipeline.models.http.hosted import beside, hosted_settings, named_route
 from jc_pipeline.models.probe import checked_address, discover, own_key
-from jc_pipeline.models.settings import ModelSettings
+from jc_pipeline.models.serving.catalogue import warn_of_generic_prompt
+from jc_pipeline.models.settings import CHAT_APIS, ModelSettings
 
 UNNAMED = "model"
 FORMS = (
@@ -69,7 +70,10 @@ class ModelName(NamedTuple):
         if saved := self.among(known):
             return saved
         if self.is_url:
-            return discover(self.name if self.named else UNNAMED, target, self.model)
+            found = discover(self.name if self.named else UNNAMED, target, self.model)
+            if found.api in CHAT_APIS:
+                warn_of_generic_prompt(self.name, found.model)
+            return found
         if target == "student":
             return ModelSettings(api="student")
         if target.startswith("local:"):
@@ -84,6 +88,7 @@ class ModelName(NamedTuple):
         from jc_pipeline.models.serving.servers import local_settings
 
         if local := local_settings(target):
+            warn_of_generic_prompt(self.name, local["model"])
             return ModelSettings(**local)
         raise InputError(f"No such model is known. Give {FORMS}. The study has {', '.join(known) or 'none'}.")
 

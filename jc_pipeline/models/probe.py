@@ -21,12 +21,12 @@ from jc_pipeline.models.http.hosted import beside, call_url, completed, named_ro
 from jc_pipeline.models.http.transport import Lost
 from jc_pipeline.models.model import Setup
 from jc_pipeline.models.remote import CANARY, RemoteModel
-from jc_pipeline.models.settings import ModelSettings
+from jc_pipeline.models.settings import CHAT_APIS, ModelSettings
 from jc_pipeline.models.settings_section import cause_of
 from jc_pipeline.models.versions import listed_models
 from jc_pipeline.models.wire.validation import NO_ANSWER, NO_REPLY
 
-_API_OF_ROUTE = {"chat/completions": "chat", "decisions": "decisions"}
+_API_OF_ROUTE = {"chat/completions": "chat", **{api: api for api in ("decisions", "responses", "messages")}}
 _OWN_SERVERS = ("llamacpp", "vllm", "library")  # `owned_by` in llama.cpp, vLLM and Ollama
 _TEAM = Question("choice", "Which team should take this message?", ("billing", "shipping", "passwords"))
 _THANKS = Question("noul", "The writer is saying thank you.", NOUL_OPTIONS)
@@ -89,7 +89,7 @@ def own_key(name: str) -> dict[str, Any]:
 
 def _remote(name: str, settings: ModelSettings, key: str | None = None) -> RemoteModel:
     settings = completed(settings)
-    adapter = ChatModel if settings.api == "chat" else TypedModel
+    adapter = ChatModel if settings.api in CHAT_APIS else TypedModel
     return adapter(Setup(name, settings, Meter(name, settings, None), key=key))
 
 
@@ -110,7 +110,8 @@ async def _discover(name: str, given: dict[str, Any], api: str | None, key: str 
         try:
             answer = (await remote.ask_first(CANARY)).answers["colour"]
             if answer.error not in (NO_REPLY, NO_ANSWER):
-                return settings
+                spoken = remote.quirks.api if isinstance(remote, ChatModel) and not api else kind
+                return settings if named_route(address) else settings.model_copy(update={"api": spoken})
             outcome = "no answer"
         except ModelStopped as error:  # some gateways refuse the key on any route that they lack
             stop = error
@@ -144,7 +145,7 @@ def guesses_at(url: str, api: str | None) -> list[tuple[str, str]]:
         guesses = [(kind, url) for kind in kinds]
     else:
         gateways = [("systemone", beside(call_url(url, "systemone"), route)) for route in ("evaluate", "decide")]
-        guesses = [("systemone", url), ("decisions", url), ("chat", url), *gateways]
+        guesses = [("systemone", url), ("decisions", url), *((kind, url) for kind in CHAT_APIS), *gateways]
     return [guess for guess in guesses if api in (None, guess[0])] or [(str(api), url)]
 
 
@@ -166,9 +167,9 @@ async def _probe(name: str, settings: ModelSettings) -> Probe:
         api=settings.api,
         version=next((response.version for response in responses if response.version), None),
         logprobs=bool(masses) or any(answer and answer.probabilities for answer in answers),
-        top_logprobs=chat.habits.top_logprobs if chat and masses else None,
+        top_logprobs=chat.quirks.top_logprobs if chat and masses else None,
         label_mass=statistics.mean(masses) if masses else None,
-        wordy=bool(chat and chat.habits.wordy),
+        wordy=bool(chat and chat.wordy),
         latency_ms=statistics.median(latencies) if latencies else None,
         asked=len(_EASY),
         readable=sum(bool(answer and answer.answer) for answer in answers),

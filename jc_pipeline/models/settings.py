@@ -10,6 +10,8 @@ from typing_extensions import Self
 from jc_pipeline.core.digest import digest
 from jc_pipeline.models.settings_section import Section
 
+CHAT_APIS = ("chat", "responses", "messages")
+
 _SECRET_HEADER = re.compile("auth|key|token|secret|cookie", re.IGNORECASE)
 # These change no answer. Any other setting is taken to, so a new one errs on the safe side.
 _DELIVERY = {"key_env", "timeout_s", "retries", "concurrency", "requests_per_minute", "tokens_per_minute"}
@@ -37,7 +39,7 @@ def _checked_url(url: str) -> str:
 class ModelSettings(Section):
     model_config = ConfigDict(hide_input_in_errors=True)
 
-    api: Literal["student", "chat", "systemone", "decisions", "python", "local"]
+    api: Literal["student", "chat", "responses", "messages", "systemone", "decisions", "python", "local"]
     """How it is asked."""
     url: str | None = None
     """The endpoint's base URL. For a gateway, the whole address up to /v1/evaluate or /v1/decide."""
@@ -102,7 +104,10 @@ class ModelSettings(Section):
 
     def answer_key(self, client: tuple[str, Any] | Literal[False] = False) -> str:
         """The model has changed when this or its version has. `client` names an object that stands in for its file."""
-        return digest(self.model_dump(exclude=_DELIVERY | _PRICES | _KEYED_ELSEWHERE, exclude_defaults=True), client)
+        stated = self.model_dump(exclude=_DELIVERY | _PRICES | _KEYED_ELSEWHERE, exclude_defaults=True)
+        if self.api == "messages" and (self.model or "").startswith("claude-"):
+            stated["api"] = "chat"  # it gives the same on both routes, so what was paid for on one serves the other
+        return digest(stated, client)
 
     @property
     def result_settings(self) -> dict[str, Any]:
@@ -136,8 +141,10 @@ class ModelSettings(Section):
 
     @model_validator(mode="after")
     def _can_be_reached(self) -> Self:
-        if self.api == "chat" and not self.url:
-            raise ValueError("api: chat needs a url, such as http://127.0.0.1:8000/v1.")
+        if self.api in CHAT_APIS and not self.url:
+            raise ValueError(f"api: {self.api} needs a url, such as http://127.0.0.1:8000/v1.")
+        if self.api in ("responses", "messages") and self.price_in and self.price_out is None:
+            raise ValueError(f"api: {self.api} needs price_out beside price_in.")
         if self.api == "local" and not (self.model or self.path):
             raise ValueError("api: local needs a model (a Hugging Face name) or a path (a folder).")
         return self

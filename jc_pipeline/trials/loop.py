@@ -1,7 +1,7 @@
 """The one loop that asks a model about a study: with a menu, with the whole call, or as a replay of the log."""
 
 from abc import ABC, abstractmethod
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from itertools import groupby
 from typing import Any, NamedTuple
@@ -13,12 +13,16 @@ from jc_pipeline.core.errors import JcpError
 from jc_pipeline.core.progress import note, progress
 from jc_pipeline.core.questions import Request, Response
 from jc_pipeline.models.evaluator import Evaluator
+from jc_pipeline.models.failures import ModelStopped
 from jc_pipeline.models.settings import ModelSettings
 from jc_pipeline.student.fitted import StudentModel
 from jc_pipeline.study.folder import Study
+from jc_pipeline.study.schemas.answers import ANSWERS
 from jc_pipeline.trials.assignments import in_random_order
 
 Row = dict[str, Any]
+
+_TASKS_BEFORE_GIVING_UP = 20
 
 
 class Call(NamedTuple):
@@ -54,6 +58,7 @@ class Trial(ABC):
         with Evaluator.of(self.study, self.name, self.settings, refresh=redo, fitted=StudentModel) as model:
             version = model.current_version()
             rows = self.prepare(model, version)
+            refusals = _Refusals(self.study, self.name, rows)
             rows = rows.filter(
                 pl.col("due") | redo, True if task_ids is None else pl.col("task_id").is_in(list(task_ids))
             )
@@ -74,6 +79,8 @@ class Trial(ABC):
                                 else:
                                     answered.append((call, row, response))
                             advance(len(task))
+                            if self.settings.url:
+                                refusals.check(task)
                     finally:
                         counts.update(self.store(answered, version))
         if failures := counts.pop("not_redone", 0):
@@ -89,6 +96,39 @@ class Trial(ABC):
         ordered = tasks.join(rows, on="task_id", maintain_order="left_right").with_row_index("turn")
         ordered = ordered.with_columns(pl.col("turn").min().over("task_id"))
         return ordered.with_columns(batch=pl.col("turn") // self.batch_size).partition_by("batch")
+
+
+class _Refusals:
+    """Stops a run in which a server, though it is up, has turned down every request about one choice or site."""
+
+    def __init__(self, study: Study, name: str, rows: pl.DataFrame) -> None:
+        self._study, self._name = study, name
+        # A replay's rows are steps, named after their site. Others are cases.
+        self._answered = set(rows.filter("good")["name"].unique()) if "name" in rows.columns else set()
+        self._refused: defaultdict[str, set[str]] = defaultdict(set)
+
+    def check(self, task: list[tuple[Call, Row, Response]]) -> None:
+        for call, row, response in task:
+            if (kind := row.get("choice_id") or row["name"]) in self._answered or call.request is None:
+                continue
+            if not response.failed or response.usage.latency_ms is not None:  # a bad reply is evidence on the model
+                self._answered.add(kind)
+                continue
+            self._refused[kind].add(call.task_id)
+            if len(self._refused[kind]) == _TASKS_BEFORE_GIVING_UP and not self._was_answered(kind):
+                cause = response.error or next(answer.error for answer in response.answers.values() if answer.error)
+                raise ModelStopped(
+                    f"{self._name} failed on every request about {kind}, in {_TASKS_BEFORE_GIVING_UP} tasks ({cause}). "
+                    "Correct its settings or its server, or leave out that model or choice. Its other answers are kept."
+                )
+
+    def _was_answered(self, choice_id: str) -> bool:
+        """If so, this run is only asking again about the cases that failed in an earlier one."""
+        answers = self._study.tables.scan(ANSWERS).filter(choice_id=choice_id, model=self._name)
+        replied = pl.col("error").is_null() | pl.col("latency_ms").is_not_null()
+        if found := answers.select(replied.any()).collect().item():
+            self._answered.add(choice_id)
+        return bool(found)
 
 
 def _requests(calls: Iterable[Call]) -> Iterator[Request | ChatRequest]:

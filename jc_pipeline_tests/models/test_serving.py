@@ -11,11 +11,13 @@ import psutil
 import pytest
 
 from jc_pipeline.core.errors import InputError
+from jc_pipeline.harness.experiment import apply_experiment
 from jc_pipeline.models.naming import model_named
 
 COMMIT = "c0ffee" + "0" * 34
 REPOSITORY = {
     "config.json": b"{}",
+    "chat_template.jinja": b"<tool_call>",
     "model.safetensors": b"full weights",
     "pytorch_model.bin": b"a pickle",
     "tiny-Q4_K_M.gguf": b"four bits",
@@ -56,6 +58,10 @@ class Hub(BaseHTTPRequestHandler):
         elif path.startswith("/api/models/org/tiny"):
             siblings = [{"rfilename": name} for name in REPOSITORY]
             self.body = json.dumps({"id": "org/tiny", "sha": COMMIT, "siblings": siblings}).encode()
+        elif path.startswith("/api/models/abhishek085/"):
+            self.body = json.dumps(
+                {"id": "a/b", "sha": COMMIT, "siblings": [{"rfilename": "model.safetensors"}]}
+            ).encode()
         else:
             self.body = REPOSITORY.get(path.rpartition("/")[2], b"")
         self.send_response(200 if self.body else 404)
@@ -106,9 +112,11 @@ def test_with_a_gpu_vllm_is_started_waited_for_and_stopped(models, tmp_path, mon
     seen = install(tmp_path, "vllm", SERVER)
     server = json.loads(models("serve", "org/tiny", "--json", "--", "--host", "0.0.0.0").stdout)
     command, folder, *options = seen()["arguments"]
-    assert (command, sorted(os.listdir(folder))) == ("serve", ["config.json", "model.safetensors"])  # noqa: PTH208
+    assert command == "serve"
+    assert sorted(os.listdir(folder)) == ["chat_template.jinja", "config.json", "model.safetensors"]  # noqa: PTH208
     assert options[:3] == ["--served-model-name", "tiny@c0ffee000000", "tiny"]
     assert options[-4:] == ["--host", "127.0.0.1", "--port", str(server["port"])]
+    assert "--enable-auto-tool-choice --tool-call-parser hermes" in " ".join(options)
     assert seen()["stats"] == "1"
 
     assert server["url"] in models("serve", "tiny").stdout
@@ -137,6 +145,29 @@ def test_without_a_gpu_one_gguf_is_pulled_for_llama_cpp(models, tmp_path):
     install(tmp_path, "llama-server", SERVER)
     assert "ended before tiny was ready" in models("serve", "tiny", "--", "--break", code=1).stderr
     assert "out of memory" in (tmp_path / "home/servers/tiny.log").read_text()
+
+
+def test_a_catalogue_entry_that_cannot_work_says_so_before_any_download(models, tmp_path):
+    error = models("pull", "jev-control-core", code=2).stderr
+    assert "core/menu.py" in error
+    assert "Nothing was downloaded. llama.cpp needs GGUF" in error
+    assert "needs no server" in models("serve", "minilm", code=2).stderr
+    assert not list(tmp_path.glob("hub/models--*"))
+
+
+def test_an_experiment_is_told_of_a_models_own_prompt_and_keeps_it(study, tmp_path, capsys):
+    (tmp_path / "agent.py").touch()
+    arm = {"id": "a", "kind": "menu", "decider": {"name": "spark", "model": "abhishek085/spark-s1-4b-v6"}}
+    (file := tmp_path / "experiment.yaml").write_text(
+        json.dumps({"harness": {"path": "agent.py"}, "llm": {}, "arms": [arm]})
+    )
+    apply_experiment(study, file)
+    assert "spark will be asked with the built-in prompt" in capsys.readouterr().err
+    with study.editing_settings() as settings:
+        settings["candidates"]["spark"]["prompt"] = "{{ state }}"
+    apply_experiment(study, file)
+    assert study.settings.candidates["spark"].prompt == "{{ state }}"
+    assert not capsys.readouterr().err
 
 
 def test_a_process_that_took_over_a_servers_id_is_left_alone(models, tmp_path):

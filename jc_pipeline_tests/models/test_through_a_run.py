@@ -7,6 +7,18 @@ from jc_pipeline_tests.stub_server import SECRET
 BROKEN = {"Ticket 3:": "nonsense", "Ticket 4:": "drop", "Ticket 5:": 500}
 
 
+def test_a_kind_of_request_that_is_always_refused_stops_the_run(jcp, study, stub, tmp_path):
+    write_lines(tmp_path / "calls.jsonl", (call for number in range(400) for call in calls_of(number)))
+    whole = f"{{api: chat, url: '{stub.url}', model: stub-1, whole_call: true, concurrency: 2}}"
+    study.settings_file.write_text(f"task_partitions: 0\ncandidates:\n  whole: {whole}\n")
+    stub.latency = 0.01
+    stub.fault = lambda _number, body: "sky" not in str(body) and (400, {"error": f"no response_format {SECRET}"})
+    error = jcp("run", "calls.jsonl", "--approve", "all", code=1).stderr
+    assert "in 20 tasks (HTTP 400: it objects to the reply's schema)" in error
+    assert SECRET not in error
+    assert stub.calls < 200
+
+
 def test_failures_are_recorded_and_a_second_run_asks_only_for_them(jcp, study, stub, tmp_path):
     write_lines(tmp_path / "calls.jsonl", (call for number in range(60) for call in calls_of(number)))
     flaky = f"{{api: chat, url: '{stub.url}', model: stub-1, retries: 1, price_in: 1, price_out: 1}}"

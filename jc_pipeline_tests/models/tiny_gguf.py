@@ -54,9 +54,11 @@ def describe_tokenizer(writer, folder):
     writer.add_chat_template(json.loads((folder / "tokenizer_config.json").read_bytes())["chat_template"])
 
 
-def convert(target):
+def convert(target, layers=None):
+    """With only its first `layers` it answers nonsense, but reads a long prompt quickly."""
     folder = Path(snapshot_download(REPOSITORY, allow_patterns=["*config.json", "tokenizer.json", "model.safetensors"]))
     config = json.loads((folder / "config.json").read_bytes())
+    config["num_hidden_layers"] = layers or config["num_hidden_layers"]
     draft = target.with_suffix(".draft")
     writer = gguf.GGUFWriter(draft, "llama")
     describe_model(writer, config)
@@ -64,6 +66,8 @@ def convert(target):
     names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"])
     heads = {"q_proj": config["num_attention_heads"], "k_proj": config["num_key_value_heads"]}
     for name, tensor in tensors_in(folder / "model.safetensors"):
+        if names.get_name(name, try_suffixes=(".weight",)) is None:
+            continue
         if count := heads.get(name.split(".")[-2]):  # llama.cpp pairs rotary dimensions differently
             tensor = tensor.reshape(count, 2, -1, tensor.shape[1]).swapaxes(1, 2).reshape(tensor.shape)
         kind = gguf.GGMLQuantizationType.Q8_0 if tensor.ndim == 2 else gguf.GGMLQuantizationType.F32

@@ -5,9 +5,10 @@ from jc_pipeline.models.adapters.local import OnnxModel
 from jc_pipeline.models.adapters.python import PythonModel
 from jc_pipeline.models.adapters.typed import TypedModel
 from jc_pipeline.models.model import Model
+from jc_pipeline.models.settings import CHAT_APIS
 
 ADAPTERS: dict[str, type[Model]] = {
-    "chat": ChatModel,
+    **dict.fromkeys(CHAT_APIS, ChatModel),
     "systemone": TypedModel,
     "decisions": TypedModel,
     "python": PythonModel,

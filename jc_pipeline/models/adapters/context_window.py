@@ -11,39 +11,52 @@ Messages = list[dict[str, Any]]
 _SMALLEST_WINDOW = 128
 _PADDING = " one two three four five six seven eight nine ten" * 4
 _SLACK = 4
+_SHORT_CONVERSATION = 5000  # characters, which fit Ollama's smallest default window of 2,048 tokens
 
 
 class Window:
     """A suspect token count is tested by adding words to the prompt: only a full window's count stays the same."""
 
-    def __init__(self, count_tokens: Callable[[Messages, Any], Awaitable[int | None]]) -> None:
+    def __init__(self, count_tokens: Callable[[Messages, Any], Awaitable[int | None]], own_server: bool) -> None:
         self._count_tokens = count_tokens
-        self._size: int | None = None
+        self._own_server = own_server
+        self._cut_count: int | None = None
+        self._counts_tell = True
         self._usual_density = 6.0  # characters a token, which ordinary text stays below
-        self._fits = float(_SMALLEST_WINDOW - _SLACK - 1)
+        self._fitted: dict[int, int] = {}  # the characters of prompts that proved whole, by their nearest round count
 
-    async def check(self, messages: Messages, counted: int | None, tools: Any = None) -> None:
+    async def check(self, body: dict[str, Any], counted: int | None, is_ollama: bool) -> None:
         """Raise TooLarge if the server counted fewer tokens than it was sent."""
-        if counted is None or counted <= self._fits:
+        if counted is None or counted < _SMALLEST_WINDOW - _SLACK or not self._counts_tell:
             return
-        if self._size is not None and abs(counted - self._size) <= _SLACK:
+        messages, tools = body["messages"], body.get("tools")
+        characters = sum(len(turn["content"]) for turn in messages if isinstance(turn["content"], str))
+        density, nearest = characters / counted, round(counted / _SMALLEST_WINDOW) * _SMALLEST_WINDOW
+        if len(messages) > 2 or tools:
+            characters = len(as_text([messages, tools]))
+        # Ollama cuts a prompt to its window, or to half of it and two tokens more.
+        is_round = abs(counted - nearest) <= _SLACK
+        seems_cut = counted == self._cut_count or (is_round and characters > 1.25 * self._fitted.get(nearest, 0))
+        if not (seems_cut or density >= self._usual_density or self._may_lack_turns(messages, characters, is_ollama)):
+            return
+        if counted == self._cut_count and density >= self._usual_density:
             raise TooLarge
-        density = sum(len(turn["content"]) for turn in messages if isinstance(turn["content"], str)) / counted
-        round_number = -counted % _SMALLEST_WINDOW <= _SLACK
-        if not round_number and density < self._usual_density:
-            return
         again = await self._count_tokens(_padded(messages), tools)
         if again is None or abs(again - counted) > _SLACK:
             self._usual_density = max(self._usual_density, density * 1.2)
-            if round_number:
-                self._fits = max(self._fits, counted)
-            return
-        if await self._count_tokens([{"role": "user", "content": "Hello."}], None) == counted:
-            self._fits = float("inf")  # it reports one count for everything, which says nothing
-            return
-        if round_number or len(messages) <= 2:
-            self._size = counted
-        raise TooLarge
+            self._fitted[nearest] = max(self._fitted.get(nearest, 0), characters)
+        elif await self._count_tokens([{"role": "user", "content": "Hello."}], None) == counted:
+            self._counts_tell = False  # it reports one count for everything
+        else:
+            self._cut_count = counted
+            raise TooLarge
+
+    def _may_lack_turns(self, messages: Messages, characters: int, is_ollama: bool) -> bool:
+        """Dropping the oldest turns leaves no sign in the count, so the longest conversations are all tested."""
+        if not (self._own_server or is_ollama) or sum(turn["role"] != "system" for turn in messages) < 2:
+            return False
+        longest_whole = max(self._fitted.values(), default=0) * (0.6 if is_ollama else 1)  # texts differ in density
+        return characters > max(_SHORT_CONVERSATION, longest_whole)
 
 
 def _padded(messages: Messages) -> Messages:

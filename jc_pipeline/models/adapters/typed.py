@@ -59,7 +59,7 @@ class TypedModel(RemoteModel):
         sent = _in_plain_form(request) if plain else request
         options = sum(len(question.options) for question in sent.questions.values())
         reply, usage = await self.endpoint.post(
-            self._codec.encode_request(sent, self.settings.model),
+            self.endpoint.with_extras(self._codec.encode_request(sent, self.settings.model)),
             options * _OUTPUT_TOKENS_PER_OPTION,
             _IMAGES_ON if sent.images and self._codec is systemone else None,
         )

@@ -37,9 +37,8 @@ def estimate_of(plans: Iterable[tuple[list[dict[str, Any]], int]], price: Price 
     for bodies, reply_tokens in plans:
         cached += not bodies
         for body in bodies:
-            given = estimated_tokens(
-                len(as_text([body["messages"], body.get("tools")] if "messages" in body else body))
-            )
+            prompt = [body["messages"], body.get("tools")] if "messages" in body and "system" not in body else body
+            given = estimated_tokens(len(as_text(prompt)))
             written = min(reply_tokens, body.get("max_tokens") or reply_tokens)
             calls, input_tokens, output_tokens = calls + 1, input_tokens + given, output_tokens + written
             cost = total((cost, price.cost(given, written) if price else None))

@@ -21,17 +21,28 @@ from jc_pipeline.core.errors import InputError
 from jc_pipeline.core.questions import Usage
 from jc_pipeline.models.cost.meter import WAIT_S, Meter
 from jc_pipeline.models.cost.prices import estimated_tokens
-from jc_pipeline.models.failures import CallFailed, CostLimitReached, KeyRefused, ModelStopped, Rejected, TooLarge
-from jc_pipeline.models.http.hosted import call_url
+from jc_pipeline.models.failures import (
+    NO_SYSTEM_ROLE,
+    CallFailed,
+    CostLimitReached,
+    KeyRefused,
+    ModelStopped,
+    OutOfTokens,
+    Rejected,
+    TooLarge,
+)
+from jc_pipeline.models.http.hosted import api_spoken, call_url
 from jc_pipeline.models.http.pacing import Gate, RateLimit
-from jc_pipeline.models.http.transport import Lost, Transport
+from jc_pipeline.models.http.transport import PROXY_REFUSED, Lost, Transport
 from jc_pipeline.models.settings import ModelSettings
-from jc_pipeline.models.wire.validation import parsed
+from jc_pipeline.models.wire.validation import member, parsed
 
 TOO_LARGE = re.compile(
     r"max_tokens_exceeded|context_length_exceeded|exceed_context_size|maximum context length|"
-    r"(prompt|input|state) (is )?too (long|large)|exceeds the (context|maximum number of tokens)"
+    r"(prompt|input|state) (is )?too (long|large)|exceeds the (context|maximum number of tokens)|"
+    r"longer than the context length"
 )
+_OUT_OF_TOKENS = b"max_tokens or model output limit was reached"  # a 400 from OpenAI's reasoning models
 _THROTTLED = (429, 503, 529)
 _LONGEST_WAIT_S = 120
 _STOP_LASTS_S = 5
@@ -77,10 +88,10 @@ class Endpoint:
         return parsed(content) if status == 200 else None
 
     async def post(
-        self, body: dict[str, Any], output_tokens: int, headers: dict[str, str] | None = None
+        self, body: dict[str, Any], output_tokens: int, headers: dict[str, str] | None = None, url: str | None = None
     ) -> tuple[Any, Usage]:
         """The reply and its usage, for a caller inside the gate. `output_tokens` is the most that it can write."""
-        data = msgspec.json.encode(self.with_extras(body), enc_hook=str)
+        data = msgspec.json.encode(body, enc_hook=str)
         line, began = self._line(), time.perf_counter()
         attempts, patience = 0, float(self._settings.retries)
         while True:
@@ -88,10 +99,15 @@ class Endpoint:
             sent_at = time.perf_counter()
             usage: Usage | None = Usage()  # a call that ends without a reply may still have been billed
             try:
-                status, told, content = await line.transport.send(self.url, data, self._settings.timeout_s, headers)
+                status, told, content = await line.transport.send(
+                    url or self.url, data, self._settings.timeout_s, headers
+                )
                 seconds = time.perf_counter() - sent_at
                 reply = parsed(content) if status == 200 else None
+                if status == 400 and _OUT_OF_TOKENS in content:
+                    raise OutOfTokens
                 usage = usage_of(reply, round(seconds * 1000, 3)) if status == 200 else None
+                status = _error_inside(reply) or status
             except Lost as lost:
                 failure: CallFailed = lost
                 status, told, usage = 0, {}, usage if lost.sent else None
@@ -102,7 +118,7 @@ class Endpoint:
                 line.gate.answered(sent_at, seconds)
                 return reply, priced
             if status:
-                failure = self._passing_failure(status, content)
+                failure = self._passing_failure(status, content, told)
             timed_out = isinstance(failure, Lost) and failure.timed_out
             if timed_out:
                 line.gate.overloaded(sent_at)
@@ -152,25 +168,30 @@ class Endpoint:
                 return
             await asyncio.sleep(pause)
 
-    def _passing_failure(self, status: int, content: bytes) -> CallFailed:
+    def _passing_failure(self, status: int, content: bytes, headers: Mapping[str, str]) -> CallFailed:
         """Raise whatever trying again cannot cure."""
         hint = content[:16_000].decode(errors="replace").lower()
         if status == 401 or (not self.has_answered and (status == 403 or "api key not valid" in hint)):
             raise self.stop(KeyRefused(f"{self.name}: {self.url} refused the key (HTTP {status}). {self._key_advice}"))
-        if status == 402 or (status == 429 and "insufficient_quota" in hint):
+        if status == 402 and retry_after(headers) is not None:  # OpenRouter, while calls in flight hold the credit
+            return CallFailed("HTTP 402")
+        if status == 402 or "insufficient_quota" in hint or "credit balance is too low" in hint:
             raise self.stop(ModelStopped(f"{self.name}: the account has no credit left. Add some and run again."))
+        if status == 407:
+            raise self.stop(ModelStopped(f"{self.name}: {self.url} gave {PROXY_REFUSED.format(status)}."))
         if 300 <= status < 400:
             cause = f"{self.url} redirects (HTTP {status}), and nothing is sent on. Give the final address as its url."
             raise self.stop(ModelStopped(f"{self.name}: {cause}"))
         if status == 413 or (status != 429 and TOO_LARGE.search(hint)):
             raise TooLarge
-        if status < 500 and status not in (408, 429):
+        # llama.cpp gives a 500 when a model's template refuses a role.
+        if (status < 500 and status not in (408, 429)) or NO_SYSTEM_ROLE.search(hint):
             raise Rejected(status, hint)
         return CallFailed(f"HTTP {status}")
 
     def _obey(self, headers: Mapping[str, str]) -> float | None:
         """Retry-After holds back the other calls too, for up to a tenth of the time: it may be about this one alone."""
-        wait = _retry_after(headers)
+        wait = retry_after(headers)
         if wait is not None and wait > _LONGEST_WAIT_S:
             raise self.stop(ModelStopped(f"{self.name} asks to be left alone for {wait:,.0f} s. Run again after that."))
         if wait is not None and time.perf_counter() > self._paused_until + 9 * wait:
@@ -197,6 +218,8 @@ class Endpoint:
         if variable and not key:
             raise InputError(f"{self.name} needs a key, and the environment variable {variable} is not set. Set it.")
         headers = {"content-type": "application/json"} | ({"authorization": f"Bearer {key}"} if key else {})
+        if api_spoken(self._settings) == "messages":  # not every server of this API reads a bearer token
+            headers |= {"anthropic-version": "2023-06-01"} | ({"x-api-key": key} if key else {})
         for name, value in self._settings.headers.items():
             if unset := set(Template(value).get_identifiers()) - set(os.environ):
                 raise InputError(f"{self.name}: its header {name} needs the environment variable {min(unset)}. Set it.")
@@ -206,7 +229,20 @@ class Endpoint:
         return headers
 
 
-def _retry_after(headers: Mapping[str, str]) -> float | None:
+def _error_inside(reply: Any) -> int | None:
+    """The status of an error in a 200, which is how OpenRouter and Responses report one after the model has begun."""
+    if type(reply) is not dict:
+        return None
+    choice = member(reply, "choices", 0)
+    error = reply.get("error") or member(choice, "error")
+    if not isinstance(error, dict) and member(choice, "finish_reason") != "error":
+        return None
+    code = member(error, "code")
+    return code if type(code) is int and 400 <= code < 600 else 502
+
+
+def retry_after(headers: Mapping[str, str]) -> float | None:
+    """The seconds that a server asks to be left alone for."""
     with suppress(KeyError, ValueError):
         return max(0.0, float(headers["retry-after-ms"]) / 1000)
     with suppress(KeyError, ValueError):

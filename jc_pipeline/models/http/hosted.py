@@ -12,7 +12,7 @@ from jc_pipeline.models.settings import ModelSettings
 
 class _Host(NamedTuple):
     names: str
-    api: Literal["systemone", "decisions", "chat"]
+    api: Literal["systemone", "decisions", "chat", "messages"]
     url: str
     maker: str
 
@@ -21,12 +21,12 @@ _HOSTS = (
     _Host(r"jev-(latest|preview|\d[\d.]*)", "systemone", "https://api.typesafe.ai/v1", "TYPESAFE"),
     _Host(r"gpt-6-luna[\w.-]*", "decisions", "https://api.openai.com/v1", "OPENAI"),
     _Host(r"gpt-[\w.-]+", "chat", "https://api.openai.com/v1", "OPENAI"),
-    _Host(r"claude-[\w.-]+", "chat", "https://api.anthropic.com/v1", "ANTHROPIC"),
+    _Host(r"claude-[\w.-]+", "messages", "https://api.anthropic.com/v1", "ANTHROPIC"),
     _Host(r"gemini-[\w.-]+", "chat", "https://generativelanguage.googleapis.com/v1beta/openai", "GEMINI"),
 )
 _USUAL_MODELS = {"systemone": "jev-latest", "decisions": "gpt-6-luna"}
-_ROUTES = {"chat": "chat/completions", "systemone": "systemone", "decisions": "decisions"}
-_ANY_ROUTE = re.compile(r"/(chat/completions|systemone|evaluate|decide|decisions)$")
+_ANY_ROUTE = re.compile(r"/(chat/completions|responses|messages|systemone|evaluate|decide|decisions)$")
+_AZURE_HOSTS = (".openai.azure.com", ".cognitiveservices.azure.com", ".services.ai.azure.com")
 _PRIVATE_HOST = re.compile(r"^[^.]*$|^[\d.]+$|:|\.(local|localhost|localdomain|internal|lan|home|arpa|svc|ts\.net)$")
 
 
@@ -52,6 +52,12 @@ def completed(settings: ModelSettings) -> ModelSettings:
     return settings.model_copy(update={name: getattr(settings, name) or getattr(home, name) for name in wanted})
 
 
+def api_spoken(settings: ModelSettings) -> str:
+    """Anthropic's own chat completions route ignores a schema and caches nothing, so Messages is used in its place."""
+    at_anthropic = settings.api == "chat" and urlsplit(settings.url or "").hostname == "api.anthropic.com"
+    return "messages" if at_anthropic else settings.api
+
+
 def named_route(url: str) -> str | None:
     found = _ANY_ROUTE.search(urlsplit(url).path.rstrip("/"))
     return found[1] if found else None
@@ -62,14 +68,16 @@ def beside(url: str, route: str) -> str:
     parts = urlsplit(url)
     path = parts.path.rstrip("/")
     base = _ANY_ROUTE.sub("", path) if path else "/v1"
+    if path in ("", "/openai") and (parts.hostname or "").endswith(_AZURE_HOSTS):
+        base = "/openai/v1"
     return parts._replace(path=f"{base}/{route}".rstrip("/")).geturl()
 
 
 def call_url(url: str, api: str) -> str:
     route = named_route(url)
-    if not route and api != "chat" and not urlsplit(url).path.rstrip("/").endswith("/v1"):
+    if not route and api not in ("chat", "responses") and not urlsplit(url).path.rstrip("/").endswith("/v1"):
         url = beside(url, "v1") if urlsplit(url).path.strip("/") else url  # these SDKs take the root, without /v1
-    return beside(url, route or _ROUTES[api])
+    return beside(url, route or ("chat/completions" if api == "chat" else api))
 
 
 def is_self_hosted(url: str) -> bool:

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from aiohttp import ClientResponse
 
 MAX_REPLY_BYTES = 64 << 20
+PROXY_REFUSED = "a refusal from the proxy (HTTP {}): check the address and login in HTTPS_PROXY or HTTP_PROXY"
 
 _CONNECT_S = (10.0,)
 # A small server's full queue drops a connection, and the system would wait 1, 3 and then 7 s before it tried again.
@@ -62,6 +63,10 @@ class Transport:
                     except errors.ConnectionTimeoutError:
                         self._crowded(began)
             raise Lost("no connection", sent=False)
+        except errors.ClientHttpProxyError as error:
+            raise Lost(PROXY_REFUSED.format(error.status), sent=False) from None
+        except errors.ClientProxyConnectionError:
+            raise Lost("no connection to the proxy in HTTPS_PROXY or HTTP_PROXY", sent=False) from None
         except errors.ClientSSLError:
             raise Lost("no secure connection: check the scheme and the certificate", sent=False) from None
         except (errors.ClientConnectorError, errors.InvalidURL):
@@ -91,4 +96,5 @@ def _proxy_for(url: str) -> str | None:
     from urllib.request import getproxies, proxy_bypass
 
     parts = urlsplit(url)
-    return None if proxy_bypass(parts.netloc) else getproxies().get(parts.scheme)
+    proxy = None if proxy_bypass(parts.netloc) else getproxies().get(parts.scheme)
+    return f"http://{proxy}" if proxy and "://" not in proxy else proxy

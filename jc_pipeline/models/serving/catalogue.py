@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+from jc_pipeline.core.progress import note
+
 _OWN_PROMPT = (
     "Trained on one exact prompt, which is in jevcontrol/core/menu.py at https://github.com/abhishek085/JevControl. "
     "Copy it into the candidate's `system_prompt` and `prompt`."
@@ -13,6 +15,7 @@ class Entry(NamedTuple):
     about: str
     gguf_repository: str | None = None  # where llama.cpp's copy is, if not in the repository itself
     advice: str | None = None
+    needs_server: bool = True
 
 
 CATALOGUE = {
@@ -22,8 +25,16 @@ CATALOGUE = {
     "spark-s1": Entry("abhishek085/spark-s1-4b-v6", "4B decision model", advice=_OWN_PROMPT),
     "qwen3-4b": Entry("Qwen/Qwen3-4B", "4B general model", "Qwen/Qwen3-4B-GGUF"),
     "qwen3-0.6b": Entry("Qwen/Qwen3-0.6B", "0.6B general model, quick on a CPU", "Qwen/Qwen3-0.6B-GGUF"),
-    "minilm": Entry("Xenova/all-MiniLM-L6-v2", "23 MB sentence encoder for api: local; needs no server"),
+    "minilm": Entry(
+        "Xenova/all-MiniLM-L6-v2", "23 MB sentence encoder for api: local; needs no server", needs_server=False
+    ),
 }
+
+
+def warn_of_generic_prompt(name: str, model: str | None) -> None:
+    """For a model that is about to be asked with the built-in menu. Servers add a path or a version to its name."""
+    if any(entry.advice and short in (model or "").lower() for short, entry in CATALOGUE.items()):
+        note(f"{name} will be asked with the built-in prompt, on which it may do far worse. {_OWN_PROMPT}")
 
 
 def entry_for(model: str) -> Entry:

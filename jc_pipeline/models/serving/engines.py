@@ -2,6 +2,7 @@
 
 import shutil
 import subprocess
+from pathlib import Path
 from typing import Literal
 
 from jc_pipeline.core.errors import JcpError
@@ -22,6 +23,16 @@ _PROGRAMS: dict[Engine, tuple[str, str]] = {
     ),
 }
 _LLAMA_CONTEXT = 8192
+_LLAMA_SLOTS = 4
+# vLLM's parser for the way of writing a tool call that a chat template shows. The first that fits is taken.
+_TOOL_PARSERS = {
+    "<function=": "qwen3_coder",
+    "<arg_key>": "glm45",
+    "<tool_call>": "hermes",
+    "[TOOL_CALLS]": "mistral",
+    "<|python_tag|>": "llama3_json",
+    "<|channel|>": "openai",
+}
 
 
 def preferred_engines() -> list[Engine]:
@@ -43,13 +54,23 @@ def command_for(weights: Weights, name: str, port: int, context: int | None, ext
     versioned = f"{name}@{weights.version}"
     if weights.format == "gguf":
         command = [program_of("llama.cpp"), "--model", weights.path, "--alias", versioned]
-        command += ["--ctx-size", str(context or _LLAMA_CONTEXT)]
+        # The size is for all slots together. Left to choose their number, llama.cpp has them share one window.
+        command += ["--parallel", str(_LLAMA_SLOTS), "--ctx-size", str(_LLAMA_SLOTS * (context or _LLAMA_CONTEXT))]
         command += ["--mmproj", weights.projector] if weights.projector else []
     else:
         command = [program_of("vllm"), "serve", weights.path, "--served-model-name", versioned, name]
         command += ["--generation-config", "vllm"]  # not the sampling defaults of the model's folder
         command += ["--max-model-len", str(context)] if context else []
+        command += _tool_flags(Path(weights.path))
     return [*command, *extra, "--host", HOST, "--port", str(port)]
+
+
+def _tool_flags(folder: Path) -> list[str]:
+    """Without them vLLM refuses every request that leaves the choice of tool to the model."""
+    files = [*folder.glob("chat_template.*"), *folder.glob("tokenizer_config.json")]
+    template = b"".join(file.read_bytes() for file in files)
+    parser = next((parser for mark, parser in _TOOL_PARSERS.items() if mark.encode() in template), None)
+    return ["--enable-auto-tool-choice", "--tool-call-parser", parser] if parser else []
 
 
 def _has_nvidia_gpu() -> bool:

@@ -90,6 +90,8 @@ def weights_to_serve(model: str, engine: Engine | None, revision: str | None, fi
         if engine and found.format not in formats:
             raise InputError(f"{model} is GGUF, which is served by llama.cpp. Leave out --engine.")
         return found
+    if not entry_for(model).needs_server:
+        raise InputError(f"{model} needs no server. Run `jcp models pull {model}`, and then use its name.")
     if not revision and not file:
         earlier = [known for known in weights.pulled() if model in (known.name, known.source)]
         if usable := [known for kind in formats for known in earlier if known.format == kind]:

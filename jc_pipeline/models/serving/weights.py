@@ -103,8 +103,9 @@ def _chosen(source: str, names: list[str], formats: tuple[Format, ...], file: st
             return kind, [models[0], *(name for name in (TOKENIZER_FILE, "config.json") if name in names)]
     wanted = f"GGUF file with {file} in its name" if file else f"{' or '.join(formats)} weights"
     advice = (
-        "llama.cpp needs GGUF: name a repository that has it, or convert with llama.cpp's convert_hf_to_gguf.py."
-        if formats == ("gguf",) and not file
+        "Nothing was downloaded. llama.cpp needs GGUF: name a repository that has it, or use vLLM on an NVIDIA GPU. "
+        "To convert it yourself, pull it with --engine vllm, and get convert_hf_to_gguf.py from llama.cpp's source."
+        if formats[0] == "gguf" and not file
         else "Check the name."
     )
     raise InputError(f"{source} has no {wanted}. {advice}")

@@ -1,10 +1,11 @@
 """OpenAI's chat completions, which nearly every provider and local server speaks."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
 from jc_pipeline.core.calls import ChatRequest, Message, Tool, ToolCall
+from jc_pipeline.core.dialects.replies import read_reply
 from jc_pipeline.core.dialects.values import first, listed, mapping
 from jc_pipeline.core.questions import Response, TokenLogprob, Usage
 from jc_pipeline.models.wire import validation
@@ -21,6 +22,28 @@ EXTRAS = {
     **{name: (name,) for name in ("parallel_tool_calls", "reasoning_effort", "verbosity", "seed", "logit_bias")},
     **{name: (name,) for name in ("min_p", "repetition_penalty", "chat_template_kwargs")},
 }
+CHAT_ONLY = frozenset(  # neither Responses nor Messages has these
+    (
+        "frequency_penalty",
+        "presence_penalty",
+        "repetition_penalty",
+        "seed",
+        "logit_bias",
+        "min_p",
+        "chat_template_kwargs",
+    )
+)
+LACKS: frozenset[str] = frozenset()
+
+
+class Ending(NamedTuple):
+    """What each API says in its own way about a reply. `said` is the part that holds the message."""
+
+    said: Any
+    finish_reason: str | None
+    logprobs: Any = None  # an entry for each token, as it came
+    thought: bool = False
+    refused: bool = False
 
 
 def with_extras(request: ChatRequest, body: dict[str, Any]) -> ChatRequest:
@@ -92,35 +115,43 @@ def _encode_call(call_id: str, call: ToolCall) -> dict[str, Any]:
     return {"id": call_id, "type": "function", "function": function}
 
 
-def decode_reply(body: Any, usage: Usage | None = None, logprobs: bool = True) -> Response:
-    """Never raises: a reply that cannot be read becomes an error."""
-    choice = member(body, "choices", 0)
-    wire = member(choice, "message")
-    calls = member(wire, "tool_calls") or []
+def ending(reply: Any) -> Ending | None:
+    """None if it is not a reply of this API."""
+    choice = member(reply, "choices", 0)
+    said = member(choice, "message")
+    calls = member(said, "tool_calls") or []
     named = isinstance(calls, list) and all(isinstance(member(call, "function", "name"), str) for call in calls)
-    if not isinstance(wire, dict) or not named:
+    if not isinstance(said, dict) or not named:
+        return None
+    content, reason = said.get("content"), as_text(choice.get("finish_reason"))
+    return Ending(
+        {"role": "assistant", "content": content, "tool_calls": calls},
+        reason if reason.isidentifier() else None,
+        member(choice, "logprobs", "content"),
+        thought=bool(as_text(said.get("reasoning") or said.get("reasoning_content")).strip()),
+        refused=bool(said.get("refusal")) and not content and not calls,
+    )
+
+
+def decode_reply(body: Any, usage: Usage | None = None) -> Response:
+    return response_from(body, ending(body), usage, logprobs=True)
+
+
+def response_from(body: Any, end: Ending | None, usage: Usage | None, logprobs: bool) -> Response:
+    """For a reply of any of the three APIs. Never raises: one that cannot be read becomes an error."""
+    if end is None or end.refused:
+        return validation.response_of(body, usage, error=validation.REFUSED if end else validation.NO_REPLY)
+    try:
+        message = read_reply(end.said) or Message("assistant")
+    except RecursionError:
         return validation.response_of(body, usage, error=validation.NO_REPLY)
-    content = wire.get("content")
-    if isinstance(content, list):
-        content = "".join(as_text(member(part, "text")) for part in content)
-    if not content and not calls and wire.get("refusal"):
-        return validation.response_of(body, usage, error=validation.REFUSED)
-    message = Message("assistant", as_text(content), [_decode_call(call) for call in calls])
-    reason = said if (said := as_text(choice.get("finish_reason"))).isidentifier() else None
-    tokens = _token_logprobs(choice) if logprobs else None
-    return validation.response_of(body, usage, message=message, logprobs=tokens, finish_reason=reason)
+    for call in message.tool_calls:
+        call.arguments = {} if call.arguments == "" else call.arguments
+    tokens = _token_logprobs(end.logprobs) if logprobs else None
+    return validation.response_of(body, usage, message=message, logprobs=tokens, finish_reason=end.finish_reason)
 
 
-def _decode_call(wire: dict[str, Any]) -> ToolCall:
-    arguments = wire["function"].get("arguments")
-    if isinstance(arguments, str):
-        decoded = validation.parsed(arguments.encode(errors="replace") or b"{}")
-        arguments = arguments if decoded is None else decoded
-    return ToolCall(wire["function"]["name"], arguments, as_text(wire.get("id")) or None)
-
-
-def _token_logprobs(choice: Any) -> list[TokenLogprob] | None:
-    entries = member(choice, "logprobs", "content")
+def _token_logprobs(entries: Any) -> list[TokenLogprob] | None:
     if not isinstance(entries, list):
         return None
     pairs = [(member(entry, "token"), member(entry, "logprob")) for entry in entries]

@@ -10,7 +10,7 @@ from urllib.parse import urlencode, urlsplit
 from jc_pipeline.core.dialects.values import Record, decode, encode, mapping
 from jc_pipeline.core.errors import InputError, JcpError
 from jc_pipeline.core.progress import note
-from jc_pipeline.models.http.endpoint import _retry_after
+from jc_pipeline.models.http.endpoint import retry_after
 from jc_pipeline.models.http.transport import Lost, Transport
 
 _TIMEOUT_S = 60
@@ -137,7 +137,7 @@ class Client:
                 return decode(content)
             self._check_curable(status)
             refusals, failures = refusals + (status == 429), failures + (status != 429)
-            wait = _retry_after(told)
+            wait = retry_after(told)
             if wait is None:
                 wait = min(2.0 ** (refusals - 1), 60) if status == 429 else 0.125 * 2**failures
             if wait > _LONGEST_WAIT_S:
