@@ -138,7 +138,7 @@ class Batcher:
                 raise CallFailed("the state is longer than max_state_chars")
             if longest <= self._max_options:
                 response = await self._model.answer(request)
-                return response if len(names) == 1 else await self._with_stragglers(request, response)
+                return response if len(names) == 1 else await self._with_missing_answers(request, response)
             return await (self._in_groups(request) if len(names) == 1 else self._all(self._batches(request)))
         except TooManyOptions as failure:
             self._max_options = min(self._max_options, failure.limit)
@@ -151,7 +151,7 @@ class Batcher:
         except CallFailed as failure:
             return failed(request, str(failure))
 
-    async def _with_stragglers(self, request: Request, response: Response) -> Response:
+    async def _with_missing_answers(self, request: Request, response: Response) -> Response:
         """Some servers answer only the first few questions."""
         missing = [name for name, answer in response.answers.items() if answer.error == NO_ANSWER]
         if not 0 < len(missing) < len(request.questions):
@@ -184,22 +184,23 @@ class Batcher:
             rounds = await self._each(self._within_limits(_with_options(request, name, group)) for group in groups)
         except Interrupted as interruption:
             raise interruption.cause from None
-        heats = [heat.answers[name] for heat in rounds]
-        winners = tuple(heat.answer for heat in heats if heat.answer is not None)
+        firsts = [first.answers[name] for first in rounds]
+        winners = tuple(first.answer for first in firsts if first.answer is not None)
         if len(winners) < len(groups):
-            return replace(merged(rounds), answers={name: next(heat for heat in heats if heat.answer is None)})
+            return replace(merged(rounds), answers={name: next(first for first in firsts if first.answer is None)})
         whole = merged(
             [merged(rounds), await self._within_limits(_with_options(request, name, winners))], at_once=False
         )
         final = whole.answers[name]
         if final.answer is None:
             return whole
-        best = heats[winners.index(final.answer)]
+        best = firsts[winners.index(final.answer)]
         if not final.probabilities or not best.probabilities:
             return replace(whole, answers={name: Answer(final.answer, held_back=final.held_back or best.held_back)})
         shares = {
-            option: final.probabilities[winner] * (heat.probabilities[option] if heat.probabilities else 1 / len(group))
-            for group, heat, winner in zip(groups, heats, winners, strict=True)
+            option: final.probabilities[winner]
+            * (first.probabilities[option] if first.probabilities else 1 / len(group))
+            for group, first, winner in zip(groups, firsts, winners, strict=True)
             for option in group
         }
         return replace(whole, answers={name: Answer.most_probable(shares, final.held_back or best.held_back)})

@@ -65,11 +65,10 @@ def discover(
     *,
     api: str | None = None,
     key_env: str | None = None,
-    key: str | None = None,
 ) -> ModelSettings:
     """The settings of the first API that answers. Typed APIs come first: their server knows the model's own prompt."""
     given = {"url": url, "model": model} | ({"key_env": key_env} if key_env else own_key(name))
-    return run_alone(_discover(name, checked_address(name, **given), api, key))
+    return run_alone(_discover(name, checked_address(name, **given), api))
 
 
 def probe(name: str, settings: ModelSettings) -> Probe:
@@ -87,15 +86,15 @@ def own_key(name: str) -> dict[str, Any]:
     return {"key_env": key_variable(name)} if os.environ.get(key_variable(name)) else {}
 
 
-def _remote(name: str, settings: ModelSettings, key: str | None = None) -> RemoteModel:
+def _remote(name: str, settings: ModelSettings) -> RemoteModel:
     settings = completed(settings)
     adapter = ChatModel if settings.api in CHAT_APIS else TypedModel
-    return adapter(Setup(name, settings, Meter(name, settings, None), key=key))
+    return adapter(Setup(name, settings, Meter(name, settings, None)))
 
 
-async def _discover(name: str, given: dict[str, Any], api: str | None, key: str | None) -> ModelSettings:
+async def _discover(name: str, given: dict[str, Any], api: str | None) -> ModelSettings:
     url = given["url"]
-    listed = await _listing(_remote(name, ModelSettings(api="chat", **given), key), url)
+    listed = await _listing(_remote(name, ModelSettings(api="chat", **given)), url)
     given["model"] = given["model"] or ("jev-latest" if "jev-latest" in listed else None)
     names = {re.sub(r"@[0-9a-f]{12}$", "", name) for name in listed}  # `jcp models serve` adds the version
     if given["model"] is None and len(names) == 1:
@@ -106,7 +105,7 @@ async def _discover(name: str, given: dict[str, Any], api: str | None, key: str 
     stop: ModelStopped | None = None
     for kind, address in guesses_at(url, api):
         settings = ModelSettings(**given | {"api": kind, "url": address})
-        remote = _remote(name, settings.model_copy(update={"retries": 2}), key)
+        remote = _remote(name, settings.model_copy(update={"retries": 2}))
         try:
             answer = (await remote.ask_first(CANARY)).answers["colour"]
             if answer.error not in (NO_REPLY, NO_ANSWER):

@@ -16,7 +16,7 @@ from jc_pipeline.models.wire.validation import as_text, member
 _PINNED = re.compile(r"(\d+\.\d+\.\d+|\d{4}-?\d\d-?\d\d)$")
 
 
-class Sighting(msgspec.Struct, frozen=True, omit_defaults=True):
+class LastSeen(msgspec.Struct, frozen=True, omit_defaults=True):
     reported: str | None = None  # the name in the latest reply
     listing: str | None = None  # a digest of what the server lists for the model
     weights: str | None = None  # a digest of the part of that which identifies the weights
@@ -27,11 +27,11 @@ class Versions:
     def __init__(self, asked_for: str, folder: Path | None) -> None:
         self.asked_for = asked_for
         self.watched: str | None = None
-        self.seen = Sighting()
+        self.seen = LastSeen()
         self._file = file = folder and folder / "version.json"
         if file is not None and file.exists():
             with suppress(msgspec.DecodeError):
-                self.seen = msgspec.json.decode(file.read_bytes(), type=Sighting)
+                self.seen = msgspec.json.decode(file.read_bytes(), type=LastSeen)
 
     @property
     def pinned(self) -> bool:
@@ -68,7 +68,7 @@ class Versions:
             self._remember(now)
         return now.reported is not None and (now.reported == self.asked_for or now.reported in as_text(facts))
 
-    def _remember(self, seen: Sighting) -> None:
+    def _remember(self, seen: LastSeen) -> None:
         self.seen = seen
         if self._file is not None:
             write_atomically(self._file, msgspec.json.encode(seen))

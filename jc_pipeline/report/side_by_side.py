@@ -19,7 +19,7 @@ _MOST_STEPS = 40
 
 
 @dataclass
-class Step:
+class WalkStep:
     name: str
     by: str
     result: str | None = None
@@ -33,7 +33,7 @@ class Step:
 class Walk:
     task_id: str
     arm: str
-    steps: list[tuple[Step | None, Step | None]]
+    steps: list[tuple[WalkStep | None, WalkStep | None]]
 
 
 def walks(study: Study) -> list[Walk]:
@@ -47,7 +47,7 @@ def _harness_walks(study: Study) -> list[Walk]:
     picked = runs.sort(pl.col("rank"), ~pl.col("changed"), "arm").head(_TASKS)
     rows = steps.filter(pl.col("task_id").is_in(picked["task_id"].implode())).sort("position").collect()
 
-    def side(task_id: str, arm: str) -> list[Step]:
+    def side(task_id: str, arm: str) -> list[WalkStep]:
         return list(map(_harness_step, rows.filter(task_id=task_id, arm=arm).head(_MOST_STEPS).iter_rows(named=True)))
 
     return [
@@ -56,12 +56,14 @@ def _harness_walks(study: Study) -> list[Walk]:
     ]
 
 
-def _harness_step(row: Row) -> Step:
+def _harness_step(row: Row) -> WalkStep:
     routed = row["kind"] == "decision" and row["source"] != "main"
     by = f"{row['source']} tool" if row["kind"] == "tool" else row["source"] if routed else "main model"
     remark = f"confidence {row['confidence']:.2f}" if row["confidence"] is not None else ""
     result = clipped(row["error"] or row["output"] or "", 160)
-    return Step(row["name"], by, result, row["escalated"] or remark, row["duration_ms"], routed, bool(row["changed"]))
+    return WalkStep(
+        row["name"], by, result, row["escalated"] or remark, row["duration_ms"], routed, bool(row["changed"])
+    )
 
 
 def _replay_walks(study: Study) -> list[Walk]:
@@ -92,20 +94,20 @@ def _replay_walks(study: Study) -> list[Walk]:
     ]
 
 
-def _replayed(step: Row, cases: list[Row]) -> tuple[Step, Step]:
+def _replayed(step: Row, cases: list[Row]) -> tuple[WalkStep, WalkStep]:
     name, by = (step["name"], "tool") if step["kind"] == "tool" else (step["site"], "main model")
     references = clipped(", ".join(str(case["reference"]) for case in cases), 160) or None
-    original = Step(name, by, references, duration_ms=step["duration_ms"])
+    original = WalkStep(name, by, references, duration_ms=step["duration_ms"])
     if not cases:
-        return original, Step(name, by, remark="as logged", duration_ms=step["duration_ms"])
+        return original, WalkStep(name, by, remark="as logged", duration_ms=step["duration_ms"])
     model, confidences = cases[0]["model"], [case["confidence"] for case in cases]
     sure = "" if None in confidences else f"confidence {min(confidences):.2f}"
     if not any(case["routed"] for case in cases):
         said = ", ".join(case["answer"] or "nothing" for case in cases)
         remark = ", ".join(filter(None, (f"not routed: {model} said {said}", sure)))
-        return original, Step(name, by, references, remark, step["duration_ms"])
+        return original, WalkStep(name, by, references, remark, step["duration_ms"])
     answers = ", ".join(str(case["answer"] if case["routed"] else case["reference"]) for case in cases)
     changed = any(case["routed"] and case["disagreed"] for case in cases)
     if not any(case["calls_saved"] for case in cases):
-        return original, Step(name, model, answers, "the main model still writes the rest", None, True, changed)
-    return original, Step(name, model, answers, sure, cases[0]["latency_ms"], True, changed)
+        return original, WalkStep(name, model, answers, "the main model still writes the rest", None, True, changed)
+    return original, WalkStep(name, model, answers, sure, cases[0]["latency_ms"], True, changed)

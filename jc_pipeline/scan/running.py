@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from contextlib import ExitStack
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from jc_pipeline.core.digest import file_stamp
 from jc_pipeline.core.errors import InputError, JcpError
@@ -15,9 +14,6 @@ from jc_pipeline.scan.findings import recording
 from jc_pipeline.scan.job import Job
 from jc_pipeline.scan.results import Result
 from jc_pipeline.scan.tally import Tally
-
-if TYPE_CHECKING:
-    from jc_pipeline.scan.asking.escalation import Escalation
 
 
 def inputs_stamp(files: list[Path]) -> str:
@@ -36,7 +32,7 @@ class Run:
         self.stopped: JcpError | None = None
         self.inputs_stamp = inputs_stamp(job.files)  # taken before they are read, so that a change meanwhile counts
         self._assessors: list[Assessor] = []
-        self._escalation: str | None = None
+        self._escalation: object = None  # its text says what the cheap model was shown to do
 
     def results(self) -> Iterator[Result]:
         """Yield results, and record them at the end.
@@ -67,7 +63,7 @@ class Run:
                 threshold=config.threshold,
                 normal_label=config.normal_label,
                 anomaly_label=config.anomaly_label,
-                escalation=self._escalation,
+                escalation=self._escalation and str(self._escalation),
             )
 
     def _begin(self, stack: ExitStack) -> Iterator[Result]:
@@ -82,14 +78,12 @@ class Run:
         from jc_pipeline.scan.asking.escalation import Escalation
 
         self._assessors.append(stack.enter_context(job.assessor(job.settings.cheap)))
-        return self._escalating(Escalation(job, self.name, *self._assessors))
-
-    def _escalating(self, escalation: "Escalation") -> Iterator[Result]:
-        yield from escalation.results()
-        self._escalation = str(escalation)
-        note(self._escalation)
+        self._escalation = Escalation(job, self.name, *self._assessors)
+        return self._escalation.results()
 
     def _conclude(self) -> None:
+        if self._escalation:
+            note(str(self._escalation))
         costs = [assessor.cost_usd for assessor in self._assessors]
         self.tally.cost_usd = None if None in costs else sum(filter(None, costs), 0.0)
         for line in self.job.selection.notes():

@@ -43,15 +43,15 @@ def apply_actions(study: Study) -> None:
     wanted = study.tables.files(CASES, PART) and (settings.actions or settings.site_actions or recorded)
     if not wanted and not study.tables.files(ACTIONS):
         return
-    actions, blamed = [frame_of(ACTIONS)], [frame_of(ANSWERS).select(*_KEY, "differs")]
+    actions, differing = [frame_of(ACTIONS)], [frame_of(ANSWERS).select(*_KEY, "differs")]
     comparisons = _comparisons(study) if wanted else iter(())
     with closing(AppCode(settings.action_timeout_s)) as app:
         while batch := list(islice(comparisons, _REQUESTS_PER_BATCH)):
             outcomes = app.run([Job(code, each.state, each.calls()) for code, each in batch if code])
             judged = [each.judged(next(outcomes) if code else None) for code, each in batch if code or each.recorded]
             actions.append(frame_of(ACTIONS, (row for rows, _ in judged for row in rows)))
-            blamed.append(pl.DataFrame([row for _, rows in judged for row in rows], blamed[0].schema))
-    _set_differs(study, pl.concat(blamed))
+            differing.append(pl.DataFrame([row for _, rows in judged for row in rows], differing[0].schema))
+    _set_differs(study, pl.concat(differing))
     if wanted:
         study.tables.write(ACTIONS, pl.concat(actions))
         _warn_if_broken(study)
@@ -128,12 +128,12 @@ def _outcome(text: str | None) -> Outcome | None:
     return msgspec.json.decode(text, type=Outcome) if text else None
 
 
-def _set_differs(study: Study, blamed: pl.DataFrame) -> None:
+def _set_differs(study: Study, differing: pl.DataFrame) -> None:
     choice_ids = study.tables.read(CHOICES, PART)["choice_id"]
     recorded = pl.col("choice_id").is_in(choice_ids.implode())
     for path in study.tables.files(ANSWERS):
         if study.tables.scan(ANSWERS, path.stem).select(recorded.any()).collect().item():
-            answers = study.tables.read(ANSWERS, path.stem).join(blamed, on=_KEY, how="left", maintain_order="left")
+            answers = study.tables.read(ANSWERS, path.stem).join(differing, on=_KEY, how="left", maintain_order="left")
             differs = (
                 pl.when(recorded & pl.col("error").is_null()).then("differs_right").when(~recorded).then("differs")
             )

@@ -1,6 +1,5 @@
-"""One request's answers put through the app's code: what it would have done, and which answer is to blame."""
+"""One request's answers put through the app's code: what it would have done, and which answer changed that."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -50,32 +49,28 @@ class Comparison:
     def judged(self, outcomes: list[Outcome] | None) -> tuple[list[Row], list[Row]]:
         """Rows of ACTIONS, and `differs` for answers. With no outcomes, those that the record holds are used."""
         remaining = iter(outcomes or ())
-        original = next(remaining, self.recorded) if self.reference else None
-        if not self.reference:
-            next(remaining, None)
+        first = next(remaining, self.recorded)
+        original = first if self.reference else None
         actions = [self._row(BASELINE, self.upstream_version, original, original)] if original else []
-        blamed: list[Row] = []
+        differing: list[Row] = []
         for (model, version), side in self.sides.items():
             together = next(remaining, side.recorded) if side.answers else None
-            alone = self._alone(side, remaining) if outcomes else {}
+            alone = dict(zip(side.answers, remaining, strict=False)) if self._tried_alone(side) else {}
             row = self._row(model, version, original, together)
             changed = original and together and action_changed(original, together)
             actions.append(row | {"changed": changed, "error": row["error"] or side.error})
             if original and changed is not None:
-                guilty = {name for name, outcome in alone.items() if action_changed(original, outcome)}
-                blamed += [
+                causes = {name for name, outcome in alone.items() if action_changed(original, outcome)}
+                differing += [
                     {"case_id": f"{self.step_id}/{name}", "model": model, "model_version": version}
                     # A change that no one answer explains counts against them all.
-                    | {"differs": name in guilty if guilty else changed}
+                    | {"differs": name in causes if causes else changed}
                     for name in side.answers
                 ]
-        return actions, blamed
+        return actions, differing
 
     def _tried_alone(self, side: Side) -> bool:
         return bool(self.reference) and len(side.answers) > 1
-
-    def _alone(self, side: Side, remaining: Iterator[Outcome]) -> dict[str, Outcome]:
-        return dict(zip(side.answers, remaining, strict=False)) if self._tried_alone(side) else {}
 
     def _row(self, model: str, version: str | None, original: Outcome | None, outcome: Outcome | None) -> Row:
         return {

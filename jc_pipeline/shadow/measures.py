@@ -14,7 +14,7 @@ from jc_pipeline.study.schemas.answers import ANSWERS, BASELINE, CHECKPOINTS
 from jc_pipeline.study.schemas.choices import CASES, CHOICES
 from jc_pipeline.study.schemas.shadow import AGREEMENTS, GATES, TRAFFIC
 from jc_pipeline.study.task_copies import merged_tasks
-from jc_pipeline.verdicts.diagnostics import calibration
+from jc_pipeline.verdicts.diagnostics import calibration_error
 
 THRESHOLDS = (0.5, 0.6, 0.7, 0.8, 0.85, 0.9, 0.95)
 
@@ -134,22 +134,20 @@ def _agreements(answers: pl.DataFrame, keys: list[str], level: float) -> pl.Data
     return (
         totals.with_columns(disagreement_high=pl.when("independent", pl.col("judged") > 0).then(high))
         .filter((pl.col("model") != BASELINE) | (pl.col("labelled") > 0))
-        .join(_calibration_error(answers, keys, level), on=keys, how="left", maintain_order="left")
+        .join(_calibration_error(answers, keys), on=keys, how="left", maintain_order="left")
         .join(_coverage_at_error(answers, keys), on=keys, how="left", maintain_order="left")
     )
 
 
-def _calibration_error(answers: pl.DataFrame, keys: list[str], level: float) -> pl.DataFrame:
+def _calibration_error(answers: pl.DataFrame, keys: list[str]) -> pl.DataFrame:
     """Nouls that share bins with other types go by their confidence too."""
     by_p_true = _NOUL & ("type" in keys)
     rows = answers.filter(pl.col("brier").is_not_null()).select(
-        entrant=pl.struct(keys),
-        unit=pl.int_range(pl.len()),
+        *keys,
         confidence=pl.when(by_p_true).then("p_true").otherwise("confidence"),
         disagreed=~pl.when(by_p_true).then(pl.col("truth") == "true").otherwise("right"),
     )
-    gap, cases = (pl.col("confidence") - pl.col("agreement")).abs(), pl.col("cases")
-    return calibration(rows, level).group_by("entrant").agg(ece=(gap * cases).sum() / cases.sum()).unnest("entrant")
+    return calibration_error(rows, keys)
 
 
 def _coverage_at_error(answers: pl.DataFrame, keys: list[str]) -> pl.DataFrame:

@@ -1,4 +1,4 @@
-"""Reads record files into tables, a few MB at a time. Each stretch is named by its hash, so that it is read once."""
+"""Reads record files into tables, a few MB at a time. Each block is named by its hash, so that it is read once."""
 
 import itertools
 import re
@@ -31,13 +31,13 @@ from jc_pipeline.study.schemas.table import Row
 from jc_pipeline.study.schemas.traces import PROBLEMS
 from jc_pipeline.study.store import frame_of
 
-_STRETCH_BYTES = 4 << 20
+_BLOCK_BYTES = 4 << 20
 _ARRAY = re.compile(rb"\s*\[\s*\{")
 _decode_record = msgspec.json.Decoder(Record).decode
 
 
 def stage_files(study: Study, paths: Iterable[Path]) -> None:
-    """Only stretches that are new are parsed. One that has grown takes the place of its shorter self."""
+    """Only blocks that are new are parsed. One that has grown takes the place of its shorter self."""
     staged = (study.tables.scan(table).select("read_order") for table in (RECORDED_QUESTIONS, RECORDED_ANSWERS))
     order = itertools.count((pl.concat(staged).max().collect().item() or 0) + 1)
     for path in paths:
@@ -48,32 +48,32 @@ def _stage(study: Study, path: Path, order: Iterator[int]) -> None:
     inside = path.resolve().is_relative_to(study.root)
     source = path.resolve().relative_to(study.root).as_posix() if inside else str(path)
     first_line = 1
-    for stretch in _stretches(path):
-        if not stretch.endswith(b"\n") and is_ours(stretch):
-            stretch = stretch[: stretch.rfind(b"\n") + 1]  # being written now, or torn by a crash
-        opening = xxhash.xxh3_64_hexdigest(stretch[: stretch.find(b"\n")])
-        part = f"{opening}-{_content_name(stretch)}"
+    for block in _blocks(path):
+        if not block.endswith(b"\n") and is_ours(block):
+            block = block[: block.rfind(b"\n") + 1]  # being written now, or torn by a crash
+        opening = xxhash.xxh3_64_hexdigest(block[: block.find(b"\n")])
+        part = f"{opening}-{_content_name(block)}"
         siblings = [file.stem for file in study.tables.files(RECORDED_QUESTIONS, f"{opening}-*")]
-        if stretch and part not in siblings:
-            _Rows(study, source, order).read(stretch, first_line).write(part)
+        if block and part not in siblings:
+            _Rows(study, source, order).read(block, first_line).write(part)
         for sibling in siblings:
-            if sibling != part and sibling.endswith(_content_name(stretch[: int(sibling.split("-")[1])])):
+            if sibling != part and sibling.endswith(_content_name(block[: int(sibling.split("-")[1])])):
                 study.tables.remove(PROBLEMS, f"shadow-{sibling}")
                 study.tables.remove(RECORDED_ANSWERS, sibling)
                 study.tables.remove(RECORDED_QUESTIONS, sibling)
-        first_line += stretch.count(b"\n")
+        first_line += block.count(b"\n")
 
 
 def _content_name(content: bytes) -> str:
     return f"{len(content)}-{xxhash.xxh3_64_hexdigest(content)}"
 
 
-def _stretches(path: Path) -> Iterator[bytes]:
+def _blocks(path: Path) -> Iterator[bytes]:
     with open_bytes(path) as opened:
         if opened.peek(len(BOM_UTF8)).startswith(BOM_UTF8):
             opened.read(len(BOM_UTF8))
         file = BytesIO(b"".join(_as_lines(path, Scanner(opened.read)))) if _ARRAY.match(opened.peek(1)) else opened
-        while start := file.read(_STRETCH_BYTES):
+        while start := file.read(_BLOCK_BYTES):
             rest = file.readline(MAX_LINE_BYTES)
             if len(rest) == MAX_LINE_BYTES:
                 raise InputError.at(path, None, f"a line is over {MAX_LINE_BYTES >> 20} MB. Remove it.")
@@ -99,8 +99,8 @@ class _Rows:
         self._answers: list[Row] = []
         self._problems: list[Row] = []
 
-    def read(self, stretch: bytes, first_line: int) -> "_Rows":
-        for number, line in enumerate(stretch.split(b"\n"), first_line):
+    def read(self, block: bytes, first_line: int) -> "_Rows":
+        for number, line in enumerate(block.split(b"\n"), first_line):
             if not line.strip():
                 continue
             record = decoded(line, _decode_record if is_ours(line) else stuntdouble.record_of)
@@ -116,7 +116,7 @@ class _Rows:
         if self._problems:
             tables.write(PROBLEMS, frame_of(PROBLEMS, self._problems), f"shadow-{part}")
         tables.write(RECORDED_ANSWERS, frame_of(RECORDED_ANSWERS, self._answers), part)
-        # Last, since this part is what marks the stretch as read.
+        # Last, since this part is what marks the block as read.
         tables.write(RECORDED_QUESTIONS, frame_of(RECORDED_QUESTIONS, self._questions), part)
 
     def _problem(self, line: int, message: str) -> None:

@@ -34,7 +34,7 @@ def traffic_of(study: Study, answers: pl.DataFrame) -> pl.DataFrame:
         compared=pl.col("reference_action").is_not_null() | pl.col("changed").is_not_null(),
     )
     answered, compared = pl.col("answered"), pl.col("compared") & (pl.col("model") != BASELINE)
-    acted = compared.sum() > 0
+    acted, latency = compared.sum() > 0, pl.col("latency_ms").filter(answered)
     return (
         pl.concat([requests, refused], how="diagonal")
         .join(actions, on=["step_id", "model", "model_version"], how="left")
@@ -45,8 +45,8 @@ def traffic_of(study: Study, answers: pl.DataFrame) -> pl.DataFrame:
             failed=(~answered & ~pl.col("dropped")).sum(),
             dropped=pl.col("dropped").sum(),
             availability=answered.mean(),
-            p50_ms=_nearest_rank(0.5),
-            p95_ms=_nearest_rank(0.95),
+            p50_ms=latency.quantile(0.5, "equiprobable"),
+            p95_ms=latency.quantile(0.95, "equiprobable"),
             cost_per_1000=1000 * cost.filter(answered).mean(),
             actions=pl.when(acted).then(compared.sum()),
             changed_actions=pl.when(acted).then(pl.col("changed").sum()),
@@ -57,8 +57,3 @@ def traffic_of(study: Study, answers: pl.DataFrame) -> pl.DataFrame:
         )
         .sort("model")
     )
-
-
-def _nearest_rank(share: float) -> pl.Expr:
-    latencies = pl.col("latency_ms").filter("answered").drop_nulls().sort()
-    return latencies.head((latencies.len() * share).ceil().cast(pl.UInt32)).last()

@@ -9,29 +9,21 @@ from jc_pipeline.verdicts.judged import Judged, pair
 from jc_pipeline.verdicts.rates import Groups
 
 _DISAGREED = pl.col("disagreed")
+_GAP = pl.col("confidence") - (~_DISAGREED).cast(pl.Float64)
 _BIN = (pl.col("confidence") * 10).floor().clip(0, 9).cast(pl.Int64).alias("bin")
 
 
 def performance(study: Study, judged: Judged) -> pl.DataFrame:
     rows = judged.rows
-    gap = pl.col("confidence") - (~_DISAGREED).cast(pl.Float64)
     counts = rows.group_by("entrant").agg(
         pl.col("failed", "held_back", "shortened").sum(),
         tasks=pl.col("unit").n_unique(),
-        brier=(gap**2).mean(),
+        brier=(_GAP**2).mean(),
         latency_p50_ms=pl.col("latency_ms").median(),
         latency_p95_ms=pl.col("latency_ms").quantile(0.95),
         cost_per_1000=pl.col("cost_usd").mean() * 1000,
     )
-    ece = (
-        rows.select("entrant", _BIN, gap=gap)
-        .drop_nulls()
-        .group_by("entrant", "bin")
-        .agg(pl.col("gap").sum().abs(), pl.len())
-        .sort("entrant", "bin")
-        .group_by("entrant")
-        .agg(ece=pl.col("gap").sum() / pl.col("len").sum())
-    )
+    ece = calibration_error(rows, ["entrant"])
     agreement = Groups(rows, ["entrant"]).rates(~_DISAGREED, study.settings.level).drop("rate")
     table = judged.entrants.select("entrant")
     for part in (agreement, counts, ece, commonest(rows), _order_flips(study, judged)):
@@ -95,6 +87,13 @@ def calibration(routed: pl.DataFrame, level: float) -> pl.DataFrame:
     means = rows.group_by(keys).agg(pl.col("confidence").mean().round(11))
     agreement = Groups(rows, keys).rates(~_DISAGREED, level).rename({"rate": "agreement"})
     return agreement.join(means, keys, maintain_order="left")
+
+
+def calibration_error(rows: pl.DataFrame, keys: list[str]) -> pl.DataFrame:
+    """`ece` for each group: the mean gap between confidence and agreement, over ten bins."""
+    gaps = rows.select(*keys, _BIN, gap=_GAP).drop_nulls("gap")
+    bins = gaps.group_by(*keys, "bin").agg(pl.col("gap").sum().abs(), pl.len()).sort("bin")
+    return bins.group_by(keys).agg(ece=pl.col("gap").sum() / pl.col("len").sum())
 
 
 def with_task_changes(verdicts: pl.DataFrame, routed: pl.DataFrame, level: float) -> pl.DataFrame:

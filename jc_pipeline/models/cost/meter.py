@@ -32,7 +32,7 @@ class Meter:
         self._stated = stated_price(settings)
         self._hosting = (settings.hosting_per_1000 or 0.0) / 1000
         self._wallet = wallet
-        self._dearest_surprise: float | None = None
+        self._highest_overrun: float | None = None
         self._in_flight = 0
 
     @cached_property
@@ -59,9 +59,9 @@ class Meter:
                     "Give it price_in and price_out in study.yaml: 0 if it is free."
                 )
             # The first call goes alone, to show whether the server bills for more than it was sent.
-            if self._dearest_surprise is None and self._in_flight:
+            if self._highest_overrun is None and self._in_flight:
                 return None
-            most = max(bound, self._dearest_surprise or 0.0)
+            most = max(bound, self._highest_overrun or 0.0)
         if not self._wallet.hold(most):
             return None
         self._in_flight += 1
@@ -76,7 +76,7 @@ class Meter:
         if self._wallet is not None:
             paid = 0.0 if usage is None else held if usage.cost_usd is None else max(usage.cost_usd, billed or 0.0)
             if usage is not None and usage.latency_ms is not None:
-                self._dearest_surprise = max(self._dearest_surprise or 0.0, paid if paid > held else 0.0)
+                self._highest_overrun = max(self._highest_overrun or 0.0, paid if paid > held else 0.0)
             self._in_flight -= 1
             self._wallet.settle(held, paid)
         return usage or Usage()

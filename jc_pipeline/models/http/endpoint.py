@@ -48,7 +48,7 @@ _LONGEST_WAIT_S = 120
 _STOP_LASTS_S = 5
 
 
-class _Line(NamedTuple):
+class _Pool(NamedTuple):
     """What belongs to one event loop."""
 
     transport: Transport
@@ -70,13 +70,13 @@ class Endpoint:
         self._key = key
         turns = shared and shared / f"turns-{digest(self.url, settings.model)}"
         self._rate = RateLimit(settings.requests_per_minute, settings.tokens_per_minute, turns)
-        self._lines: dict[asyncio.AbstractEventLoop, _Line] = {}
+        self._pools: dict[asyncio.AbstractEventLoop, _Pool] = {}
         self._paused_until = -float("inf")
         self._stop: tuple[ModelStopped, float] | None = None
 
     @property
     def gate(self) -> Gate:
-        return self._line().gate
+        return self._pool().gate
 
     def with_extras(self, body: dict[str, Any]) -> dict[str, Any]:
         body = body | self._settings.extra_body
@@ -84,7 +84,7 @@ class Endpoint:
 
     async def get(self, url: str) -> Any:
         """The JSON at a free route of the same server, or None if it gives none. It is tried once."""
-        status, _, content = await self._line().transport.send(url, None, min(5, self._settings.timeout_s))
+        status, _, content = await self._pool().transport.send(url, None, min(5, self._settings.timeout_s))
         return parsed(content) if status == 200 else None
 
     async def post(
@@ -92,14 +92,14 @@ class Endpoint:
     ) -> tuple[Any, Usage]:
         """The reply and its usage, for a caller inside the gate. `output_tokens` is the most that it can write."""
         data = msgspec.json.encode(body, enc_hook=str)
-        line, began = self._line(), time.perf_counter()
-        attempts, patience = 0, float(self._settings.retries)
+        pool, began = self._pool(), time.perf_counter()
+        attempts, retries_left = 0, float(self._settings.retries)
         while True:
-            held = await self._turn(line, began, len(data), output_tokens)
+            held = await self._turn(pool, began, len(data), output_tokens)
             sent_at = time.perf_counter()
             usage: Usage | None = Usage()  # a call that ends without a reply may still have been billed
             try:
-                status, told, content = await line.transport.send(
+                status, reply_headers, content = await pool.transport.send(
                     url or self.url, data, self._settings.timeout_s, headers
                 )
                 seconds = time.perf_counter() - sent_at
@@ -110,45 +110,45 @@ class Endpoint:
                 status = _error_inside(reply) or status
             except Lost as lost:
                 failure: CallFailed = lost
-                status, told, usage = 0, {}, usage if lost.sent else None
+                status, reply_headers, usage = 0, {}, usage if lost.sent else None
             finally:
                 priced = self.meter.settle(held, usage)
             if status == 200:
                 self.has_answered = True
-                line.gate.answered(sent_at, seconds)
+                pool.gate.answered(sent_at, seconds)
                 return reply, priced
             if status:
-                failure = self._passing_failure(status, content, told)
+                failure = self._retryable_failure(status, content, reply_headers)
             timed_out = isinstance(failure, Lost) and failure.timed_out
             if timed_out:
-                line.gate.overloaded(sent_at)
+                pool.gate.overloaded(sent_at)
             elif status in _THROTTLED:
-                line.gate.throttled(sent_at, again=attempts > 0)
-            asked_wait = self._obey(told)
-            # Being told to slow down is no sign of a bad case, and a time-out has used much patience already.
-            patience -= 0.25 if status == 429 else 2 if timed_out else 1
-            if patience < 0 and (attempts or not self._settings.retries):
+                pool.gate.throttled(sent_at, again=attempts > 0)
+            asked_wait = self._pause_as_asked(reply_headers)
+            # Being told to slow down is no sign of a bad case, and a time-out has used much time already.
+            retries_left -= 0.25 if status == 429 else 2 if timed_out else 1
+            if retries_left < 0 and (attempts or not self._settings.retries):
                 raise failure
             backoff = min(8, 0.25 * 2**attempts) * random.uniform(0.75, 1)
             await asyncio.sleep(backoff if asked_wait is None else asked_wait + WAIT_S)  # it keeps its place meanwhile
             attempts += 1
-            await line.gate.make_room()
+            await pool.gate.make_room()
 
     def stop(self, error: ModelStopped) -> ModelStopped:
         """Fail every call that has begun and is not in flight. A long-lived caller can try again a little later."""
         self._stop = error, time.perf_counter()
-        if line := self._lines.get(asyncio.get_running_loop()):
-            line.gate.turn_away(lambda: copy(error))
+        if pool := self._pools.get(asyncio.get_running_loop()):
+            pool.gate.turn_away(lambda: copy(error))
         return error
 
     async def close(self) -> None:
-        if line := self._lines.pop(asyncio.get_running_loop(), None):
-            await line.transport.close()
+        if pool := self._pools.pop(asyncio.get_running_loop(), None):
+            await pool.transport.close()
 
-    async def _turn(self, line: _Line, began: float, size: int, output_tokens: int) -> float:
+    async def _turn(self, pool: _Pool, began: float, size: int, output_tokens: int) -> float:
         """Wait for the rate limit, the server's pause and the money. Return what is held for the call."""
         if self._rate.stated:
-            async with line.booking:  # one turn at a time, so that a stopped run leaves no queue behind
+            async with pool.booking:  # one turn at a time, so that a stopped run leaves no queue behind
                 await self._resumed(began)
                 await asyncio.sleep(self._rate.wait_for(estimated_tokens(size)))
         while True:
@@ -168,7 +168,7 @@ class Endpoint:
                 return
             await asyncio.sleep(pause)
 
-    def _passing_failure(self, status: int, content: bytes, headers: Mapping[str, str]) -> CallFailed:
+    def _retryable_failure(self, status: int, content: bytes, headers: Mapping[str, str]) -> CallFailed:
         """Raise whatever trying again cannot cure."""
         hint = content[:16_000].decode(errors="replace").lower()
         if status == 401 or (not self.has_answered and (status == 403 or "api key not valid" in hint)):
@@ -189,7 +189,7 @@ class Endpoint:
             raise Rejected(status, hint)
         return CallFailed(f"HTTP {status}")
 
-    def _obey(self, headers: Mapping[str, str]) -> float | None:
+    def _pause_as_asked(self, headers: Mapping[str, str]) -> float | None:
         """Retry-After holds back the other calls too, for up to a tenth of the time: it may be about this one alone."""
         wait = retry_after(headers)
         if wait is not None and wait > _LONGEST_WAIT_S:
@@ -198,14 +198,14 @@ class Endpoint:
             self._paused_until = time.perf_counter() + wait
         return wait
 
-    def _line(self) -> _Line:
+    def _pool(self) -> _Pool:
         loop = asyncio.get_running_loop()
-        if loop not in self._lines:
+        if loop not in self._pools:
             _ = self.meter.price  # loading the price list later would count as the first calls' latency
-            self._lines = {other: line for other, line in self._lines.items() if not other.is_closed()}
+            self._pools = {other: pool for other, pool in self._pools.items() if not other.is_closed()}
             gate = Gate(self._settings.concurrency)
-            self._lines[loop] = _Line(Transport(self.url, self._headers(), gate.overloaded), gate, asyncio.Lock())
-        return self._lines[loop]
+            self._pools[loop] = _Pool(Transport(self.url, self._headers(), gate.overloaded), gate, asyncio.Lock())
+        return self._pools[loop]
 
     @property
     def _key_advice(self) -> str:

@@ -23,13 +23,8 @@ def _encode_question(name: str, question: Question) -> dict[str, Any]:
 
 
 def decode_reply(body: Any, request: Request, usage: Usage | None = None) -> Response:
-    answers = {
-        name: _decode_answer(member(body, "decisions", name), question) for name, question in request.questions.items()
-    }
-    return validation.response_of(body, usage, answers=answers)
+    return validation.typed_response(body, request, usage, member(body, "decisions") or {}, _decode_answer)
 
 
-def _decode_answer(wire: Any, question: Question) -> Answer:
-    if not isinstance(wire, dict):
-        return Answer(error=validation.NO_ANSWER)
+def _decode_answer(wire: dict[str, Any], question: Question) -> Answer:
     return validation.option_answer(question.options, wire.get("selected"), wire.get("probabilities"))

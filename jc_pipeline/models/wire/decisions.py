@@ -71,23 +71,15 @@ def _decode_question(wire: Any) -> Question:
 
 
 def decode_reply(body: Any, request: Request, usage: Usage | None = None) -> Response:
-    """Never raises: what cannot be trusted becomes that question's error."""
-    given, asked = member(body, "answers"), request.questions
+    given, asked, by_name = member(body, "answers"), request.questions, None
     if isinstance(given, list):
         by_name = {as_text(member(wire, "name")): wire for wire in given}
         if len(given) == len(asked) and (len(by_name) < len(given) or not by_name.keys() <= asked.keys()):
             by_name = dict(zip(asked, given, strict=True))
-        answers = {name: _decode_answer(by_name.get(name), question) for name, question in asked.items()}
-    else:
-        answers = dict.fromkeys(asked, Answer(error=validation.NO_REPLY))
-    return validation.response_of(body, usage, answers=answers)
+    return validation.typed_response(body, request, usage, by_name, _decode_answer)
 
 
-def _decode_answer(wire: Any, question: Question) -> Answer:
-    if not isinstance(wire, dict):
-        return Answer(error=validation.NO_ANSWER)
-    if wire.get("type") == "refusal":
-        return Answer(error=validation.REFUSED)
+def _decode_answer(wire: dict[str, Any], question: Question) -> Answer:
     if wire.get("type") != _KINDS[question.type]:
         return validation.invalid("the answer is of another type than the question")
     if question.type == "noul":

@@ -81,22 +81,12 @@ def decode_question(wire: Any) -> Question:
 
 
 def decode_reply(body: Any, request: Request, usage: Usage | None = None) -> Response:
-    """Never raises: what cannot be trusted becomes that question's error."""
-    given = member(body, "answers")
-    if isinstance(given, dict):
-        answers = {name: decode_answer(given.get(name), question) for name, question in request.questions.items()}
-    else:
-        answers = dict.fromkeys(request.questions, Answer(error=validation.NO_REPLY))
-    return validation.response_of(body, usage, answers=answers)
+    return validation.typed_response(body, request, usage, member(body, "answers"), _decode_answer)
 
 
-def decode_answer(wire: Any, question: Question) -> Answer:
-    if not isinstance(wire, dict):
-        return Answer(error=validation.NO_ANSWER)
+def _decode_answer(wire: dict[str, Any], question: Question) -> Answer:
     asked = _wire_type(question)
     kind = wire.get("type", asked)
-    if kind == "refusal":
-        return Answer(error=validation.REFUSED)
     if question.type == "noul" and kind in ("noul", "boolean"):
         return validation.yes_no_answer(wire.get("noul"))
     if question.type == "score" and kind == "score":

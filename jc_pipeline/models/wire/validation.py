@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import msgspec
@@ -10,7 +10,7 @@ import msgspec
 from jc_pipeline.core.dialects.usage import usage_of
 from jc_pipeline.core.dialects.values import as_text as as_text
 from jc_pipeline.core.options import matcher
-from jc_pipeline.core.questions import Answer, Response, Usage
+from jc_pipeline.core.questions import Answer, Question, Request, Response, Usage
 
 SUM_TOLERANCE = 0.05
 # Hosted models round to two decimals, so the pick can trail the top by a step.
@@ -19,6 +19,7 @@ ROUNDING = 0.005
 NO_REPLY = "invalid reply: it is not of this API"
 NO_ANSWER = "no answer to this question"
 REFUSED = "the model refused"
+_NOT_ANSWERED = Answer(error=NO_ANSWER)
 
 
 class WireError(ValueError):
@@ -126,6 +127,17 @@ def _lost_in_rounding(shares: list[float]) -> bool:
     total, above_zero = sum(shares), sum(share > 0 for share in shares)
     rounded = all(abs(share - round(share, 2)) < 1e-9 for share in shares)
     return rounded and above_zero > 0 and 1 - ROUNDING * len(shares) <= total <= 1 + ROUNDING * above_zero
+
+
+def typed_response(
+    body: Any, request: Request, usage: Usage | None, given: Any, read: Callable[[dict[str, Any], Question], Answer]
+) -> Response:
+    """`given` maps the questions' names to answers for `read`. What cannot be trusted becomes that question's error."""
+    answers = dict.fromkeys(request.questions, _NOT_ANSWERED if isinstance(given, dict) else Answer(error=NO_REPLY))
+    for name, question in request.questions.items():
+        if isinstance(wire := member(given, name), dict):
+            answers[name] = Answer(error=REFUSED) if wire.get("type") == "refusal" else read(wire, question)
+    return response_of(body, usage, answers=answers)
 
 
 def response_of(body: Any, usage: Usage | None, **content: Any) -> Response:

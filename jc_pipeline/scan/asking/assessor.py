@@ -1,8 +1,7 @@
 """Entries in, results out, through one model."""
 
-from collections import deque
 from collections.abc import Iterable, Iterator
-from itertools import islice
+from itertools import islice, tee
 from typing import TypeVar
 
 from jc_pipeline.core.progress import note
@@ -61,22 +60,10 @@ class Assessor:
         return (result for block in blocks(entries) for result in self._batched(block))
 
     def _one_by_one(self, entries: Iterable[Entry]) -> Iterator[Result]:
-        waiting: deque[tuple[Entry, Request | None]] = deque()
-
-        def requests() -> Iterator[Request]:
-            for entry in entries:
-                request = None if entry.error else self.writer.request(entry)
-                waiting.append((entry, request))
-                if request is not None:
-                    yield request
-
-        for response in self.evaluator.evaluate_all(requests()):
-            entry, request = waiting.popleft()
-            while request is None:
-                yield unread(entry)
-                entry, request = waiting.popleft()
-            yield self._result(entry, request, response)
-        yield from (unread(entry) for entry, _request in waiting)
+        pairs, ahead = tee((entry, None if entry.error else self.writer.request(entry)) for entry in entries)
+        responses = self.evaluator.evaluate_all(request for _entry, request in ahead if request is not None)
+        for entry, request in pairs:
+            yield unread(entry) if request is None else self._result(entry, request, next(responses))
 
     def _batched(self, entries: list[Entry]) -> Iterator[Result]:
         requests = {entry.id: self.request(entry) for entry in entries if not entry.error}

@@ -18,15 +18,13 @@ class Reader:
 
     id_column: str | None = None
     fields: list[str] | None = None
+    sets_ids = False  # whether `entries` applies `id_column` itself
 
     def __call__(self, path: Path) -> Iterator[Chunk]:
         for chunk in self.entries(Path(path)):
             if self.fields is not None:
                 chunk.fields = self.fields
-            yield chunk if self.id_column is None else self.identified(chunk, self.id_column)
-
-    def identified(self, chunk: Chunk, column: str) -> Chunk:
-        return identify(chunk, column)
+            yield chunk if self.id_column is None or self.sets_ids else identify(chunk, self.id_column)
 
     def entries(self, path: Path) -> Iterator[Chunk]:
         raise NotImplementedError

@@ -44,12 +44,10 @@ class Container(Reader):
     """A file of several tables."""
 
     tables: list[str] | None = None
+    sets_ids = True  # an id includes its table
 
     def catalog(self, path: Path) -> list[Relation]:
         raise NotImplementedError
-
-    def identified(self, chunk: Chunk, column: str) -> Chunk:
-        return chunk  # entries() does this, since it knows the table
 
     def chosen(self, path: Path, catalog: list[Relation]) -> list[Relation]:
         known = ", ".join(relation.table for relation in catalog) or "none"
