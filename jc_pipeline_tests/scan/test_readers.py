@@ -5,6 +5,7 @@ import io
 import json
 import sqlite3
 from contextlib import closing
+from pathlib import Path
 
 import duckdb
 import openpyxl
@@ -275,3 +276,8 @@ def test_csv_reads_back_what_was_written(tmp_path_factory, pairs, delimiter):
         writer.writeheader()
         writer.writerows(rows)
     assert data(reader_for(path)(path)) == rows
+
+
+def test_yaml_that_only_the_slower_parser_takes_gives_each_document_once():
+    found = documents(Path("a.yaml"), "a: 1\n---\n{at: 12:30}\n---\nb: 2\n")
+    assert list(found) == [(1, {"a": 1}), (2, {"at": "12:30"}), (3, {"b": 2})]

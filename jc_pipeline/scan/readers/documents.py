@@ -94,6 +94,6 @@ class YAML(_Document):
         from jc_pipeline.scan.readers.yaml_values import documents
 
         with self.opened(path) as text:
-            for place, document in documents(path, text):
+            for place, document in documents(path, text.read()):
                 for number, entry in enumerate(self.selected(path, document), 1):
                     yield numbered(f"{place}:{number}", entry, f"{path}:document:{place}:entry:{number}")

@@ -1,8 +1,9 @@
 """YAML values as written. A usual loader would turn 007 into 7, 1.10 into 1.1 and Norway's NO into false."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any
 
 from ruamel.yaml import YAML, events
 from ruamel.yaml.error import YAMLError
@@ -16,18 +17,30 @@ MAX_EXPANSION = 100  # how many times its own size aliases may make a file
 _WORDS = {"true": True, "false": False, "null": None, "~": None, "": None}
 
 
-def documents(path: Path, text: TextIO) -> Iterator[tuple[int, Any]]:
-    """Each document that is not empty, with its place in the file."""
-    builder = _Builder(path, YAML(typ="safe", pure=True).parse(text))
-    starts = (event for event in builder.events if isinstance(event, events.DocumentStartEvent))
+def documents(path: Path, text: str) -> Iterator[tuple[int, Any]]:
+    """Each document that is not empty, with its place in the file.
+
+    The library's C parser is eight times quicker, but refuses some valid YAML, such as {at: 12:30}.
+    """
+    done = 0
+    with suppress(YAMLError):
+        for done, document in _parsed(path, text, pure=False):
+            yield done, document
+        return
     try:
-        for place, _start in enumerate(starts, 1):
-            if (document := builder.value(next(builder.events), 0)) is not None:
-                yield place, document
+        yield from ((place, document) for place, document in _parsed(path, text, pure=True) if place > done)
     except YAMLError as error:
         mark = getattr(error, "problem_mark", None)
         cause = getattr(error, "problem", None) or "a control character"
         raise InputError.at(path, mark and mark.line + 1, f"not valid YAML ({cause}). Correct it.") from None
+
+
+def _parsed(path: Path, text: str, pure: bool) -> Iterator[tuple[int, Any]]:
+    builder = _Builder(path, YAML(typ="safe", pure=pure).parse(text))
+    starts = (event for event in builder.events if isinstance(event, events.DocumentStartEvent))
+    for place, _start in enumerate(starts, 1):
+        if (document := builder.value(next(builder.events), 0)) is not None:
+            yield place, document
 
 
 class _Builder:
