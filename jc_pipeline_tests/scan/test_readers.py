@@ -10,9 +10,9 @@ from pathlib import Path
 import duckdb
 import openpyxl
 import pytest
-from hypothesis import given, settings
+from hypothesis import given, reject, settings
 from hypothesis import strategies as st
-from ruamel.yaml import YAML
+from ruamel.yaml import YAML, YAMLError
 
 from jc_pipeline.core.errors import InputError
 from jc_pipeline.scan.job import Job
@@ -255,7 +255,11 @@ def test_yaml_reads_back_what_was_dumped(value, flow):
     yaml, text = YAML(typ="safe"), io.StringIO()
     yaml.default_flow_style = flow
     yaml.dump(value, text)
-    assert list(documents("a.yaml", io.StringIO(text.getvalue()))) == [(1, value)]
+    try:
+        YAML(typ="safe", pure=True).load(text.getvalue())
+    except YAMLError:
+        reject()  # the library refuses some of what it writes, such as {:0: null}
+    assert list(documents("a.yaml", text.getvalue())) == [(1, value)]
 
 
 @pytest.mark.parametrize("version", ["1.1", "1.2"])

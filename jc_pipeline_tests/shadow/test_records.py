@@ -85,7 +85,7 @@ def test_scores_and_soft_labels(study, tmp_path):
 
 
 def test_a_growing_file_is_read_once_and_gives_what_the_whole_does(study, tmp_path, monkeypatch):
-    monkeypatch.setattr(staging, "_STRETCH_BYTES", 4000)
+    monkeypatch.setattr(staging, "_BLOCK_BYTES", 4000)
     path = tmp_path / "day.jsonl"
     import_records(study, [write_lines(path, agreeing(range(30)))])
     parts = {part: part.stat().st_ino for part in (study.root / "tables" / "recorded_questions").iterdir()}
