@@ -21,12 +21,12 @@ from jc_pipeline.models.http.hosted import beside, call_url, completed, named_ro
 from jc_pipeline.models.http.transport import Lost
 from jc_pipeline.models.model import Setup
 from jc_pipeline.models.remote import CANARY, RemoteModel
-from jc_pipeline.models.settings import ModelSettings
+from jc_pipeline.models.settings import CHAT_APIS, ModelSettings
 from jc_pipeline.models.settings_section import cause_of
 from jc_pipeline.models.versions import listed_models
 from jc_pipeline.models.wire.validation import NO_ANSWER, NO_REPLY
 
-_API_OF_ROUTE = {"chat/completions": "chat", "decisions": "decisions"}
+_API_OF_ROUTE = {"chat/completions": "chat", **{api: api for api in ("decisions", "responses", "messages")}}
 _OWN_SERVERS = ("llamacpp", "vllm", "library")  # `owned_by` in llama.cpp, vLLM and Ollama
 _TEAM = Question("choice", "Which team should take this message?", ("billing", "shipping", "passwords"))
 _THANKS = Question("noul", "The writer is saying thank you.", NOUL_OPTIONS)
@@ -65,11 +65,10 @@ def discover(
     *,
     api: str | None = None,
     key_env: str | None = None,
-    key: str | None = None,
 ) -> ModelSettings:
     """The settings of the first API that answers. Typed APIs come first: their server knows the model's own prompt."""
     given = {"url": url, "model": model} | ({"key_env": key_env} if key_env else own_key(name))
-    return run_alone(_discover(name, checked_address(name, **given), api, key))
+    return run_alone(_discover(name, checked_address(name, **given), api))
 
 
 def probe(name: str, settings: ModelSettings) -> Probe:
@@ -87,15 +86,15 @@ def own_key(name: str) -> dict[str, Any]:
     return {"key_env": key_variable(name)} if os.environ.get(key_variable(name)) else {}
 
 
-def _remote(name: str, settings: ModelSettings, key: str | None = None) -> RemoteModel:
+def _remote(name: str, settings: ModelSettings) -> RemoteModel:
     settings = completed(settings)
-    adapter = ChatModel if settings.api == "chat" else TypedModel
-    return adapter(Setup(name, settings, Meter(name, settings, None), key=key))
+    adapter = ChatModel if settings.api in CHAT_APIS else TypedModel
+    return adapter(Setup(name, settings, Meter(name, settings, None)))
 
 
-async def _discover(name: str, given: dict[str, Any], api: str | None, key: str | None) -> ModelSettings:
+async def _discover(name: str, given: dict[str, Any], api: str | None) -> ModelSettings:
     url = given["url"]
-    listed = await _listing(_remote(name, ModelSettings(api="chat", **given), key), url)
+    listed = await _listing(_remote(name, ModelSettings(api="chat", **given)), url)
     given["model"] = given["model"] or ("jev-latest" if "jev-latest" in listed else None)
     names = {re.sub(r"@[0-9a-f]{12}$", "", name) for name in listed}  # `jcp models serve` adds the version
     if given["model"] is None and len(names) == 1:
@@ -106,11 +105,12 @@ async def _discover(name: str, given: dict[str, Any], api: str | None, key: str 
     stop: ModelStopped | None = None
     for kind, address in guesses_at(url, api):
         settings = ModelSettings(**given | {"api": kind, "url": address})
-        remote = _remote(name, settings.model_copy(update={"retries": 2}), key)
+        remote = _remote(name, settings.model_copy(update={"retries": 2}))
         try:
             answer = (await remote.ask_first(CANARY)).answers["colour"]
             if answer.error not in (NO_REPLY, NO_ANSWER):
-                return settings
+                spoken = remote.quirks.api if isinstance(remote, ChatModel) and not api else kind
+                return settings if named_route(address) else settings.model_copy(update={"api": spoken})
             outcome = "no answer"
         except ModelStopped as error:  # some gateways refuse the key on any route that they lack
             stop = error
@@ -144,7 +144,7 @@ def guesses_at(url: str, api: str | None) -> list[tuple[str, str]]:
         guesses = [(kind, url) for kind in kinds]
     else:
         gateways = [("systemone", beside(call_url(url, "systemone"), route)) for route in ("evaluate", "decide")]
-        guesses = [("systemone", url), ("decisions", url), ("chat", url), *gateways]
+        guesses = [("systemone", url), ("decisions", url), *((kind, url) for kind in CHAT_APIS), *gateways]
     return [guess for guess in guesses if api in (None, guess[0])] or [(str(api), url)]
 
 
@@ -166,9 +166,9 @@ async def _probe(name: str, settings: ModelSettings) -> Probe:
         api=settings.api,
         version=next((response.version for response in responses if response.version), None),
         logprobs=bool(masses) or any(answer and answer.probabilities for answer in answers),
-        top_logprobs=chat.habits.top_logprobs if chat and masses else None,
+        top_logprobs=chat.quirks.top_logprobs if chat and masses else None,
         label_mass=statistics.mean(masses) if masses else None,
-        wordy=bool(chat and chat.habits.wordy),
+        wordy=bool(chat and chat.wordy),
         latency_ms=statistics.median(latencies) if latencies else None,
         asked=len(_EASY),
         readable=sum(bool(answer and answer.answer) for answer in answers),
