@@ -24,6 +24,7 @@ def set_up_demo(study: Study) -> None:
             raise InputError(f"{study.root} holds a real study. Give the demo a folder of its own: --study demo-study")
         with study.editing_settings() as document:
             document.update(title="Shop and travel agents", synthetic=True, monthly_tasks=100_000)
+            document["task_partitions"] = 100  # one for each task would take longer than all the rest
             document["candidates"] = {"student": {"api": "student", "encoder": "none"}}
     write_export(study.exports / DEMO_EXPORT)
     visits = conversations(_SHOP_TASKS, most_orders=_MOST_ORDERS, slips=_SLIPS)
