@@ -15,7 +15,7 @@ from jc_pipeline.choices.sites.learning_templates import STRAYS, share_admitted
 from jc_pipeline.choices.sites.sample import Call, is_logged_late
 from jc_pipeline.choices.sites.telling_versions import ENOUGH_TASKS, Version, difference, tell_versions
 from jc_pipeline.core.digest import digest
-from jc_pipeline.core.templates import Template, split
+from jc_pipeline.core.templates import Template, is_same_model, split
 from jc_pipeline.stats.succession import still_in_use
 from jc_pipeline.study.schemas.table import Row
 
@@ -135,7 +135,18 @@ def _version_of_each(calls: pl.DataFrame, templates: list[Template], read: CallR
     def first_admitting(call: Call) -> int | None:
         return next((n for n, template in enumerate(templates) if split(template, call.request) is not None), None)
 
-    return read.placed(calls, digest(templates), first_admitting)
+    # Reading calls is slow, so it is left to those whose model is in several versions.
+    models = calls["model"].cast(pl.String).fill_null("")
+    fitting = {
+        model: [n for n, template in enumerate(templates) if is_same_model(model, template.models)]
+        for model in models.unique()
+    }
+    sole = {model: numbers[0] for model, numbers in fitting.items() if len(numbers) == 1}
+    unclear = models.is_in([model for model, numbers in fitting.items() if len(numbers) > 1])
+    versions = models.replace_strict(sole, default=None, return_dtype=pl.Int64)
+    if unclear.any():
+        versions.scatter(unclear.arg_true(), read.placed(calls.filter(unclear), digest(templates), first_admitting))
+    return versions
 
 
 def _history(calls: pl.DataFrame, templates: list[Template]) -> dict[int, Row]:
