@@ -27,6 +27,7 @@ from jc_pipeline.proxy.messages import Body
 from jc_pipeline.study.folder import Study
 from jc_pipeline.traces.inbox import deliver
 from jc_pipeline.traces.manifest import forgotten_traces
+from jc_pipeline.traces.secrets import clear_message
 
 MAX_REQUEST_BYTES = 20 << 20
 _MOST_WAITING_BYTES = 64 << 20
@@ -158,6 +159,7 @@ class Receiver:
             setattr(reply.partial_success, signal.rejected_field, rejected)
             reply.partial_success.error_message = signal.reason
         batch.DiscardUnknownFields()
+        clear_message(batch)
         if content := batch.SerializeToString():
             deliver(self._study, f"otlp-{signal.name}", content, ".pb")
         return reply

@@ -28,7 +28,22 @@ def screened(frame: pl.DataFrame, payloads: list[bytes]) -> pl.DataFrame:
     texts = _as_texts(payloads)
     rows = texts.str.contains(_HINTS).arg_true()
     cut = [row for row in _matching(texts, rows, _CUTS) if re.search(_CUTS, encode(decode(payloads[row])[:2]).decode())]
-    rows = _matching(texts, rows, SIGNS)
+    secrets = _take_secrets(payloads, _matching(texts, rows, SIGNS))
+    if cut:
+        faults = frame["prompt_fault"]
+        frame = frame.with_columns(faults.clone().scatter([row for row in cut if faults[row] is not None], "cut_off"))
+    if secrets:
+        frame = _without_copies(frame, secrets)
+    return frame.with_columns(cleared_column(frame[name]) for name in _LOGGED if frame[name].count())
+
+
+def records_without_secrets(records: list[bytes]) -> list[bytes]:
+    texts = _as_texts(records := list(records))
+    _take_secrets(records, _matching(texts, texts.str.contains(HINTS).arg_true(), SIGNS))
+    return records
+
+
+def _take_secrets(payloads: list[bytes], rows: pl.Series) -> dict[int, set[str]]:
     secrets: dict[int, set[str]] = defaultdict(set)
     # Searching each text is slow, so it is kept for the rows that still show a sign once named members are gone.
     for clear in (without_secret_members, without_secret_texts):
@@ -42,12 +57,7 @@ def screened(frame: pl.DataFrame, payloads: list[bytes]) -> pl.DataFrame:
                 payloads[row] = cleared
                 secrets[row] |= found
         rows = rows.filter(_as_texts([payloads[row] for row in rows]).str.contains(SIGNS))
-    if cut:
-        faults = frame["prompt_fault"]
-        frame = frame.with_columns(faults.clone().scatter([row for row in cut if faults[row] is not None], "cut_off"))
-    if secrets:
-        frame = _without_copies(frame, secrets)
-    return frame.with_columns(cleared_column(frame[name]) for name in _LOGGED if frame[name].count())
+    return secrets
 
 
 def _as_texts(payloads: list[bytes]) -> pl.Series:

@@ -86,6 +86,22 @@ def without_secret_texts(value: Any, found: set[str]) -> Any:
     return {key: without_secret_texts(inner, found) for key, inner in value.items()}
 
 
+def clear_message(message: Any) -> None:
+    """Takes the secrets out of an OTLP message in protobuf. Parts with no hint of one are not searched."""
+    for field, value in message.ListFields():
+        if type(value) is str:
+            setattr(message, field.name, text_without_secrets(value, set()))
+        elif field.message_type:
+            for part in [value] if hasattr(value, "ListFields") else value:
+                if part.DESCRIPTOR.name == "KeyValue" and (text := part.value.string_value):
+                    named = without_secret_members({part.key: text}, set())[part.key]
+                    part.value.string_value = text_without_secrets(named, set())
+                elif part.DESCRIPTOR.name.startswith(("Resource", "Scope")) or _has_a_hint(
+                    part.SerializeToString().decode("latin-1")
+                ):
+                    clear_message(part)
+
+
 @lru_cache(maxsize=4096)
 def _kind_of(key: str) -> str | None:
     if _IS_SECRET_NAME.search(key):

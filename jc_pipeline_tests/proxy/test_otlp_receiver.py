@@ -16,7 +16,7 @@ from jc_pipeline_tests.installed import installed, run
 from jc_pipeline_tests.proxy.proxying import shadowing
 from jc_pipeline_tests.stub_server import Stub
 from jc_pipeline_tests.traces.exports import MADE, exchanges, problems, steps, stored
-from jc_pipeline_tests.traces.otlp_records import chat_span, log_batch, logged_call, span_batch, trace_id
+from jc_pipeline_tests.traces.otlp_records import chat_span, log_batch, logged_call, pairs, span_batch, trace_id
 
 PROGRAMS = Path(__file__).parent / "programs"
 PROTOBUF, JSON = {"Content-Type": "application/x-protobuf"}, {"Content-Type": "application/json; charset=utf-8"}
@@ -144,3 +144,20 @@ def test_installed_node_exporters_deliver(jcp, study, tmp_path, form, compressio
     import_exports(study, [])
     assert sorted(exchanges(study)) == tickets(10)
     assert steps(study, "input_tokens") == [(30,)] * 10
+
+
+def test_a_secret_does_not_wait_on_disk_for_the_import(jcp, study):
+    secrets = ["made-up-1234", "sk-" + "made-up-0" * 4, "madeup5678"]
+    span = chat_span(1, status={"code": 2, "message": f"GET https://example.com/v1?key={secrets[2]} failed"})
+    span["attributes"] += pairs({"llm.invocation_parameters": json.dumps({"api_key": secrets[0]})})
+    records = logged_call(1, [("user", f"Use {secrets[1]} please")], "billing")
+    batch = span_batch(span)
+    batch["resourceSpans"][0]["resource"] = {"attributes": pairs({"db.password": secrets[0]})}
+    with shadowing(jcp) as proxy:
+        assert (proxy.post(batch, "/v1/traces").status, proxy.post(log_batch(*records), "/v1/logs").status) == (
+            200,
+            200,
+        )
+    assert [secret for secret in secrets if secret.encode() in stored(study)] == []
+    import_exports(study, [])
+    assert exchanges(study)[0][0] == [("user", "Use [secret removed] please")]

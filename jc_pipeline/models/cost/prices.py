@@ -5,12 +5,11 @@ from collections.abc import Iterator
 from contextlib import suppress
 from datetime import datetime, timezone
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import msgspec
 
-if TYPE_CHECKING:
-    from jc_pipeline.models.settings import ModelSettings
+from jc_pipeline.models.settings import CHAT_APIS, ModelSettings
 
 
 class Price(msgspec.Struct, frozen=True):
@@ -59,11 +58,11 @@ def estimated_tokens(characters: int) -> int:
     return (characters + 3) // 4
 
 
-def stated_price(settings: "ModelSettings") -> Price | None:
+def stated_price(settings: ModelSettings) -> Price | None:
     """The price in the settings. Output is free unless it is priced, except from a chat model that charges."""
     if settings.price_in is None and settings.price_out is None:
         return None
-    unstated = None if settings.api == "chat" and settings.price_in != 0 else 0.0
+    unstated = None if settings.api in CHAT_APIS and settings.price_in != 0 else 0.0
     output = unstated if settings.price_out is None else settings.price_out
     return Price(settings.price_in, output, settings.price_cached)
 

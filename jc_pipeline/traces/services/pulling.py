@@ -20,6 +20,7 @@ from jc_pipeline.study.settings.project import Project
 from jc_pipeline.traces.containers.recognition import read_record
 from jc_pipeline.traces.inbox import deliver
 from jc_pipeline.traces.manifest import forgotten_traces
+from jc_pipeline.traces.screening import records_without_secrets
 from jc_pipeline.traces.services import langfuse, langsmith, mlflow, phoenix
 from jc_pipeline.traces.services.client import Client, Unanswered
 from jc_pipeline.traces.services.ledger import LOCK, Entry, Ledger, Progress, Wanted, opened
@@ -118,6 +119,8 @@ class _Pull:
         while state.periods:
             for records, cursor in self._client.pages(feed.listing(self._project_id, state.periods[0]), state.cursor):
                 entries = [entry for record in records if (entry := self._entry(feed, record))]
+                bodies = iter(records_without_secrets([entry.body for entry in entries if entry.body]))
+                entries = [entry._replace(body=next(bodies)) if entry.body else entry for entry in entries]
                 state.newest = state.newest or next(map(digest, records), None)
                 caught_up = state.stop_at is not None and state.stop_at in map(digest, records)
                 state.cursor = None if caught_up else cursor
@@ -179,16 +182,21 @@ class _Pull:
     def _deliver(self, lot: list[Wanted], records: Iterator[tuple[str | None, bytes]]) -> set[str]:
         """Returns the traces that came. A record that cannot be read goes too, so that the import reports it."""
         sender = re.sub(r"[^\w-]+", "-", str(self._project), flags=re.ASCII)[:80]
-        asked, came, lines = {None, *(row.trace for row in lot)}, set[str | None](), bytearray()
+        asked, came = {None, *(row.trace for row in lot)}, set[str | None]()
+        lines, size = list[bytes](), 0
+
+        def write() -> None:
+            deliver(self._study, sender, b"\n".join([*records_without_secrets(lines), b""]), ".jsonl")
+
         for trace, line in records:
             if trace in asked:
                 came.add(trace)
-                lines += line + b"\n"
-            if len(lines) > _DELIVERY_BYTES:
-                deliver(self._study, sender, bytes(lines), ".jsonl")
-                lines.clear()
+                lines.append(line)
+                if (size := size + len(line)) > _DELIVERY_BYTES:
+                    write()
+                    lines, size = [], 0
         if lines:
-            deliver(self._study, sender, bytes(lines), ".jsonl")
+            write()
         return {trace for trace in came if trace}
 
 

@@ -245,3 +245,12 @@ def test_a_source_is_kept_fresh_by_a_sensor_but_not_in_a_copied_study(jcp, study
     done = jcp("run")
     assert "2 traces" in done.stdout
     assert "Not up to date. langsmith:gone: there is no such project" in done.stderr
+
+
+@pytest.mark.parametrize("sample", [1.0, 0.999])
+def test_a_secret_does_not_wait_on_disk_for_the_import(study, service, sample):
+    secret = "sk-" + "made-up-0" * 4
+    service.add_trace(f"Use {secret} please")
+    assert pulling.pull(study, Project(service=service.name, project="shop", sample=sample)) == 1
+    assert b"[secret removed] please" in stored(study)
+    assert secret.encode() not in stored(study)
