@@ -25,8 +25,8 @@ from jc_pipeline.policy.staleness import why_stale
 from jc_pipeline.router.audits import AUDIT_FOLDER, forget_audits
 from jc_pipeline.router.policy import POLICY_FILE, Policy, Proof, Rule
 from jc_pipeline.router.requirements import install_line
-from jc_pipeline.student.fitted import REPLY_FILES, writes_replies
 from jc_pipeline.student.model import CARD_FILE, WEIGHTS_FILE, Card
+from jc_pipeline.student.replies.files import REPLY_FILES, writes_replies
 from jc_pipeline.study.current_cases import current_cases
 from jc_pipeline.study.folder import Study
 from jc_pipeline.study.schemas.shadow import RECORDED_QUESTIONS

@@ -9,13 +9,9 @@ from jc_pipeline.core.calls import ChatRequest
 from jc_pipeline.core.errors import InputError
 from jc_pipeline.core.questions import Request, Response, Usage
 from jc_pipeline.models.model import Keyed, Known, Model, Setup, Work
+from jc_pipeline.student.replies.files import writes_replies
 
 _BATCH = 256
-REPLY_FILES = ("replies.json", "replies.npz")
-
-
-def writes_replies(folder: Path) -> bool:
-    return (folder / REPLY_FILES[0]).exists()
 
 
 def saved_version(folder: Path) -> str | None:

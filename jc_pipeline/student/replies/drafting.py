@@ -18,7 +18,7 @@ from jc_pipeline.student.replies.slots import ELSEWHERE, LEFT_OUT, Option, Slot,
 from jc_pipeline.student.replies.turns import View
 
 MOST_TOOLS, MOST_CALLS, LEAST_CHANCE = 3, 12, 0.04
-PREFERENCE = 0.02  # how much confidence is given up for a reply that leaves the main model nothing to add
+PREFERENCE = 0.15  # how much confidence is given up for a reply that leaves the main model nothing to add
 NOT_ALLOWED = "the main model would probably write, and that tool's arguments are not the student's to fill"
 NOT_FOUND = "the reply needs words or values that the student cannot find"
 

@@ -15,8 +15,8 @@ from jc_pipeline.core.agreement import calls_in
 from jc_pipeline.core.atomic import write_atomically
 from jc_pipeline.core.calls import ChatRequest, Message
 from jc_pipeline.core.errors import InputError
-from jc_pipeline.student.fitted import REPLY_FILES
 from jc_pipeline.student.replies.drafting import Draft, Drafter, Repertoire
+from jc_pipeline.student.replies.files import REPLY_FILES
 from jc_pipeline.student.replies.scorers import Floats, Forest, Linear, sigmoid
 from jc_pipeline.student.replies.turns import View
 
