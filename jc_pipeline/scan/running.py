@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from contextlib import ExitStack
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from jc_pipeline.core.digest import file_stamp
 from jc_pipeline.core.errors import InputError, JcpError
@@ -15,9 +14,6 @@ from jc_pipeline.scan.findings import recording
 from jc_pipeline.scan.job import Job
 from jc_pipeline.scan.results import Result
 from jc_pipeline.scan.tally import Tally
-
-if TYPE_CHECKING:
-    from jc_pipeline.scan.asking.escalation import Escalation
 
 
 def inputs_stamp(files: list[Path]) -> str:
@@ -78,13 +74,15 @@ class Run:
             note(estimate(job, self._assessors[0]))
         if not job.settings.cheap:
             return self._assessors[0].results(job.entries())
-
-        from jc_pipeline.scan.asking.escalation import Escalation
-
         self._assessors.append(stack.enter_context(job.assessor(job.settings.cheap)))
-        return self._escalating(Escalation(job, self.name, *self._assessors))
+        return self._escalating(*self._assessors)
 
-    def _escalating(self, escalation: "Escalation") -> Iterator[Result]:
+    def _escalating(self, main: Assessor, cheap: Assessor) -> Iterator[Result]:
+        from jc_pipeline.scan.asking.escalation import Escalation
+        from jc_pipeline.scan.asking.sample_cases import write_sample
+
+        escalation = Escalation(self.job, self.name, main, cheap)
+        write_sample(self.job.study, self.name, escalation.pairs, cheap, self.job.settings.miss_budget)
         yield from escalation.results()
         self._escalation = str(escalation)
         note(self._escalation)

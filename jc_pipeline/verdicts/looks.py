@@ -2,18 +2,34 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from typing import Protocol
 
 import polars as pl
 
 from jc_pipeline.stats.looks import GROWTH, share_of_look
+from jc_pipeline.stats.promise import Promise
 from jc_pipeline.study.folder import Study
 from jc_pipeline.study.schemas.table import Row
 from jc_pipeline.study.schemas.verdicts import LOOKS
 from jc_pipeline.study.store import frame_of
-from jc_pipeline.verdicts.trial import Look, Trial
+from jc_pipeline.verdicts.trial import Look
 
 _LATEST = 3  # looks whose proofs are tried again, besides the first. Older ones had far less data
 _FEWEST_CASES = 59  # that a look of format 1 could prove anything with
+
+
+class Trial(Protocol):
+    """What the ledger needs of a study's trial, or of a scan's."""
+
+    members: list[Row]
+    choice_ids: list[str]
+    promise: Promise
+    calls: int
+    tasks: int
+    looks: list[Look]
+    next_share: float
+
+    def evidence(self, calls: int) -> str: ...
 
 
 class Ledger:

@@ -1,11 +1,14 @@
 """Synthetic rows: 4% have an error, so a model that never warns agrees on 98% of the fields."""
 
+import re
+
 import pytest
 
+from jc_pipeline.stats.looks import share_of_look
 from jc_pipeline.study.folder import Study
 from jc_pipeline.study.schemas.choices import CASES
 from jc_pipeline.study.schemas.scan import SCANS
-from jc_pipeline.study.schemas.verdicts import VERDICTS
+from jc_pipeline.study.schemas.verdicts import LOOKS, VERDICTS
 from jc_pipeline.verdicts.engine import compute_verdicts
 from jc_pipeline_tests.scan.judges import write
 
@@ -74,3 +77,42 @@ def test_the_bound_is_on_the_entries_that_the_cheap_model_would_answer(escalate,
     _results, _verdict, account = escalate(f'0.99 if "BAD" in value else ({false_alarm}) if value == "Oslo" else 0.01')
     assert "swap" not in account
     assert len(client.requests) == ROWS
+
+
+@pytest.fixture
+def tries(scan, study, tmp_path):
+    """A fifth of the rows have an error. Gives the scan's account, and the share of each look so far."""
+
+    def run(sample, *, rows=600, town="Oslo", score='0.99 if "BAD" in value else 0.01', name="cheap", **settings):
+        text = "".join(f"{number},{town if number % 5 else 'BAD'}\n" for number in range(rows))
+        cheap = write(tmp_path / "cheap.py", CHEAP % score)
+        table = write(tmp_path / "a.csv", f"n,city\n{text}")
+        scan(table, id_column="n", cheap=f"{name}={cheap}", sample=sample, **settings)
+        looks = study.tables.read(LOOKS).filter(choice_id="scan-entries:a.csv")
+        return study.tables.read(SCANS)["escalation"].item(), looks["share"].to_list()
+
+    return run
+
+
+def test_each_try_on_new_evidence_spends_a_share_and_the_same_evidence_none(tries, study):
+    assert tries(30)[1] == []  # too few to prove anything
+    first, shares = tries(100)
+    assert ("not proven" in first, shares) == (True, [0.75])
+    compute_verdicts(Study.open(study.root))
+    assert tries(100) == (first, shares)
+    waiting, unspent = tries(110)
+    assert ("try 1 at this scan, on the first 100" in waiting, unspent) == (True, shares)
+    assert "swap" in tries(int(re.search(r"--sample (\d+)", waiting)[1]))[0]
+    changes = {"town": "Rome"}, {"guidance": "Other."}, {"name": "other"}, {"miss_budget": 0.2}, {"score": "0.02"}
+    for number, change in enumerate(changes, 3):
+        account, shares = tries(160, rows=160, **change)
+        assert f"try {number} at" in account
+    assert shares == [share_of_look(number) for number in range(1, 8)]
+    assert tries(100) == (first, shares)
+
+
+def test_a_later_try_needs_more_than_a_first_one(tries, study):
+    assert "swap" in tries(240)[0]
+    assert "not proven" in tries(240, guidance="Other.")[0]
+    study.tables.remove(LOOKS)
+    assert "swap" in tries(240, guidance="Other.")[0]

@@ -25,11 +25,8 @@ def differs(reference: FieldResult, answer: FieldResult) -> bool:
     return (reference.label, reference.warning) != (answer.label, answer.warning)
 
 
-def write_sample(study: Study, scan: str, pairs: list[Pair], cheap: Assessor, miss_budget: float) -> int:
-    """All the fields are one choice, so that their warnings are pooled. An entry is a task, and a field a slice.
-
-    Returns how many cheap models and versions have been tried.
-    """
+def write_sample(study: Study, scan: str, pairs: list[Pair], cheap: Assessor, miss_budget: float) -> None:
+    """All the fields are one choice, so that their warnings are pooled. An entry is a task, and a field a slice."""
     choice_id, model, part = f"scan:{scan}", cheap.evaluator.name, part_of(scan)
     cases, answers = [], []
     for main, other in pairs:
@@ -57,15 +54,10 @@ def write_sample(study: Study, scan: str, pairs: list[Pair], cheap: Assessor, mi
         "miss_budgets": json_text({cheap.config.anomaly_label: miss_budget}),
     }
     version = next((other.model for _main, other in reversed(pairs) if other.model), None)
+    checkpoint = {"choice_id": choice_id, "model": model, "model_version": version, "number": 1, "current": True}
     with study.locked():
-        tried = study.tables.read(CHECKPOINTS, part).to_dicts()
-        if not any((row["model"], row["model_version"]) == (model, version) for row in tried):
-            number = 1 + sum(row["model"] == model for row in tried)
-            tried.append({"choice_id": choice_id, "model": model, "model_version": version, "number": number})
-        checkpoints = [row | {"current": (row["model"], row["model_version"]) == (model, version)} for row in tried]
-        for table, rows in ((CASES, cases), (ANSWERS, answers), (CHECKPOINTS, checkpoints), (CHOICES, [choice])):
+        for table, rows in ((CASES, cases), (ANSWERS, answers), (CHECKPOINTS, [checkpoint]), (CHOICES, [choice])):
             study.tables.write(table, frame_of(table, rows), part)
-    return len(checkpoints)
 
 
 def _case(result: Result, field: FieldResult) -> dict[str, Any]:
