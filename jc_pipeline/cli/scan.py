@@ -101,7 +101,10 @@ def command(
     showing: Showing,
     caching: Caching,
     escalating: Escalating,
-    limit: Annotated[int | None, Option("--limit", "-l", min=1, metavar="N", help="Scan the first N entries.")] = None,
+    limit: Annotated[
+        int | None,
+        Option("--limit", "-l", min=1, metavar="N", help="Try the first N entries. A whole scan's queue is kept."),
+    ] = None,
     check_batching: Annotated[
         int | None,
         Option(min=1, metavar="N", help="Do not scan: ask about N random entries alone and in batches, and compare."),
@@ -113,7 +116,7 @@ def command(
     """Check every field of a table, and queue the doubtful ones for review. Exits 1 if any entry was not checked."""
     gc.set_threshold(50_000)  # at the usual 700, looking for cycles among the entries in flight takes a fifth of a scan
     from jc_pipeline.scan.job import Job
-    from jc_pipeline.scan.output.formats import destination, write_rows
+    from jc_pipeline.scan.output.formats import destination
     from jc_pipeline.scan.running import Run
     from jc_pipeline.scan.saved import save_scan
     from jc_pipeline.study.folder import Study
@@ -129,12 +132,15 @@ def command(
 
     run = Run(job, name or file.name)
     with destination(showing.output, job.files) as write:
-        write_rows(view.rows(run.results(), job.config.anomaly_label), write, showing.form, view.by_field)
+        view.write(run.results(), job.config.anomaly_label, write, showing.form)
     if run.stopped:
         raise run.stopped
     if save:
         save_scan(run)
-    note(f"{run.tally} The queue is in {_refreshed_copies(job.study, run.name)}; `jcp review` goes through it.")
+    if run.is_recorded:
+        note(f"{run.tally} The queue is in {_refreshed_copies(job.study, run.name)}; `jcp review` goes through it.")
+    else:
+        note(str(run.tally))
     if run.tally.failed:
         note(run.tally.shortfall)
         raise typer.Exit(1)

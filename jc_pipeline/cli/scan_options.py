@@ -82,6 +82,9 @@ class Asking:
     batch_tokens: Annotated[
         int | None, Option(min=1, metavar="N", help="The tokens that such a request may hold. The default is 48,000.")
     ] = None
+    keep_going: Annotated[
+        bool, Option("--keep-going", help="Go on even if the model warns on nine in ten of the first fields.")
+    ] = False
 
     def settings(self, file: Path, **more: Any) -> "ScanSettings":
         from pydantic import ValidationError
@@ -102,6 +105,7 @@ class Asking:
             "labels": {name: text or None for name, _, text in (label.partition("=") for label in self.label or ())},
             "format_options": dict(option.split("=", 1) for option in self.format_option or ()),
             "tables": self.table,
+            "keep_going": self.keep_going,
             "batch_size": self.batch_size,
             "batch_tokens": self.batch_tokens,
             **more,

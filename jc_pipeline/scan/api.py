@@ -39,8 +39,8 @@ def scan(
     """Yield a result for each entry of a file, or for each `Chunk` or dict. One that failed has an `error`.
 
     `settings` are those of a scan in study.yaml, such as `model`, `id_column`, `fields` and `guidance`. Answers are
-    kept in the study's cache, or in the folder `cache`, or nowhere if that is None. A file's findings are recorded
-    in the study once the last result is taken.
+    kept in the study's cache, or in the folder `cache`, or nowhere if that is None. Those of a `client` outlive the
+    object only if it has a `version`. A file's findings are recorded in the study once the last result is taken.
     """
     folder = Path(cache) if isinstance(cache, str | Path) else None
     job = _job(source, config, study, settings, client=client, cache=folder, no_cache=not cache, refresh=refresh)
@@ -60,7 +60,7 @@ def _recorded(run: Run) -> Iterator[Result]:
     yield from run.results()
     if run.stopped:
         raise run.stopped
-    if lags_behind(run.job.study.database, run.job.study, run.name):
+    if run.is_recorded and lags_behind(run.job.study.database, run.job.study, run.name):
         run.job.study.publish()
 
 

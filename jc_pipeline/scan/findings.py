@@ -43,6 +43,10 @@ def lags_behind(copy: Path, study: Study, scan: str) -> bool:
     return not copy.exists() or copy.stat().st_mtime_ns <= _receipt(study, scan).stat().st_mtime_ns
 
 
+def holds_whole_scan(study: Study, scan: str) -> bool:
+    return study.tables.read(SCANS, part_of(scan))["first_entries"].has_nulls()
+
+
 class Recorder:
     """Holds results on disk until the scan ends, so that one which stops leaves the last findings in place."""
 

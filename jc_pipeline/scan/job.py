@@ -13,6 +13,8 @@ from jc_pipeline.models.cost.wallet import Wallet
 from jc_pipeline.models.evaluator import Evaluator
 from jc_pipeline.models.settings import ModelSettings
 from jc_pipeline.scan.asking.assessor import Assessor
+from jc_pipeline.scan.asking.client_caches import own_cache
+from jc_pipeline.scan.asking.flood import FloodWatch
 from jc_pipeline.scan.asking.named_models import named_model
 from jc_pipeline.scan.config import Config, load_config, users_code
 from jc_pipeline.scan.entries import Chunk, identify, numbered
@@ -116,21 +118,27 @@ class Job:
     @contextmanager
     def assessor(self, model: str | None = None, batch_size: int | str | None = None) -> Iterator[Assessor]:
         """Ask the scan's model, or another that is named the same way."""
-        if self._client is not None and model is None:
+        cache, client = self._cache, None if model else self._client
+        if client is not None:
             name, settings = "client", ModelSettings(api="python", model=self.config.model)
+            if cache and getattr(client, "version", None) is None:
+                cache = own_cache(client)
         else:
             name, settings = named_model(self.study, model or self.config.model, offline=self._offline)
         evaluator = Evaluator(
             name,
             settings,
             root=self.study.root,
-            cache=self._cache,
+            cache=cache,
             wallet=Wallet.of(self.study),
-            client=None if model else self._client,
+            client=client,
             refresh=self._refresh,
         )
+        # A cheap model that warns everywhere is simply not certified, and a threshold of 0 asks for just that.
+        watch = None if model or self.settings.keep_going or not self.config.threshold else FloodWatch(name)
+        size = batch_size or self.settings.batch_size
         with evaluator:
-            yield Assessor(evaluator, self.config, batch_size or self.settings.batch_size, self.settings.batch_tokens)
+            yield Assessor(evaluator, self.config, size, self.settings.batch_tokens, watch)
 
 
 def _cache_folder(path: Path) -> Path:

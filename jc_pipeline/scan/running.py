@@ -10,7 +10,7 @@ from jc_pipeline.core.progress import note, progress
 from jc_pipeline.models.http.hosted import on_this_machine
 from jc_pipeline.scan.asking.assessor import Assessor
 from jc_pipeline.scan.asking.previewing import estimate
-from jc_pipeline.scan.findings import recording
+from jc_pipeline.scan.findings import holds_whole_scan, recording
 from jc_pipeline.scan.job import Job
 from jc_pipeline.scan.results import Result
 from jc_pipeline.scan.tally import Tally
@@ -24,10 +24,13 @@ def inputs_stamp(files: list[Path]) -> str:
 
 
 class Run:
-    def __init__(self, job: Job, name: str) -> None:
+    """A scan with a `limit` is a trial, and leaves the findings of a whole one in place, unless it is `saved` so."""
+
+    def __init__(self, job: Job, name: str, saved: bool = False) -> None:
         if not job.settings.cheap and {"sample", "budget", "miss_budget"} & job.settings.model_fields_set:
             raise InputError("--sample, --budget and --miss-budget are for certifying a model. Name it with --cheap.")
         self.job, self.name = job, name
+        self.is_recorded = saved or not (job.settings.limit and holds_whole_scan(job.study, name))
         self.tally = Tally()
         self.stopped: JcpError | None = None
         self.inputs_stamp = inputs_stamp(job.files)  # taken before they are read, so that a change meanwhile counts
@@ -57,12 +60,16 @@ class Run:
             if not (self.tally.entries or self.tally.failed):
                 note(f"{job.path} has no entries.")
             self._conclude()
+            if not self.is_recorded:
+                note(f"This was a trial of the first entries. The findings and queue of {self.name} stay as they were.")
+                return
             recorder.commit(
                 self.tally,
                 model=self._assessors[0].evaluator.name,
                 threshold=config.threshold,
                 normal_label=config.normal_label,
                 anomaly_label=config.anomaly_label,
+                first_entries=job.settings.limit,
                 escalation=self._escalation,
             )
 
@@ -82,7 +89,8 @@ class Run:
         from jc_pipeline.scan.asking.sample_cases import write_sample
 
         escalation = Escalation(self.job, self.name, main, cheap)
-        write_sample(self.job.study, self.name, escalation.pairs, cheap, self.job.settings.miss_budget)
+        if self.is_recorded:
+            write_sample(self.job.study, self.name, escalation.pairs, cheap, self.job.settings.miss_budget)
         yield from escalation.results()
         self._escalation = str(escalation)
         note(self._escalation)

@@ -17,8 +17,8 @@ from jc_pipeline.study.settings.scan import ScanSettings
 
 def save_scan(run: Run) -> None:
     job, study = run.job, run.job.study
-    if not all(path.is_file() for path in job.files):
-        return  # a pipe cannot be read again
+    if job.settings.limit or not all(path.is_file() for path in job.files):
+        return  # a trial is not to be repeated, and a pipe cannot be
     saved = job.settings.model_dump(exclude_defaults=True) | {
         name: stored_path(study.root, path) for name, path in job.named_files.items()
     }
@@ -48,7 +48,7 @@ def run_scans(study: Study) -> dict[str, int]:
         if gone := [path for path in _files(study, settings) if not path.is_file()]:
             note(f"The scan {name} is skipped, as {gone[0]} is gone. Correct or remove it under scans in study.yaml.")
             continue
-        run = Run(Job(study, settings, base=study.root), name)
+        run = Run(Job(study, settings, base=study.root), name, saved=True)
         deque(run.results(), maxlen=0)
         if run.stopped:
             raise run.stopped

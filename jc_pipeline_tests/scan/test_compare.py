@@ -1,3 +1,10 @@
+import pytest
+
+from jc_pipeline.core.errors import InputError
+from jc_pipeline.scan.job import Job
+from jc_pipeline.scan.output.comparison import compare
+from jc_pipeline.scan.output.views import View
+from jc_pipeline.study.settings.scan import ScanSettings
 from jc_pipeline_tests.scan.judges import PEOPLE, lines, write
 
 LATER = "id,name,city\n011,Di,BAD | `x`\n010,BAD BAD name,Rome\n009,Cy,Oslo\n008,Bo,BAD place\n"
@@ -44,3 +51,34 @@ def test_a_failure_resolves_nothing(jcp, stub, model, people):
         False,
         {"new": 0, "resolved": 0, "persistent": 0, "unknown": 4},
     )
+
+
+@pytest.fixture
+def printed(scan, people):
+    def text(form):
+        pieces = []
+        View().write(scan(people, id_column="id"), "ANOMALY", pieces.append, form)
+        return "".join(pieces)
+
+    return text
+
+
+def compared(study, old, new, client=None):
+    return compare(*(Job(study, ScanSettings(path=str(path)), client=client) for path in (old, new)), "new-warning")
+
+
+@pytest.mark.parametrize("blank", ["", "\ufeff\r\n"])
+def test_an_empty_results_file_needs_no_model_and_never_passes_for_a_clean_one(study, printed, tmp_path, blank):
+    empty, full = write(tmp_path / "empty.jsonl", blank), write(tmp_path / "full.jsonl", blank + printed("jsonl"))
+    summary = compared(study, empty, full).summary
+    assert (summary.warnings["new"], summary.passed) == (3, False)
+    with pytest.raises(InputError, match=r"empty\.jsonl: it is empty"):
+        compared(study, full, empty)
+
+
+@pytest.mark.parametrize("form", ["json", "csv", "yaml"])
+def test_results_in_another_form_are_not_sent_to_the_model(study, printed, client, people, form):
+    results = write(people.with_name(f"results.{form}"), printed(form))
+    with pytest.raises(InputError, match="not as JSON lines"):
+        compared(study, results, people, client)
+    assert len(client.requests) == 4

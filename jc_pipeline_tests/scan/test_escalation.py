@@ -102,13 +102,15 @@ def test_each_try_on_new_evidence_spends_a_share_and_the_same_evidence_none(trie
     assert tries(100) == (first, shares)
     waiting, unspent = tries(110)
     assert ("try 1 at this scan, on the first 100" in waiting, unspent) == (True, shares)
-    assert "swap" in tries(int(re.search(r"--sample (\d+)", waiting)[1]))[0]
+    enough = int(re.search(r"--sample (\d+)", waiting)[1])
+    proven = tries(enough)[0]
+    assert proven.startswith("cheap: swap")
     changes = {"town": "Rome"}, {"guidance": "Other."}, {"name": "other"}, {"miss_budget": 0.2}, {"score": "0.02"}
     for number, change in enumerate(changes, 3):
         account, shares = tries(160, rows=160, **change)
         assert f"try {number} at" in account
     assert shares == [share_of_look(number) for number in range(1, 8)]
-    assert tries(100) == (first, shares)
+    assert tries(enough) == (proven, shares)
 
 
 def test_a_later_try_needs_more_than_a_first_one(tries, study):

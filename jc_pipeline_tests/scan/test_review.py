@@ -80,6 +80,9 @@ def test_the_page_marks_doubtful_fields_and_keeps_text_as_text(browser, scan, pe
     assert "Incomplete: 1" in page.inner_text("summary")
     assert page.evaluate("document.documentElement.scrollWidth") <= 380
     page.check("#ruled")
+    for wanted, shown in {"city": 0, "anomaly": 0, "people.csv": 0, "011": 1, "bad": 3}.items():
+        page.fill("#search", wanted)
+        assert page.locator(".entry:visible").count() == shown
     page.fill("#search", "BAD PLACE")
     assert "Note: <b>real</b>" in page.locator(".entry:visible").inner_text()
     page.close()

@@ -3,19 +3,20 @@ import io
 import json
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import pytest
 from ruamel.yaml import YAML
 
 import jc_pipeline
-from jc_pipeline.core.errors import InputError
+from jc_pipeline.core.errors import InputError, JcpError
 from jc_pipeline.scan.asking.named_models import named_model
 from jc_pipeline.scan.output.formats import write_rows
 from jc_pipeline.scan.output.views import View
 from jc_pipeline.scan.saved import run_scans, scans_stamp
 from jc_pipeline.study.folder import Study
 from jc_pipeline_tests.call_logs import stub_candidate, write_settings
-from jc_pipeline_tests.scan.judges import PEOPLE, lines, write
+from jc_pipeline_tests.scan.judges import PEOPLE, Client, lines, write
 from jc_pipeline_tests.stub_server import SECRET
 
 JEVOTRON_KEYS = {"id", "source", "label", "score", "warning", "fields", "absent", "model", "assessed_at"}
@@ -166,9 +167,9 @@ def test_no_exported_cell_is_a_formula(scan, by_field):
     texts = ["=1+1", "+1+1", "-1+1", "@SUM(A1)", "\t=1+1", "\r=1+1", " =1", "a\r=1+1"]
     printed = io.StringIO(newline="")
     results = scan([jc_pipeline.Chunk(text, {text: text}, source=text) for text in texts])
-    write_rows(View(by_field).rows(results, "ANOMALY"), printed.write, "csv", by_field)
+    View(by_field).write(results, "ANOMALY", printed.write, "csv")
     rows = list(csv.DictReader(io.StringIO(printed.getvalue(), newline="")))
-    assert [json.loads(row["value"]) for row in rows] == texts
+    assert [row["value"].removeprefix("'") for row in rows] == texts
     assert not [cell for row in rows for cell in row.values() if cell.lstrip().startswith(tuple("=+-@"))]
 
 
@@ -243,3 +244,75 @@ def test_a_bare_url_names_a_model_and_is_probed_once(jcp, stub, people):
     assert (study.settings.scans["people.csv"].model, study.settings.scan_models["judge"].url) == ("judge", stub.url)
     jcp("scan", people, "--model", f"{stub.url},judge")
     assert stub.calls - calls <= 1  # the look at its version
+
+
+def test_a_trial_leaves_a_whole_scan_and_is_never_saved(jcp, model, scan, people, study, sql):
+    scan(people, limit=1)
+    jcp("scan", people, *model, "--limit", "2")
+    assert (sql("SELECT entries, first_entries FROM scans"), Study.open(study.root).settings.scans) == ([(2, 2)], {})
+    jcp("scan", people, *model)
+    kept = [study.settings_file, study.root / "queue.html", *(study.root / "tables").glob("*/*")]
+    before = [path.read_bytes() for path in kept]
+    assert len(lines(jcp("scan", people, *model, "--limit", "1", "--guidance", "Other.").stdout)) == 1
+    assert len(scan(people, limit=1)) == 1
+    assert [path.read_bytes() for path in kept] == before
+    assert run_scans(Study.open(study.root))["scans"] == 0
+
+
+@pytest.mark.parametrize("make", [Client, lambda score: SimpleNamespace(evaluate=Client(score).evaluate)])
+@pytest.mark.parametrize("settings", [{}, {"model": "m"}, {"cache": "kept"}])
+def test_two_clients_of_one_class_share_no_answers(scan, make, settings, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    found = [scan([{"a": "x"}], client=make(lambda _value, s=s: s), **settings)[0].score for s in (0.1, 0.9, 0.2)]
+    assert found == [0.1, 0.9, 0.2]
+
+
+def test_clients_of_one_version_do(scan):
+    clients = [Client() for _ in range(3)]
+    for client, version in zip(clients, "112", strict=True):
+        client.version = version
+        scan([{"a": "x"}], client=client)
+    assert [len(client.requests) for client in clients] == [1, 0, 1]
+
+
+@pytest.mark.parametrize("batch_size", [1, 10])
+def test_a_model_that_warns_on_nearly_everything_is_stopped_early(scan, batch_size):
+    rows = [{f"c{column}": row * 20 + column for column in range(20)} for row in range(120)]
+    alarmist = Client(lambda value: 0.9 if value % 20 else 0.1)
+    with pytest.raises(JcpError, match="warned on 570 of the first 600 fields"):
+        scan(rows, client=alarmist, batch_size=batch_size)
+    assert sum(len(request["questions"]) for request in alarmist.requests) < 700
+    for settings in {"keep_going": True}, {"threshold": 0}, {"threshold": 0.95}, {"fields": ["c0", "c1", "c2"]}:
+        assert len(scan(rows, client=alarmist, batch_size=batch_size, **settings)) == 120
+
+
+def test_such_a_scan_exits_1_and_records_nothing(jcp, model, tmp_path, study):
+    table = write(tmp_path / "a.csv", "a,b,c,d\n" + "".join(f"BAD {n},BAD,BAD,BAD\n" for n in range(40)))
+    assert "--keep-going" in jcp("scan", table, *model, code=1).stderr
+    assert (Study.open(study.root).settings.scans, list(study.root.glob("tables/findings/*"))) == ({}, [])
+    assert len(lines(jcp("scan", table, *model, "--keep-going").stdout)) == 40
+
+
+@pytest.mark.parametrize("filters", [{}, {"warnings_only": True}, {"anomalies_only": True, "sort_score": True}])
+def test_a_csv_line_is_about_its_own_field(scan, filters):
+    printed = io.StringIO(newline="")
+    results = scan([{"a": "-1.5", "b": 'BAD "x", y', "c": [1]}, {"a": "007"}])
+    View(**filters).write(results, "ANOMALY", printed.write, "csv")
+    rows = csv.DictReader(io.StringIO(printed.getvalue(), newline=""))
+    expected = [
+        ["-1.5", "NORMAL", "0.1", "False", "True"],
+        ['BAD "x", y', "ANOMALY", "0.8", "True", "True"],
+        ["[1]", "NORMAL", "0.1", "False", "True"],
+        ["007", "NORMAL", "0.1", "False", "False"],
+    ]
+    shown = [[row[name] for name in ("value", "label", "score", "warning", "entry_warning")] for row in rows]
+    assert shown == (expected[1:2] if filters else expected)
+
+
+def test_the_option_that_the_error_names_reads_a_csv_from_excel(jcp, stub, model, tmp_path, study):
+    table = write(tmp_path / "a.csv", 'Nº;Städte\r\n1;"Zürich; 5 €"\r\n'.encode("cp1252"))
+    option = jcp("scan", table, *model, "--id-column", "Nº", code=2).stderr.split()[-2:]
+    jcp("scan", table, *model, "--id-column", "Nº", *option)
+    write(table, "Nº;Städte\r\n1;Besançon\r\n".encode("cp1252"))
+    run_scans(Study.open(study.root))
+    assert scanned(stub) == [{"Nº": "1", "Städte": "Zürich; 5 €"}, {"Nº": "1", "Städte": "Besançon"}]

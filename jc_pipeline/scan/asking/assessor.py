@@ -9,6 +9,7 @@ from jc_pipeline.core.progress import note
 from jc_pipeline.core.questions import Request, Response, total
 from jc_pipeline.models.evaluator import Evaluator
 from jc_pipeline.scan.asking import batching
+from jc_pipeline.scan.asking.flood import FloodWatch
 from jc_pipeline.scan.asking.requests import RequestWriter
 from jc_pipeline.scan.config import Config
 from jc_pipeline.scan.results import Result, result_of, unread
@@ -26,8 +27,10 @@ def blocks(items: Iterable[T]) -> Iterator[list[T]]:
 
 
 class Assessor:
-    def __init__(self, evaluator: Evaluator, config: Config, batch_size: int | str, batch_tokens: int) -> None:
-        self.evaluator, self.config = evaluator, config
+    def __init__(
+        self, evaluator: Evaluator, config: Config, batch_size: int | str, batch_tokens: int, watch: FloodWatch | None
+    ) -> None:
+        self.evaluator, self.config, self._watch = evaluator, config, watch
         self.writer = RequestWriter(config)
         if batch_size != 1 and evaluator.model.max_questions == 1:
             note(f"{evaluator.name} takes one question at a time, so its entries are not batched.")
@@ -82,18 +85,25 @@ class Assessor:
         requests = {entry.id: self.request(entry) for entry in entries if not entry.error}
         answered = {id(request): self.evaluator.recall(request) for request in requests.values()}
         calls = self.calls([request for request in requests.values() if answered[id(request)] is None])
-        responses = self.evaluator.evaluate_all(sent for sent, _batch in calls)
-        for response, (sent, batch) in zip(responses, calls, strict=True):
-            if sent is batch[0]:
-                answered[id(sent)] = response
-                continue
-            for request, share in zip(batch, batching.unpacked(batch, response), strict=True):
-                answered[id(request)] = share
-                if all(answer.error is None for answer in share.answers.values()):
-                    self.evaluator.remember(request, share)
+        replies = zip(self.evaluator.evaluate_all(sent for sent, _batch in calls), calls, strict=True)
         for entry in entries:
-            own = None if entry.error else answered[id(requests[entry.id])]
-            yield unread(entry) if own is None else self._result(entry, requests[entry.id], own)
+            if entry.error:
+                yield unread(entry)
+                continue
+            while (own := answered[id(requests[entry.id])]) is None:
+                response, (sent, batch) = next(replies)
+                answered.update(zip(map(id, batch), self._shares(sent, batch, response), strict=True))
+            yield self._result(entry, requests[entry.id], own)
+
+    def _shares(self, sent: Request, batch: list[Request], response: Response) -> list[Response]:
+        """A response for each request of a batch. They are cached one by one."""
+        if sent is batch[0]:
+            return [response]
+        shares = list(batching.unpacked(batch, response))
+        for request, share in zip(batch, shares, strict=True):
+            if all(answer.error is None for answer in share.answers.values()):
+                self.evaluator.remember(request, share)
+        return shares
 
     def _result(self, entry: Entry, request: Request, response: Response) -> Result:
         result = result_of(entry, response, self.evaluator.key(request) or "", self.config)
@@ -101,4 +111,6 @@ class Assessor:
         cost = response.usage.cost_usd
         if not response.cached and not (cost is None and result.error):
             self.cost_usd = total((self.cost_usd, cost))
+        if self._watch:
+            self._watch.see(result)
         return result

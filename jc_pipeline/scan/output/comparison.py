@@ -8,10 +8,11 @@ from typing import Any
 import msgspec
 
 from jc_pipeline.core.digest import digest
+from jc_pipeline.core.errors import InputError
 from jc_pipeline.core.progress import note, printable
 from jc_pipeline.scan.entries import as_text
 from jc_pipeline.scan.job import Job
-from jc_pipeline.scan.output.printed import is_printed, printed_results
+from jc_pipeline.scan.output.printed import PRINT_ONE, is_printed, is_result, printed_results
 from jc_pipeline.scan.results import Result
 from jc_pipeline.scan.selection import Entry
 from jc_pipeline.scan.tally import Tally
@@ -94,6 +95,7 @@ class _Side:
         self.printed = job.path.is_file() and is_printed(job.path)
         self.tally = Tally()
         self.has_unread = False
+        self.is_empty = True
         self.models: set[str | None] = set()
         self._copies: Counter[str] = Counter()
 
@@ -103,6 +105,9 @@ class _Side:
 
         def unsettled() -> Iterator[Entry]:
             for entry in self.job.entries():
+                if is_result(entry.data):
+                    raise InputError.at(self.job.path, None, f"a scan's results, but not as JSON lines. {PRINT_ONE}")
+                self.is_empty = False
                 if entry.error is None:
                     key = self._key(entry.id, entry.positional, entry.data)
                     if settled and settled(key, entry):
@@ -112,6 +117,7 @@ class _Side:
 
         for result in self._results(unsettled()):
             self.tally.add(result)
+            self.is_empty = False
             self.has_unread |= not result.fields
             if result.fields:
                 self.models |= {result.model} - {None}
@@ -182,6 +188,11 @@ def compare(old_job: Job, new_job: Job, fail_on: str) -> Comparison:
     for key, version in new.versions(unchanged):
         add(recalled(key), version)
         earlier.pop(key, None)
+    if new.is_empty:  # a failed scan or export leaves such a file, and it must not pass for a clean one
+        cause = "it is empty, so all warnings would seem resolved. Give the table, or results printed without -w."
+        raise InputError.at(new_job.path, None, cause)
+    if old.is_empty:
+        note(f"{old_job.path} is empty, so every warning counts as new.")
     for key in earlier:
         add(recalled(key), None)
     if len(old.models | new.models) > 1:

@@ -1,6 +1,7 @@
 """A scan's results as JSON lines, JSON, CSV, YAML or text."""
 
 import csv
+import re
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
@@ -23,13 +24,15 @@ Row = Any  # a Result, or the dict that an entry or a field becomes as JSON
 _ENTRY_COLUMNS = (
     *("id", "source", "label", "score", "warning", "field", "value", "field_label", "field_score", "probabilities"),
     *("confidence", "model", "assessed_at", "request_hash", "cached", "absent", "field_warning", "error"),
+    *("entry_label", "entry_score", "entry_warning"),
 )
 _FIELD_COLUMNS = (
     *("id", "source", "path", "value", "label", "score", "confidence", "warning", "probabilities", "entry_label"),
     *("entry_score", "entry_confidence", "entry_warning", "model", "assessed_at", "request_hash", "cached", "absent"),
     *("usage", "error"),
 )
-_JSON_COLUMNS = {"value", "probabilities", "absent", "usage"}
+_JSON_COLUMNS = {"probabilities", "absent", "usage"}
+_NEGATIVE_NUMBER = re.compile(r"-[0-9]+([.,][0-9]+)?")
 
 
 def json_text(value: object) -> str:
@@ -108,17 +111,21 @@ def _write_csv(rows: Iterable[dict[str, Any]], write: Write, by_field: bool) -> 
     writer.writerow(columns)
     for row in rows:
         for line in [row] if by_field else (_beside_entry(row, field) for field in row["fields"]):
-            writer.writerow(json_text(line[name]) if name in _JSON_COLUMNS else inert(line[name]) for name in columns)
+            writer.writerow(_cell(name, line[name]) for name in columns)
+
+
+def _cell(column: str, value: Any) -> object:
+    if column in _JSON_COLUMNS or (column == "value" and not isinstance(value, str)):
+        return json_text(value)
+    return value if isinstance(value, str) and _NEGATIVE_NUMBER.fullmatch(value) else inert(value)
 
 
 def _beside_entry(entry: dict[str, Any], field: dict[str, Any]) -> dict[str, Any]:
-    own = {name: field[name] for name in ("value", "probabilities", "confidence", "error")}
-    return (
-        entry
-        | own
-        | {"field": field["path"]}
-        | {f"field_{name}": field[name] for name in ("label", "score", "warning")}
-    )
+    """A line is about one field, so the entry's judgement goes under other names. The field_ ones are jevotron's."""
+    line = entry | field | {"field": field["path"]}
+    for name in ("label", "score", "warning"):
+        line |= {f"entry_{name}": entry[name], f"field_{name}": field[name]}
+    return line
 
 
 def _write_text(rows: Iterable[dict[str, Any]], write: Write, by_field: bool) -> None:

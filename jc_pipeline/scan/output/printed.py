@@ -6,6 +6,7 @@ from pathlib import Path
 import msgspec
 
 from jc_pipeline.core.errors import InputError
+from jc_pipeline.inputs.files import open_text
 from jc_pipeline.scan.config import NORMAL
 from jc_pipeline.scan.findings import recording
 from jc_pipeline.scan.pointers import keys_of
@@ -15,22 +16,24 @@ from jc_pipeline.scan.results import Result
 from jc_pipeline.scan.tally import Tally
 from jc_pipeline.study.folder import Study
 
+PRINT_ONE = "Print one with `jcp scan -O jsonl --rows entries`."
+
 _DEFAULT_THRESHOLD = 0.5
+_LONGEST_LINE = 20_000_000
 
 
-class _Signature(msgspec.Struct):
-    id: str
-    request_hash: str
-    assessed_at: str | None
+def is_result(data: object) -> bool:
+    return isinstance(data, dict) and data.keys() >= {"id", "request_hash", "assessed_at"}
 
 
 def is_printed(path: Path) -> bool:
-    with path.open("rb") as file:
-        try:
-            msgspec.json.decode(file.readline(20_000_000), type=_Signature)
-        except (ValueError, RecursionError):
-            return False
-    return True
+    """A blank file is too: that is what a scan prints if it has no result to show."""
+    try:
+        with open_text(path) as text:
+            first = next(filter(str.strip, iter(lambda: text.readline(_LONGEST_LINE), "")), None)
+        return first is None or is_result(msgspec.json.decode(first))
+    except (InputError, ValueError, RecursionError):
+        return False
 
 
 def printed_results(path: Path, threshold: float | None = None) -> Iterator[Result]:
@@ -44,7 +47,7 @@ def printed_results(path: Path, threshold: float | None = None) -> Iterator[Resu
         except (msgspec.DecodeError, RecursionError):
             result = Result("")
         if not result.fields:
-            raise InputError.at(path, number, "not a scan's result. Print one with `jcp scan -O jsonl --rows entries`.")
+            raise InputError.at(path, number, f"not a scan's result. {PRINT_ONE}")
         if result.id in ids:
             raise InputError.at(path, number, f"a second result for {result.id!r}. Keep one scan to a file.")
         ids.add(result.id)

@@ -11,7 +11,7 @@ import msgspec
 
 from jc_pipeline.core.errors import InputError
 from jc_pipeline.scan.entries import as_text
-from jc_pipeline.scan.output.formats import Row, json_text
+from jc_pipeline.scan.output.formats import Row, Write, json_text, write_rows
 from jc_pipeline.scan.results import FieldResult, Result, worst
 
 _COLUMNS = {
@@ -47,6 +47,18 @@ class View:
     @property
     def _order(self) -> str | None:
         return "_rank DESC" if self.sort_score or self.sort_confidence else self.order_by
+
+    def write(self, results: Iterable[Result], anomaly_label: str, write: Write, form: str) -> None:
+        rows = self.rows(results, anomaly_label)
+        if form == "csv" and not self.by_field:
+            rows = (self._with_passing_fields(row, anomaly_label) for row in rows)
+        write_rows(rows, write, form, self.by_field)
+
+    def _with_passing_fields(self, row: Row, anomaly_label: str) -> Result:
+        """CSV has a line for each field, so there the filters choose among an entry's fields too."""
+        result = msgspec.convert(row, Result)
+        passing = [field for field in result.fields if self._passes(field.warning, [field], anomaly_label)]
+        return msgspec.structs.replace(result, fields=passing)
 
     def rows(self, results: Iterable[Result], anomaly_label: str) -> Iterator[Row]:
         kept = self._kept(results, anomaly_label)

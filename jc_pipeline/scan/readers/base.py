@@ -9,7 +9,7 @@ from typing import TextIO
 from jc_pipeline.inputs.files import open_text
 from jc_pipeline.scan.entries import Chunk, identify
 
-NAME_THE_ENCODING = "Name its encoding with --format-option encoding=NAME. Excel on Windows often saves cp1252."
+NAME_THE_ENCODING = "Name its encoding. For Excel on Windows that is often: --format-option encoding=cp1252"
 
 
 @dataclass

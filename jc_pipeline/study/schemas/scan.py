@@ -46,6 +46,7 @@ SCANS = Table(
         "entries": ("int", "Entries that were answered in full."),
         "warnings": ("int", "Entries with a warning."),
         "failed": ("int", "Entries that were not read or not answered. Above zero, the scan is incomplete."),
+        "first_entries": ("int", "The limit, if only the start of the file was scanned."),
         "escalation": ("text", "What was shown about the cheap model, in words."),
     },
 )

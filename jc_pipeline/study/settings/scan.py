@@ -40,6 +40,8 @@ class ScanSettings(Section):
     """The score from which a field has a warning. The default is 0.5."""
     limit: PositiveInt | None = None
     """Scan only the first so many entries."""
+    keep_going: bool = False
+    """Go on even if the model warns on nine in ten of the first fields."""
     batch_size: PositiveInt | Literal["auto"] = 1
     """Entries in one request. More than one can change answers."""
     batch_tokens: PositiveInt = 48_000
