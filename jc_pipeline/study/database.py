@@ -35,6 +35,7 @@ def _publish(tables: Path, database: Path) -> None:
         draft.unlink()  # DuckDB refuses an empty file
         with duckdb.connect(draft, config=_WRITING) as connection:
             connection.execute("SET enable_progress_bar = false")
+            connection.begin()  # or else each table would wait for the disk twice
             for table in TABLES.values():
                 if not table.published:
                     continue
@@ -46,6 +47,7 @@ def _publish(tables: Path, database: Path) -> None:
                         "FROM read_parquet(?, union_by_name = true, hive_partitioning = false)",
                         [files],
                     )
+            connection.commit()
         # A log left by someone who wrote to the old copy would keep the new one from opening.
         database.with_name(f"{database.name}.wal").unlink(missing_ok=True)
 
