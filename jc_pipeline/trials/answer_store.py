@@ -1,6 +1,7 @@
 """Keeping candidates' answers, and the versions that gave them."""
 
 from collections.abc import Mapping
+from functools import cache
 
 import polars as pl
 
@@ -11,6 +12,57 @@ from jc_pipeline.study.store import conform, frame_of
 TEST_PARTS = "test-*"
 ANSWER_KEY = ["case_id", "model", "model_version"]
 _ROWS_PER_PART = 50_000
+_MOST_HELD = 25_000
+_NO_ANSWERS = frame_of(ANSWERS)
+
+
+class AnswerStore:
+    """What a trial reads and writes of the study's answers."""
+
+    def __init__(self, study: Study) -> None:
+        self.study = study
+
+    def given_by(self, model: str, version: str, part: str = "*") -> pl.LazyFrame:
+        return self.study.tables.scan(ANSWERS, part).filter(model=model, model_version=version)
+
+    def add(self, answers: pl.DataFrame) -> None:
+        store_answers(self.study, answers)
+
+    def mark_current(self, model: str, versions: Mapping[str, str]) -> None:
+        record_checkpoints(self.study, model, versions)
+
+
+class StudentAnswers(AnswerStore):
+    """Each choice's student has a trial of its own. The tables are read once for them all, and written in batches."""
+
+    def __init__(self, study: Study) -> None:
+        super().__init__(study)
+        self._by_version = cache(self._read)
+        self._answers: list[pl.DataFrame] = []
+        self._held = 0
+        self._versions: dict[str, dict[str, str]] = {}
+
+    def _read(self, model: str, part: str) -> dict[tuple[object, ...], pl.DataFrame]:
+        own = self.study.tables.scan(ANSWERS, part).filter(model=model).select(*ANSWER_KEY, "asked", "error")
+        return own.collect().partition_by("model_version", as_dict=True)
+
+    def given_by(self, model: str, version: str, part: str = "*") -> pl.LazyFrame:
+        return self._by_version(model, part).get((version,), _NO_ANSWERS).lazy()
+
+    def add(self, answers: pl.DataFrame) -> None:
+        self._answers.append(answers)
+        self._held += answers.height
+        if self._held >= _MOST_HELD:
+            self.flush()
+
+    def mark_current(self, model: str, versions: Mapping[str, str]) -> None:
+        self._versions.setdefault(model, {}).update(versions)
+
+    def flush(self) -> None:
+        while self._versions:
+            super().mark_current(*self._versions.popitem())
+        answers, self._answers, self._held = self._answers, [], 0
+        super().add(pl.concat([_NO_ANSWERS, *answers]))
 
 
 def discard_answers(study: Study, keys: pl.DataFrame) -> None:

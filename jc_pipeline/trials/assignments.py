@@ -12,12 +12,12 @@ from jc_pipeline.core.errors import InputError, JcpError
 from jc_pipeline.core.questions import Question
 from jc_pipeline.models.evaluator import Evaluator
 from jc_pipeline.models.settings import ModelSettings
-from jc_pipeline.study.current_cases import current_cases
+from jc_pipeline.study.current_cases import by_choice, current_cases
 from jc_pipeline.study.folder import Study
 from jc_pipeline.study.schemas.answers import ANSWERS, CHECKPOINTS
 from jc_pipeline.study.schemas.student import SPLITS
 from jc_pipeline.trials.approval import cleared_choices
-from jc_pipeline.trials.students.fitting import fitted_settings
+from jc_pipeline.trials.students.fitting import fitted_students
 
 
 @dataclass(frozen=True)
@@ -66,9 +66,9 @@ def assignments(study: Study, names: Collection[str] | None = None, students: bo
 
 def _students(study: Study, name: str, questions: dict[str, Question], cases: pl.LazyFrame) -> Iterator[Assignment]:
     test_side = cases.join(study.tables.scan(SPLITS).filter(side="test"), on=["choice_id", "task_id"], how="semi")
-    for choice_id, question in questions.items():
-        if fitted := fitted_settings(study, name, choice_id):
-            yield Assignment(name, fitted, {choice_id: question}, test_side.filter(choice_id=choice_id))
+    students = fitted_students(study, name)
+    for choice_id, own in by_choice(test_side, [choice_id for choice_id in questions if choice_id in students]):
+        yield Assignment(name, students[choice_id], {choice_id: questions[choice_id]}, own)
 
 
 def moved_checkpoints(study: Study) -> dict[str, str]:

@@ -3,6 +3,7 @@
 import gc
 from collections import Counter
 from collections.abc import Collection, Iterator
+from functools import cached_property
 from itertools import groupby
 from operator import itemgetter
 
@@ -15,11 +16,11 @@ from jc_pipeline.study.answer_rows import answer_columns
 from jc_pipeline.study.folder import Study
 from jc_pipeline.study.schemas.answers import ANSWERS
 from jc_pipeline.study.store import frame_of
-from jc_pipeline.trials.answer_store import ANSWER_KEY, TEST_PARTS, discard_answers, record_checkpoints, store_answers
+from jc_pipeline.trials.answer_store import ANSWER_KEY, TEST_PARTS, AnswerStore, StudentAnswers, discard_answers
 from jc_pipeline.trials.assignments import Assignment, assignments
 from jc_pipeline.trials.loop import Call, Row, Trial
 from jc_pipeline.trials.stamps import IS_CURRENT, menu_stamps
-from jc_pipeline.trials.students.common_inputs import answer_learnt_copies
+from jc_pipeline.trials.students.common_inputs import answer_learnt_copies, choices_with_copies
 
 _NO_STATE = Answer(error="the state was not logged")
 
@@ -30,11 +31,20 @@ def test_candidates(
     gc.freeze()  # a full collection over Dagster's heap pauses for long enough to show in latencies
     counts: Counter[str] = Counter()
     stop = None
-    for assignment in assignments(study, names):
-        try:
-            counts.update(MenuTrial(study, assignment).run(task_ids, redo))
-        except CostLimitReached as reached:
-            stop = reached  # the others may be free, and must at least lose their outdated answers
+    students, with_copies = StudentAnswers(study), choices_with_copies(study)
+    try:
+        for assignment in assignments(study, names):
+            trial = MenuTrial(study, assignment)
+            if assignment.settings.fitted:
+                trial.answers, trial.has_copies = students, not with_copies.isdisjoint(assignment.questions)
+            else:
+                students.flush()  # a model can take hours
+            try:
+                counts.update(trial.run(task_ids, redo))
+            except CostLimitReached as reached:
+                stop = reached  # the others may be free, and must at least lose their outdated answers
+    finally:
+        students.flush()
     if stop:
         raise stop
     return counts
@@ -49,11 +59,11 @@ def discard_outdated_answers(study: Study) -> None:
     """Those to a question or state that has since changed. No model is asked, not even for its version."""
     for each in assignments(study):
         cases = each.cases.select("case_id", menu_stamps(each.settings, each.questions)).collect(engine="streaming")
-        discard_answers(study, _outdated(study, cases, pl.col("model") == each.name))
+        discard_answers(study, _outdated(study.tables.scan(ANSWERS, TEST_PARTS).filter(model=each.name), cases))
 
 
-def _outdated(study: Study, cases: pl.DataFrame, own: pl.Expr) -> pl.DataFrame:
-    tested = study.tables.scan(ANSWERS, TEST_PARTS).filter(own).select(*ANSWER_KEY, "asked").collect()
+def _outdated(answers: pl.LazyFrame, cases: pl.DataFrame) -> pl.DataFrame:
+    tested = answers.select(*ANSWER_KEY, "asked").collect()
     return tested.drop_nulls("asked").join(cases, on="case_id").filter(~IS_CURRENT).select(ANSWER_KEY)
 
 
@@ -62,12 +72,15 @@ class CaseTrial(Trial):
 
     writes = True
 
+    @cached_property
+    def answers(self) -> AnswerStore:
+        return AnswerStore(self.study)
+
     def standing(self, cases: pl.DataFrame, version: str) -> pl.DataFrame:
         """`prepare` for cases with `stamps` and `askable`. A failure is asked again, if it can be."""
-        own = (pl.col("model") == self.name) & (pl.col("model_version") == version)
-        outdated = _outdated(self.study, cases, own)
+        outdated = _outdated(self.answers.given_by(self.name, version, TEST_PARTS), cases)
         answers = (
-            self.study.tables.scan(ANSWERS).filter(own).group_by("case_id").agg(good=pl.col("error").is_null().any())
+            self.answers.given_by(self.name, version).group_by("case_id").agg(good=pl.col("error").is_null().any())
         )
         current = answers.collect().join(outdated, on="case_id", how="anti")
         if self.writes:
@@ -86,7 +99,7 @@ class CaseTrial(Trial):
             row.update(model=self.name, model_version=response.version or version)
             rows.append(row)
         if self.writes:
-            store_answers(self.study, frame_of(ANSWERS, rows))
+            self.answers.add(frame_of(ANSWERS, rows))
         return Counter(asked=len(rows), failed=sum(row["error"] is not None for row in rows))
 
     def columns(self, call: Call, case: Row, response: Response) -> Row:
@@ -96,6 +109,7 @@ class CaseTrial(Trial):
 
 class MenuTrial(CaseTrial):
     batch_size = 25_000
+    has_copies = False  # it is a student, and some inputs that it learnt are common
 
     def __init__(self, study: Study, assignment: Assignment) -> None:
         super().__init__(study, assignment.name, assignment.settings)
@@ -108,8 +122,8 @@ class MenuTrial(CaseTrial):
         )
         rows = self.standing(cases.collect(engine="streaming"), version)
         if self.writes:
-            record_checkpoints(self.study, self.name, dict.fromkeys(questions, version))
-        if self.settings.fitted:
+            self.answers.mark_current(self.name, dict.fromkeys(questions, version))
+        if self.has_copies:
             answer_learnt_copies(self.study, self._assignment, model)
         return rows
 

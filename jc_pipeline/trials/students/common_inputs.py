@@ -16,6 +16,13 @@ from jc_pipeline.trials.assignments import Assignment
 _MOST_INPUTS = 1000
 
 
+def choices_with_copies(study: Study) -> set[str]:
+    """Those for which `answer_learnt_copies` has something to record or to remove."""
+    fitting = study.tables.read(SPLITS).filter(side="fit")
+    common = fitting.filter(pl.len().over("choice_id", "draw") >= COMMON)
+    return {*common["choice_id"].unique(), *study.tables.read(LEARNT_COPIES)["choice_id"].unique()}
+
+
 def answer_learnt_copies(study: Study, student: Assignment, evaluator: Evaluator) -> None:
     """Record what the student says on its fitting side's commonest inputs, so that they can count against it."""
     ((choice_id, question),) = student.questions.items()

@@ -17,9 +17,9 @@ from jc_pipeline.models.failures import ModelUnavailable
 from jc_pipeline.models.settings import ModelSettings
 from jc_pipeline.student.encoder import Encoder, install_encoder
 from jc_pipeline.student.model import Card, stored_version
-from jc_pipeline.study.current_cases import current_cases
+from jc_pipeline.study.current_cases import by_choice, current_cases
 from jc_pipeline.study.folder import Study
-from jc_pipeline.study.schemas.choices import CHOICES
+from jc_pipeline.study.schemas.choices import CASES, CHOICES
 from jc_pipeline.study.schemas.student import PILOTS, STUDENTS
 from jc_pipeline.study.store import conform, frame_of
 from jc_pipeline.study.task_copies import merged_tasks
@@ -55,7 +55,8 @@ def fit_students(study: Study) -> FitSummary:
 
     fitter = _Fitter(study, len(enough) * len(candidates))
     with progress("Fitting students", len(choices) * len(candidates)) as advance:
-        for choice in choices.iter_rows(named=True):
+        each = by_choice(study.tables.scan(CASES), choices["choice_id"].to_list())
+        for choice, (_, cases) in zip(choices.iter_rows(named=True), each, strict=True):
             for name, model in candidates.items():
                 if choice["may_fit"] is False:
                     fitter.skip(choice["choice_id"], name, "the terms of the model that made it bar training on it")
@@ -63,7 +64,7 @@ def fit_students(study: Study) -> FitSummary:
                     fitter.skip(choice["choice_id"], name, f"it needs {MIN_TASKS} different tasks and has {count}")
                 else:
                     ours = pl.col("choice_id") == choice["choice_id"]
-                    side = FittingSide.of(study, choice["choice_id"], sides.filter(ours))
+                    side = FittingSide.of(study, choice["choice_id"], cases, sides.filter(ours))
                     question = msgspec.json.decode(choice["definition"], type=Question)
                     fitter.fit(choice["choice_id"], name, model.encoder, question, side)
                 advance(1)
@@ -73,9 +74,13 @@ def fit_students(study: Study) -> FitSummary:
 
 def fitted_settings(study: Study, name: str, choice_id: str) -> ModelSettings | None:
     """How to reach the candidate's student for a choice, if it has one."""
-    paths = study.tables.scan(STUDENTS).filter(choice_id=choice_id, model=name).collect()["path"].drop_nulls()
+    return fitted_students(study, name).get(choice_id)
+
+
+def fitted_students(study: Study, name: str) -> dict[str, ModelSettings]:
+    paths = study.tables.scan(STUDENTS).filter(model=name).select("choice_id", "path").drop_nulls().collect()
     model = study.settings.tested.get(name)
-    return model.model_copy(update={"path": paths[0]}) if model and len(paths) else None
+    return {choice_id: model.model_copy(update={"path": path}) for choice_id, path in paths.rows()} if model else {}
 
 
 def forget_students(study: Study, task_ids: Collection[str]) -> int:

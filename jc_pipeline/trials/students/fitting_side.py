@@ -11,7 +11,6 @@ from jc_pipeline.core.atomic import write_atomically
 from jc_pipeline.core.digest import digest
 from jc_pipeline.study.current_cases import IN_USE
 from jc_pipeline.study.folder import Study
-from jc_pipeline.study.schemas.choices import CASES
 from jc_pipeline.study.schemas.student import SPLITS
 from jc_pipeline.study.task_copies import BARE_STATE
 from jc_pipeline.trials.students.splits import TEST, draw_of
@@ -53,9 +52,8 @@ class FittingSide:
     earlier_cases: int = 0
 
     @classmethod
-    def of(cls, study: Study, choice_id: str, tasks: pl.DataFrame) -> "FittingSide":
+    def of(cls, study: Study, choice_id: str, cases: pl.LazyFrame, tasks: pl.DataFrame) -> "FittingSide":
         """Tasks of the site's earlier versions come last, less any that are, or share an input with, a test task."""
-        cases = study.tables.scan(CASES).filter(choice_id=choice_id)
         tasks = tasks.select("task_id", "merged_id", "draw", "cases", current=True)
         if not (count := cases.select((~IN_USE).sum()).collect().item()):
             return cls(cases, tasks)
