@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import ExitStack
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from jc_pipeline.core.digest import file_stamp
 from jc_pipeline.core.errors import InputError, JcpError
@@ -14,6 +15,9 @@ from jc_pipeline.scan.findings import holds_whole_scan, recording
 from jc_pipeline.scan.job import Job
 from jc_pipeline.scan.results import Result
 from jc_pipeline.scan.tally import Tally
+
+if TYPE_CHECKING:
+    from jc_pipeline.scan.asking.escalation import Escalation
 
 
 def inputs_stamp(files: list[Path]) -> str:
@@ -35,7 +39,7 @@ class Run:
         self.stopped: JcpError | None = None
         self.inputs_stamp = inputs_stamp(job.files)  # taken before they are read, so that a change meanwhile counts
         self._assessors: list[Assessor] = []
-        self._escalation: str | None = None
+        self._escalation: object = None  # its text says what the cheap model was shown to do
 
     def results(self) -> Iterator[Result]:
         """Yield results, and record them at the end.
@@ -70,7 +74,7 @@ class Run:
                 normal_label=config.normal_label,
                 anomaly_label=config.anomaly_label,
                 first_entries=job.settings.limit,
-                escalation=self._escalation,
+                escalation=self._escalation and str(self._escalation),
             )
 
     def _begin(self, stack: ExitStack) -> Iterator[Result]:
@@ -82,20 +86,19 @@ class Run:
         if not job.settings.cheap:
             return self._assessors[0].results(job.entries())
         self._assessors.append(stack.enter_context(job.assessor(job.settings.cheap)))
-        return self._escalating(*self._assessors)
 
-    def _escalating(self, main: Assessor, cheap: Assessor) -> Iterator[Result]:
         from jc_pipeline.scan.asking.escalation import Escalation
         from jc_pipeline.scan.asking.sample_cases import write_sample
 
-        escalation = Escalation(self.job, self.name, main, cheap)
+        main, cheap = self._assessors
+        self._escalation = Escalation(job, self.name, main, cheap)
         if self.is_recorded:
-            write_sample(self.job.study, self.name, escalation.pairs, cheap, self.job.settings.miss_budget)
-        yield from escalation.results()
-        self._escalation = str(escalation)
-        note(self._escalation)
+            write_sample(job.study, self.name, self._escalation.pairs, cheap, job.settings.miss_budget)
+        return self._escalation.results()
 
     def _conclude(self) -> None:
+        if self._escalation:
+            note(str(self._escalation))
         costs = [assessor.cost_usd for assessor in self._assessors]
         self.tally.cost_usd = None if None in costs else sum(filter(None, costs), 0.0)
         for line in self.job.selection.notes():

@@ -3,6 +3,7 @@
 import io
 from collections.abc import Iterator
 from contextlib import suppress
+from datetime import timedelta
 from typing import Any
 
 from backports import zstd
@@ -22,16 +23,36 @@ def parquet_rows(stream: io.BufferedReader, budget: Budget) -> Iterator[Item]:
         try:
             file = pq.ParquetFile(copy, buffer_size=2**20, pre_buffer=False)
             budget.expand(sum(file.metadata.row_group(group).total_byte_size for group in range(file.num_row_groups)))
+            schema = pa.schema([field.with_type(_in_microseconds(field.type)) for field in file.schema_arrow])
             number = 0
             for batch in file.iter_batches(256, use_threads=False):
-                for row in batch.to_pylist(maps_as_pydicts="lossy"):
+                for row in batch.cast(schema, safe=False).to_pylist(maps_as_pydicts="lossy"):
                     number += 1
                     yield number, _within_limit(encode({key: _as_text(value) for key, value in row.items()}))
         except (pa.ArrowException, OSError) as error:
             raise limits.Refused("the Parquet file is damaged or cut off. Download it again.") from error
 
 
+def _in_microseconds(kind: Any) -> Any:
+    """Python's times have no nanoseconds."""
+    import pyarrow as pa
+
+    if pa.types.is_struct(kind):
+        return pa.struct([field.with_type(_in_microseconds(field.type)) for field in kind])
+    if pa.types.is_map(kind):
+        return pa.map_(kind.key_type, _in_microseconds(kind.item_type))
+    if pa.types.is_list(kind) or pa.types.is_large_list(kind):
+        return pa.large_list(_in_microseconds(kind.value_type))
+    if getattr(kind, "unit", None) != "ns":
+        return kind
+    if pa.types.is_timestamp(kind):
+        return pa.timestamp("us", kind.tz)
+    return pa.duration("us") if pa.types.is_duration(kind) else pa.time64("us")
+
+
 def _as_text(value: Any) -> Any:
+    if type(value) is timedelta:
+        return value.total_seconds()
     return value.decode(errors="replace") if type(value) is bytes else value
 
 
