@@ -17,7 +17,7 @@ from jc_pipeline.scan.results import Result
 from jc_pipeline.scan.tally import Tally
 
 if TYPE_CHECKING:
-    from jc_pipeline.scan.asking.escalation import Escalation
+    pass
 
 
 def inputs_stamp(files: list[Path]) -> str:
