@@ -61,7 +61,7 @@ def drop_outdated_verification(study: Study) -> None:
 
 
 def _current_part(study: Study) -> str:
-    terms = ("choice_id", "model", "model_version", "threshold", "cases_per_task", "never_route")
+    terms = ("choice_id", "model", pl.coalesce("gate", "model_version"), "threshold", "cases_per_task", "never_route")
     swaps = study.tables.read(RECOMMENDATIONS).filter(verdict="swap").sort("choice_id").select(terms).rows()
     return f"{_PARTS}-{digest(swaps, harness_stamp(study))[:12]}"
 

@@ -26,6 +26,7 @@ from jc_pipeline.trials.assignments import named_candidates
 from jc_pipeline.trials.baseline import run_baseline
 from jc_pipeline.trials.order_check import check_option_order
 from jc_pipeline.trials.students.fitting import fit_students
+from jc_pipeline.trials.students.gates import fit_gates
 from jc_pipeline.trials.testing import test_candidates
 from jc_pipeline.trials.whole_call import run_whole_call
 
@@ -94,6 +95,7 @@ def run_tests(context: dg.OpExecutionContext, folder: StudyFolder, options: RunO
                 stages.append(partial(run_whole_call, study, name, tasks, redo))
         if study.settings.check_order:
             stages.append(partial(check_option_order, study, names))
+        stages.append(partial(fit_gates, study))
         counts: Counter[str] = Counter()
         for stage in stages:
             with spending(study) as made:

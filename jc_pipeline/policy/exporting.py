@@ -32,6 +32,7 @@ from jc_pipeline.study.schemas.shadow import RECORDED_QUESTIONS
 from jc_pipeline.study.schemas.table import Row
 from jc_pipeline.study.schemas.verdicts import RECOMMENDATIONS
 from jc_pipeline.trials.students.fitting import fitted_settings
+from jc_pipeline.trials.students.gate_store import stored_gate
 from jc_pipeline.verdicts.terms import outdated_choices
 
 DEFAULT_FOLDER = "policy"
@@ -135,12 +136,9 @@ def _rule(study: Study, swap: dict[str, Any], model: ModelSettings, question: Qu
     if model.url and not swap["whole_call"]:
         with Evaluator(swap["model"], model, root=study.root) as evaluator:
             prompt = evaluator.wire_requests(Request(STATE_PLACEHOLDER, {choice_id: question}))
-    settings = model.model_dump(exclude_defaults=True)
-    if not model.fitted:
-        for key, path in _places_of(study, model).items():
-            settings[key] = (
-                (_MODELS / path.relative_to(study.root)).as_posix() if _travels(study, model, path) else str(path)
-            )
+    settings = _settings_in_policy(study, model)
+    gate, gate_student = stored_gate(study, swap) or (None, None)
+    partners = [step.model for step in gate.steps[1:]] if gate else []
     options_vary, known_options = _options_met(study, choice_id, question)
     return Rule(
         **{key: swap[key] for key in ("choice_id", "origin", "site", "field", "model", "model_version", "threshold")},
@@ -149,6 +147,9 @@ def _rule(study: Study, swap: dict[str, Any], model: ModelSettings, question: Qu
         known_options=known_options,
         settings=settings,
         prompt=prompt,
+        gate=gate,
+        gate_student=gate_student,
+        partners={name: _settings_in_policy(study, study.settings.tested[name]) for name in partners},
         all_or_nothing=bool(swap["all_or_nothing"]),
         cases_per_task=swap["cases_per_task"],
         never_route=tuple(swap["never_route"] or ()),
@@ -159,6 +160,14 @@ def _rule(study: Study, swap: dict[str, Any], model: ModelSettings, question: Qu
         actions=(code := actions_file(study, swap)) and _actions_in_policy(study, code),
         proof=msgspec.convert(swap, Proof),
     )
+
+
+def _settings_in_policy(study: Study, model: ModelSettings) -> dict[str, Any]:
+    settings = model.model_dump(exclude_defaults=True)
+    for key, path in () if model.fitted else _places_of(study, model).items():
+        travels = _travels(study, model, path)
+        settings[key] = (_MODELS / path.relative_to(study.root)).as_posix() if travels else str(path)
+    return settings
 
 
 def _main_models(study: Study, choice_id: str) -> tuple[str, ...]:
@@ -199,11 +208,11 @@ def _options_met(study: Study, choice_id: str, question: Question) -> tuple[bool
 
 def _notes_on(rule: Rule) -> list[str]:
     notes = [
-        f"{rule.model} is read from {place}, which was not copied. It must be there too "
+        f"{name} is read from {place}, which was not copied. It must be there too "
         f"wherever the policy runs, or its path in {POLICY_FILE} corrected."
+        for name, settings in {rule.model: rule.settings, **rule.partners}.items()
         for key in ("path", "watch", "model")
-        if Path(place := rule.settings.get(key, "")).is_absolute()
-        and (key != "model" or rule.settings["api"] == "local")
+        if Path(place := settings.get(key, "")).is_absolute() and (key != "model" or settings["api"] == "local")
     ]
     if not rule.together:
         notes.append(f"{rule.choice_id} saves no call by itself, because the rest of its reply is needed too.")
@@ -224,19 +233,28 @@ def _travels(study: Study, model: ModelSettings, path: Path) -> bool:
 
 def _files_of(study: Study, rule: Rule) -> list[tuple[Path, Path]]:
     """Each file of the study that a rule needs, and its place in the policy."""
-    if rule.settings["api"] == "student":  # the list of the tasks that it learnt from stays behind
-        student = study.root / rule.settings["path"]
-        card = Card.read(student)
-        encoder = (student.parent / card.encoder).glob("[!.]*") if card and card.encoder else ()
-        return [
-            (file, file.relative_to(study.root)) for file in (student / WEIGHTS_FILE, student / CARD_FILE, *encoder)
-        ]
-    model, files = study.settings.tested[rule.model], list[Path]()
+    students = [study.root / settings["path"] for settings in rule.all_settings if settings["api"] == "student"]
+    models = [study.settings.tested[name] for name in (rule.model, *rule.partners)]
+    return [
+        *((file, file.relative_to(study.root)) for student in students for file in _student_files(student)),
+        *(pair for model in models if not model.fitted for pair in _model_files(study, model)),
+    ]
+
+
+def _student_files(student: Path) -> list[Path]:
+    """What is known of the tasks that it learnt from stays behind."""
+    card = Card.read(student)
+    encoder = (student.parent / card.encoder).glob("[!.]*") if card and card.encoder else ()
+    return [student / WEIGHTS_FILE, student / CARD_FILE, *encoder]
+
+
+def _model_files(study: Study, model: ModelSettings) -> list[tuple[Path, Path]]:
+    files = list[Path]()
     for key, path in _places_of(study, model).items():
         if not _travels(study, model, path):
             continue
         if path.is_dir():
             files += filter(Path.is_file, path.rglob("*"))
         else:
-            files += code_files(path) if key == "path" and rule.settings["api"] == "python" else [path]
+            files += code_files(path) if key == "path" and model.api == "python" else [path]
     return [(file, _MODELS / file.relative_to(study.root)) for file in files]

@@ -107,6 +107,8 @@ def _remarks_on(rule: Rule) -> list[str]:
         f"{rule.choice_id!r}: {rule.model!r} answers about {proof.coverage:.1%} of cases. At most "
         f"{proof.budget * 100:g}% of {proof.budget_of} cases differ, with {proof.level * 100:g}% confidence."
     ]
+    if rule.gate:
+        remarks.append(f"Its confidence is a fitted gate's, which asks {', then '.join(map(repr, rule.gate.chain))}.")
     if rule.whole_call:
         remarks.append("When routed, `.reply` is the small model's whole message, in chat completions form.")
     elif (rule.field or "").startswith("argument:") and not rule.together:

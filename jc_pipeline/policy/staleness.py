@@ -16,6 +16,7 @@ from jc_pipeline.study.schemas.answers import ANSWERS
 from jc_pipeline.traces.payloads import logged_calls
 from jc_pipeline.trials.answer_store import TEST_PARTS
 from jc_pipeline.trials.stamps import menu_stamps, reply_stamps
+from jc_pipeline.trials.students.gate_store import stored_gate
 
 _CASES_CHECKED = 50
 
@@ -29,6 +30,8 @@ def why_stale(
         return "its student has been refitted, forgotten or damaged"
     if choice and not set(choice.never_route) <= set(swap["never_route"] or ()):
         return "its never_route has changed"
+    if swap["gate"] and (cause := _why_gate_is_stale(study, swap, question, reviewed)):
+        return cause
 
     if choice and swap["whole_call"]:
         stamps = pl.lit(reply_stamps(model, [other for other in reviewed.values() if other.site == choice.site]))
@@ -45,6 +48,21 @@ def why_stale(
         return f"its question, its cases or the settings of {swap['model']} have changed"
     if choice and not _reads_as_before(study, choice, cases_now):
         return "its prompts are now read differently"
+    return None
+
+
+def _why_gate_is_stale(
+    study: Study, swap: dict[str, Any], question: Question, reviewed: dict[str, Choice]
+) -> str | None:
+    gate, student = stored_gate(study, swap) or (None, "")
+    if not gate or stored_version(study.root / student) != gate.student:
+        return "its gate has been refitted, forgotten or damaged"
+    for step in gate.steps[1:]:
+        if not (partner := study.settings.tested.get(step.model)):
+            return f"{step.model} is in its chain, and is no longer a candidate"
+        own = swap | {"model": step.model, "model_version": step.version, "gate": None}
+        if cause := why_stale(study, own, partner, question, reviewed):
+            return cause
     return None
 
 

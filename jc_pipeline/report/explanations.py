@@ -77,6 +77,10 @@ def _swap(verdict: Row) -> str:
         f"It is {percent(verdict['level'])} sure that at most {percent(verdict['budget'])} of {base} "
         + ("will change what the app does." if verdict["on_actions"] else "will differ from the main model.")
     )
+    if verdict["gate"]:
+        text += " The confidence is a fitted gate's."
+    if len(verdict["chain"] or ()) > 1:
+        text += f" It asks {', then '.join(verdict['chain'])}, and stops at the first that is sure."
     if verdict["cases_per_task"] > 1:
         text += f" That covers the first {verdict['cases_per_task']:,} cases in a task."
     if verdict["never_route"]:
@@ -95,7 +99,7 @@ def _swap(verdict: Row) -> str:
 def next_step(verdict: Row, choice: Row, is_student: bool) -> str:
     if verdict["verdict"] == "swap":
         return _adopting(verdict, choice)
-    return _without_swap(verdict, choice, is_student)
+    return _without_swap(verdict, choice, is_student or bool(verdict["gate"]))
 
 
 def _adopting(verdict: Row, choice: Row) -> str:

@@ -12,6 +12,7 @@ from jc_pipeline.core.errors import InputError
 from jc_pipeline.core.questions import Question
 from jc_pipeline.core.templates import is_same_model
 from jc_pipeline.models.settings import ModelSettings
+from jc_pipeline.student.gate import Gate
 
 POLICY_FILE = "policy.json"
 FORMAT = 2
@@ -45,6 +46,9 @@ class Rule(msgspec.Struct, frozen=True, kw_only=True):
     settings: dict[str, Any]  # as in study.yaml, with paths from the policy's folder
     prompt: list[dict[str, Any]] = []  # the request bodies that the model is sent, around a placeholder state
     threshold: float
+    gate: Gate | None = None  # it gives the confidence, in place of the model's own
+    gate_student: str | None = None  # the folder of the student that the gate reads
+    partners: dict[str, dict[str, Any]] = {}  # the settings of the gate's other models
     all_or_nothing: bool = False
     cases_per_task: int
     never_route: tuple[str, ...] = ()
@@ -59,7 +63,15 @@ class Rule(msgspec.Struct, frozen=True, kw_only=True):
     def key(self) -> str:
         """Audits add up for as long as this stays the same, however often the policy is exported."""
         terms = self.threshold, self.cases_per_task, self.never_route, self.proof.budget, self.proof.budget_of
-        return digest(self.choice_id, self.question, self.model, self.model_version, terms)
+        return digest(
+            self.choice_id, self.question, self.model, self.gate.version if self.gate else self.model_version, terms
+        )
+
+    @property
+    def all_settings(self) -> list[dict[str, Any]]:
+        """Of every model that it needs: the gate's student, if any, then its own and its partners."""
+        student = [{"api": "student", "path": self.gate_student}] if self.gate else []
+        return [*student, self.settings, *self.partners.values()]
 
     def covers(self, asked: Question) -> bool:
         """Whether a question is the one that was certified."""
@@ -96,7 +108,8 @@ class Policy(msgspec.Struct, frozen=True, kw_only=True):
                 raise InputError(f"{file} was written by a later release. Upgrade jc-pipeline.")
             policy = msgspec.json.decode(content, type=cls)
             for rule in policy.rules.values():
-                ModelSettings.model_validate(rule.settings)
+                for settings in rule.all_settings:
+                    ModelSettings.model_validate(settings)
             return policy if policy.format == FORMAT else _from_format_1(policy)
         except OSError as error:
             raise InputError(f"{file} cannot be read ({error.strerror}). `jcp export` writes it.") from None

@@ -17,7 +17,7 @@ MODULES_BY_EXTRA = {"encoder": _ENCODER, "remote": _REMOTE, "local": (*_ENCODER,
 
 def extras_of(policy: Policy, folder: Path) -> list[str]:
     extras = set()
-    for settings in (rule.settings for rule in policy.rules.values()):
+    for settings in (each for rule in policy.rules.values() for each in rule.all_settings):
         if settings["api"] != "student":
             extras.add("local" if settings["api"] == "local" else "remote")
         elif any((folder / settings.get("path", "")).parent.glob("encoder-*")):  # exported only if a student uses it

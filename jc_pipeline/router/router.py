@@ -27,6 +27,7 @@ from jc_pipeline.models.cost.wallet import Wallet
 from jc_pipeline.router import exchange
 from jc_pipeline.router.audits import AUDIT_FOLDER, Audits
 from jc_pipeline.router.candidates import Candidate
+from jc_pipeline.router.chains import Chain
 from jc_pipeline.router.comparing import Comparer
 from jc_pipeline.router.decisions import Decision, Proposal, Reason, as_one_call
 from jc_pipeline.router.policy import Policy, Rule, folder_of
@@ -82,7 +83,7 @@ class Router:
         self._candidates: dict[str, Candidate] = {}
         for choice_id, rule in self.policy.rules.items():
             if (key := digest(rule.model, rule.settings, rule.whole_call)) not in shared:
-                shared[key] = Candidate(rule, folder, timeout_s, self.policy, wallet)
+                shared[key] = Chain(rule, folder, timeout_s, self.policy, wallet)
             self._candidates[choice_id] = shared[key]
 
     def decide(

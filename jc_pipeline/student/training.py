@@ -47,6 +47,7 @@ class Training:
     student: Student
     confidence: NDArray[np.float64]  # NaN where it would be held back
     disagreed: NDArray[np.bool_]
+    probabilities: NDArray[np.float64]  # a column for each of the student's options
 
     def loss(self, examples: int) -> float:
         """On the first so many. A sure mistake counts double, since no threshold holds it back."""
@@ -157,6 +158,7 @@ def _finish(design: Design, fit: _Fit, options: tuple[str, ...], encoder: Encode
     )
     card = Card(FORMAT, features, options, fit.recipe, encoder.name if encoder else None, least_known, least_cosine)
 
-    confidence = contest.probabilities(arrays["correction"]).max(axis=1)
+    probabilities = contest.probabilities(arrays["correction"])
     familiar = (known >= least_known) & (nearest >= least_cosine)
-    return Training(Student(card, arrays, encoder), np.where(familiar, confidence, np.nan), ~right)
+    confidence = np.where(familiar, probabilities.max(axis=1), np.nan)
+    return Training(Student(card, arrays, encoder), confidence, ~right, probabilities)

@@ -6,6 +6,7 @@ from jc_pipeline.study.current_cases import current_cases
 from jc_pipeline.study.folder import Study
 from jc_pipeline.study.schemas.answers import ANSWERS, CHECKPOINTS
 from jc_pipeline.study.schemas.runs import RUNS
+from jc_pipeline.study.schemas.student import GATED_ANSWERS
 from jc_pipeline.study.schemas.verdicts import RECOMMENDATIONS, ROUTES
 from jc_pipeline.trials.logged_runs import MEASURES, measured_steps, total
 
@@ -28,8 +29,15 @@ def replay_arms(study: Study) -> pl.DataFrame:
     )
     swaps = tables.scan(RECOMMENDATIONS).filter(verdict="swap")
     routes = tables.scan(ROUTES).join(swaps, on=["choice_id", "model"], how="semi").select("case_id", "model", "routed")
-    recommended = answers.join(routes, on=["case_id", "model"]).select(
-        *_ANSWER, "answer", "differs", pl.lit(RECOMMENDED_ARM).alias("arm"), "routed"
+    gated = swaps.drop_nulls("gate").select("choice_id", "model")
+    used = [
+        answers.join(gated, on=["choice_id", "model"], how="anti"),
+        tables.scan(GATED_ANSWERS).join(gated, on=["choice_id", "model"], how="semi"),
+    ]
+    recommended = (
+        pl.concat(used)
+        .join(routes, on=["case_id", "model"])
+        .select(*_ANSWER, "answer", "differs", pl.lit(RECOMMENDED_ARM).alias("arm"), "routed")
     )
     return replayed_runs(study, pl.concat([everything, recommended]))
 

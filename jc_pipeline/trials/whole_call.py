@@ -12,6 +12,7 @@ from jc_pipeline.core.progress import note
 from jc_pipeline.core.questions import Answer, Response
 from jc_pipeline.models.evaluator import Evaluator
 from jc_pipeline.router.whole_reply import replies_differ, whole_answer
+from jc_pipeline.student.gate import arguments_found
 from jc_pipeline.study.answer_rows import answer_columns
 from jc_pipeline.study.current_cases import current_cases
 from jc_pipeline.study.folder import Study
@@ -68,10 +69,12 @@ class _WholeCalls(CaseTrial):
             yield Call(cases[0]["task_id"], call.request if call else None, cases, call.reply if call else None)
 
     def columns(self, call: Call, case: Row, response: Response) -> Row:
-        answer, same = _UNSENT, False
+        answer, same, found = _UNSENT, False, None
         if isinstance(call.request, ChatRequest):
             site = self._sites[case["choice_id"]]
             answer = whole_answer(self._choices[case["choice_id"]], site, call.request, response)
+            found = arguments_found(call.request, response.message)
             if call.logged and response.message and not answer.error:
                 same = not replies_differ(site, call.request, call.logged, response.message)
-        return answer_columns(answer, response.usage, len(call.rows)) | {"whole_call": True, "differs": not same}
+        row = answer_columns(answer, response.usage, len(call.rows)) | {"whole_call": True, "differs": not same}
+        return row | {"arguments_found": found}

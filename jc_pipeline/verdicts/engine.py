@@ -15,7 +15,7 @@ from jc_pipeline.verdicts.entrants import CANDIDATE
 from jc_pipeline.verdicts.judged import Judged, judged_answers
 from jc_pipeline.verdicts.looks import Ledger
 from jc_pipeline.verdicts.terms import with_terms
-from jc_pipeline.verdicts.trials import hold_trials
+from jc_pipeline.verdicts.ways import better_ways
 
 _FROM_ROUTES = ("entrant", "case_id", "answer", "confidence", "disagreed", "routed")
 # Sums made in parallel differ in their last bits, which would make an unchanged study's results differ.
@@ -27,7 +27,7 @@ _IS_JUDGED = ~pl.col("learnt")
 def compute_verdicts(study: Study) -> dict[str, int]:
     """Rewrite every table of results, and count the verdicts."""
     settings, judged, ledger = study.settings, judged_answers(study), Ledger(study)
-    found, curves, rows = hold_trials(study, judged, ledger)
+    found, curves, rows = better_ways(study, judged, ledger)
     together = pl.col("choice_id").implode().over("team", "budget")
     found = found.with_columns(together=pl.when("spares").then(together)).sort("entrant")
 

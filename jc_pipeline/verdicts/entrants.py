@@ -26,6 +26,7 @@ def entrants_of(study: Study, choices: pl.DataFrame, answers: pl.DataFrame) -> p
     position = pl.int_range(pl.len()).over(CANDIDATE)
     claim = pl.col("current").fill_null(False).cast(pl.Int64) * pl.len() + position
     removed = pl.col("tested").all().over(CANDIDATE) & ~pl.col("model").is_in(list(study.settings.tested))
+    unfitted = [name for name, model in study.settings.tested.items() if not model.fitted]
     return (
         everyone.join(choices, on="choice_id", maintain_order="left")
         .with_columns(pl.col("tested", "tried").fill_null(False), claim=claim, number=position + 1)
@@ -34,6 +35,9 @@ def entrants_of(study: Study, choices: pl.DataFrame, answers: pl.DataFrame) -> p
         .with_columns(
             standing=pl.col("current") & ~removed & (pl.col("model") != BASELINE),
             compared=pl.col("rival").sum().over("choice_id"),
+            may_gate=pl.col("may_gate") & pl.col("model").is_in(unfitted),
+            gate=pl.lit(None, pl.String),
+            chain=pl.lit(None, pl.List(pl.String)),
         )
         .drop("claim", "rival", "tested", "tried")
         .sort(*CANDIDATE, "number")

@@ -4,22 +4,25 @@ from dataclasses import dataclass
 
 import polars as pl
 
+from jc_pipeline.stats.looks import GATE_TASKS
 from jc_pipeline.study.current_cases import current_cases
 from jc_pipeline.study.folder import Study
 from jc_pipeline.study.schemas.answers import ANSWERS
 from jc_pipeline.study.schemas.choices import CASES, CHOICES
-from jc_pipeline.study.schemas.student import LEARNT_COPIES, SPLITS, STUDENTS
+from jc_pipeline.study.schemas.student import GATED_ANSWERS, GATES, LEARNT_COPIES, SPLITS, STUDENTS
 from jc_pipeline.study.task_copies import COMMON, numbered_tasks
 from jc_pipeline.study.time_order import IN_TIME
+from jc_pipeline.trials.students.gate_store import MAY_GATE, gate_of
 from jc_pipeline.verdicts.entrants import CANDIDATE, VERSION, entrants_of
 
 LONG_TASK = 10
 
 _CHOICE_TERMS = (
     *("choice_id", "origin", "site", "field", "definition", "options", "never_route", "option_budgets", "miss_budgets"),
-    *("choice_cases", "choice_tasks"),
+    *("choice_cases", "choice_tasks", "may_gate"),
 )
 _TASK = ["choice_id", "task_id"]
+_KINDS = ("all_or_nothing", "whole_call", "compared_more", "agreement", "cases", "tasks")
 
 
 @dataclass(frozen=True)
@@ -46,9 +49,38 @@ def judged_answers(study: Study) -> Judged:
     sizes_of = sizes.agg(choice_cases=pl.len(), choice_tasks=pl.coalesce("task_id", "case_id").n_unique()).collect()
     choices = choices.join(sizes_of, on="choice_id", how="left")
     choices = choices.filter(pl.col("approved") | pl.col("choice_cases").is_not_null())
+    choices = choices.with_columns(may_gate=(MAY_GATE & (pl.col("choice_tasks") >= GATE_TASKS)).fill_null(False))
     answers = _answers(study.tables.scan(ANSWERS), learnt=False)
     entrants = entrants_of(study, choices.select(_CHOICE_TERMS), answers)
     answers = pl.concat([answers, _answers(study.tables.scan(LEARNT_COPIES), learnt=True)])
+    return _judged(study, cases, entrants, answers)
+
+
+def judged_gates(study: Study, own: Judged) -> Judged | None:
+    """The same entrants as their gates answer for them. Only those whose whole chain still stands are `standing`.
+
+    Each goes by its gate's version.
+    """
+    standing = own.entrants.filter("standing", "may_gate")
+    versions = set(standing.select(VERSION).rows())
+    gates = study.tables.read(GATES)
+    stands = [
+        all((row["choice_id"], step.model, step.version) in versions for step in gate_of(row).steps)
+        for row in gates.iter_rows(named=True)
+    ]
+    if not any(stands):
+        return None
+    entrants = (
+        own.entrants.drop("gate", "chain", *_KINDS, "on_actions")
+        .join(gates.filter(stands).select(*VERSION, "gate", "chain"), on=VERSION, how="left", maintain_order="left")
+        .with_columns(standing=pl.col("gate").is_not_null(), model_version="gate")
+    )
+    fitting = study.tables.read(SPLITS).filter(side="fit").join(own.cases, on=_TASK)["case_id"]
+    answers = _answers(study.tables.scan(GATED_ANSWERS), learnt=False)
+    return _judged(study, own.cases, entrants, answers.with_columns(learnt=pl.col("case_id").is_in(fitting.implode())))
+
+
+def _judged(study: Study, cases: pl.DataFrame, entrants: pl.DataFrame, answers: pl.DataFrame) -> Judged:
     rows = answers.drop("choice_id").join(cases, on="case_id")
     rows = rows.join(entrants.select(*VERSION, "entrant"), on=VERSION, nulls_equal=True).drop(VERSION[1:])
     rows = _one_per_case(rows)
@@ -121,11 +153,12 @@ def _one_per_case(rows: pl.DataFrame) -> pl.DataFrame:
 
 
 def _as_traffic(study: Study, rows: pl.DataFrame, entrants: pl.DataFrame, cases: pl.DataFrame) -> pl.DataFrame:
-    """A student is judged on its test side. Copies share a side, so only rare inputs there stand for other cases."""
+    """A student or gate is judged on its test side. Copies share a side, so only rare inputs there stand for others."""
     rows = rows.with_columns(weight=1.0)
     splits = study.tables.read(SPLITS)
     names = [name for name, settings in study.settings.tested.items() if settings.fitted]
-    students = entrants.filter(pl.col("model").is_in(names)).join(splits, on="choice_id", how="semi")
+    students = entrants.filter(pl.col("model").is_in(names) | pl.col("gate").is_not_null())
+    students = students.join(splits, on="choice_id", how="semi")
     if students.is_empty():
         return rows.filter(~pl.col("learnt"))
     is_student = pl.col("entrant").is_in(students["entrant"].implode())

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import polars as pl
 
-from jc_pipeline.stats.looks import GROWTH, share_of_look
+from jc_pipeline.stats.looks import GATE_SPENDS, GROWTH, share_for_gate, share_of_look
 from jc_pipeline.study.folder import Study
 from jc_pipeline.study.schemas.table import Row
 from jc_pipeline.study.schemas.verdicts import LOOKS
@@ -13,6 +13,7 @@ from jc_pipeline.study.store import frame_of
 from jc_pipeline.verdicts.trial import Look, Trial
 
 _LATEST = 3  # looks whose proofs are tried again, besides the first. Older ones had far less data
+_NOTHING = 1e-9  # a share that is within rounding of none
 _FEWEST_CASES = 59  # that a look of format 1 could prove anything with
 
 
@@ -35,20 +36,39 @@ class Ledger:
         for trial in trials:
             trial.looks = self._standing(trial, apart)
             number = self._next(trial, apart)
-            grown = trial.tasks >= GROWTH * max((look.tasks for look in trial.looks), default=0)
-            if grown and trial.tasks >= trial.promise.sharing(share_of_look(number)).fewest_tasks:
+            if trial.members[0]["gate"]:
+                self._open_gate(trial, apart, number)
+            elif _is_due(trial, share_of_look(number) * (1 - _for_gate(trial))):
                 due.append((trial, number))
         rivals = Counter(choice_id for trial, _ in due for choice_id in trial.choice_ids)
         for trial, number in due:
             share = share_of_look(number) / max(rivals[choice_id] for choice_id in trial.choice_ids)
-            look = Look(number, share, trial.calls, trial.tasks)
-            trial.looks.append(look)
-            facts = {"apart": apart, "look": number, "share": share, "cases": look.calls, "tasks": look.tasks}
-            for member in trial.members:
-                names = {name: member[name] for name in ("choice_id", "model", "model_version")}
-                self._rows[member["choice_id"], apart].append(names | facts | {"evidence": trial.evidence(look.calls)})
+            self._spend(trial, apart, number, share * (1 - _for_gate(trial)), set_aside=share * _for_gate(trial))
         for trial in trials:
-            trial.next_share = share_of_look(self._next(trial, apart))
+            if not trial.members[0]["gate"]:
+                trial.next_share = share_of_look(self._next(trial, apart)) * (1 - _for_gate(trial))
+
+    def _open_gate(self, trial: Trial, apart: bool, number: int) -> None:
+        """A gate spends only what its candidate's looks set aside.
+
+        Whether there is one depends on the fitting side, which also judges the candidate's own confidence. So it
+        must never change a share of that, or of any other candidate's.
+        """
+        model = trial.members[0]["model"]
+        accounts = [[row for row in self._rows[name, apart] if row["model"] == model] for name in trial.choice_ids]
+        left = min(sum(-row["share"] if row["gated"] else row["set_aside"] or 0 for row in rows) for rows in accounts)
+        if left > _NOTHING and _is_due(trial, GATE_SPENDS * left):
+            self._spend(trial, apart, number - 1, GATE_SPENDS * left, set_aside=0)
+        trial.next_share = GATE_SPENDS * share_of_look(number) * share_for_gate(has_probabilities=False)
+
+    def _spend(self, trial: Trial, apart: bool, number: int, share: float, set_aside: float) -> None:
+        trial.looks.append(Look(number, share, trial.calls, trial.tasks))
+        facts = {"apart": apart, "look": number, "share": share, "set_aside": set_aside}
+        facts |= {"cases": trial.calls, "tasks": trial.tasks}
+        for member in trial.members:
+            names = {name: member[name] for name in ("choice_id", "model", "model_version")}
+            marks = {"gated": bool(member["gate"]), "evidence": trial.evidence(trial.calls)}
+            self._rows[member["choice_id"], apart].append(names | facts | marks)
 
     def _next(self, trial: Trial, apart: bool) -> int:
         return 1 + max((row["look"] for name in trial.choice_ids for row in self._rows[name, apart]), default=0)
@@ -67,6 +87,18 @@ class Ledger:
             if row["evidence"] == trial.evidence(row["cases"])
         ]
         return looks[:1] + looks[1:][-_LATEST:]
+
+
+def _is_due(trial: Trial, share: float) -> bool:
+    grown = trial.tasks >= GROWTH * max((look.tasks for look in trial.looks), default=0)
+    return grown and trial.tasks >= trial.promise.sharing(share).fewest_tasks
+
+
+def _for_gate(trial: Trial) -> float:
+    """It goes by the kind of candidate and the size of the choice, never by an outcome."""
+    if not any(member["may_gate"] for member in trial.members):
+        return 0.0
+    return share_for_gate(not all(member["all_or_nothing"] for member in trial.members))
 
 
 def _of_format_1(stored: pl.DataFrame) -> list[Row]:

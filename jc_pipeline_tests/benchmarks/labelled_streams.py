@@ -1,4 +1,4 @@
-"""The streams that the student and Jevstiller both learn from. It imports nothing of either."""
+"""The streams that the student and its peers all learn from. It imports nothing of any of them."""
 
 import csv
 from pathlib import Path
@@ -10,6 +10,9 @@ SIZES = (500, 1000, 1200, 2000, 3000, 5000, 10_000)
 SPLITS = 5
 HELD_OUT = 2000
 BUDGET = 0.02  # of all requests
+TRACER_SIZES = (1000, 2000, 5000)
+TRACER_SPLITS = 3
+TRACER_BUDGET = 0.05  # of routed requests
 
 
 def labelled_rows(samples, dataset):
@@ -21,3 +24,11 @@ def labelled_rows(samples, dataset):
 def held_out_and_stream(rows, split):
     order = np.random.default_rng(split).permutation(rows)
     return order[:HELD_OUT], order[HELD_OUT:]
+
+
+def stored_embeddings(file):
+    """By text."""
+    if not Path(file).exists():
+        return {}
+    with np.load(file) as stored:
+        return dict(zip(stored["texts"].tolist(), stored["vectors"], strict=True))

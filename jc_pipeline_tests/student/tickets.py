@@ -10,6 +10,7 @@ from jc_pipeline.study.folder import Study
 from jc_pipeline.traces.importing import import_exports
 from jc_pipeline.trials import testing
 from jc_pipeline.trials.students.fitting import fit_students
+from jc_pipeline.trials.students.gates import fit_gates
 from jc_pipeline.verdicts.engine import compute_verdicts
 
 TOPICS = {
@@ -58,5 +59,6 @@ def add_calls(study, calls):
 def judge(study):
     summary = fit_students(study)
     testing.test_candidates(study)
+    fit_gates(study)
     compute_verdicts(study)
     return summary

@@ -18,6 +18,7 @@ ANSWERS = Table(
         "held_back": ("text", "Why this answer may not be routed, whatever its confidence."),
         "differs": ("bool", "Set where more than the option is compared: arguments, or the app's action."),
         "whole_call": ("bool", "Whether the model wrote the whole reply, arguments included."),
+        "arguments_found": ("float", "The share of that reply's argument values that stand in the conversation."),
         "shortened": ("bool", "Whether the state was shortened to fit."),
         "latency_ms": ("float", "Of the real call, never of a cache hit."),
         "input_tokens": ("int", "This case's share of the call."),

@@ -50,3 +50,25 @@ LEARNT_COPIES = Table(
     ANSWERS.columns,
     published=False,
 )
+
+GATES = Table(
+    "gates",
+    "What was fitted to tell when a candidate agrees, and the chain of models that it stands in.",
+    {
+        "choice_id": ("text", "The choice."),
+        "model": ("text", "The candidate."),
+        "model_version": ("text", "The candidate's version."),
+        "gate": ("text", "The gate's version: a digest of its definition."),
+        "chain": ("texts", "The models that answer, in the order that they are asked."),
+        "student_path": ("text", "The folder of the student whose view it reads."),
+        "definition": ("text", "Its steps and weights, as JSON."),
+        "taught_by": ("text", "A digest of the answers that it learnt from."),
+        "applied_to": ("text", "A digest of the answers that it was last applied to."),
+    },
+)
+
+GATED_ANSWERS = Table(
+    "gated_answers",
+    "What a gate made of its chain's answers to a test case, or to a much repeated one. The version is the gate's.",
+    ANSWERS.columns,
+)

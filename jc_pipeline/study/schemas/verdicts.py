@@ -15,6 +15,8 @@ _INTERVAL: _Columns = {
 _VERDICT: _Columns = {
     **_CANDIDATE,
     "model_version": ("text", "The version that was judged."),
+    "gate": ("text", "The gate that gives the confidence, judged on the test side. Null for the candidate's own."),
+    "chain": ("texts", "With a gate, the models that answer, in the order that they are asked."),
     "budget": ("float", "The share of cases that may differ from the reference."),
     "budget_of": ("text", "routed or all: the cases that the budget is a share of."),
     "level": ("float", "How sure a swap is."),
@@ -251,6 +253,8 @@ LOOKS = Table(
         "apart": ("bool", "Whether the choice was tried by itself, after its call could not be spared."),
         "look": ("int", "1 for the choice's first. Candidates that were tried together share a number."),
         "share": ("float", "Its share of the allowed error."),
+        "gated": ("bool", "Whether it is a gate's. Its version is then the gate's, and its share was set aside."),
+        "set_aside": ("float", "A further share, for the candidate's gate."),
         "cases": ("int", "Calls judged."),
         "tasks": ("int", "Independent tasks with an answer that could be routed."),
         "evidence": ("text", "A digest of the outcomes. While the first so many calls give it, the proof stands."),

@@ -7,8 +7,10 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 import msgspec
+import numpy as np
 import polars as pl
 
+from jc_pipeline.core.atomic import replacing
 from jc_pipeline.core.digest import digest
 from jc_pipeline.core.errors import InputError
 from jc_pipeline.core.progress import note, progress
@@ -20,17 +22,19 @@ from jc_pipeline.student.model import Card, stored_version
 from jc_pipeline.study.current_cases import current_cases
 from jc_pipeline.study.folder import Study
 from jc_pipeline.study.schemas.choices import CHOICES
-from jc_pipeline.study.schemas.student import PILOTS, STUDENTS
+from jc_pipeline.study.schemas.student import GATES, PILOTS, STUDENTS
 from jc_pipeline.study.store import conform, frame_of
 from jc_pipeline.study.task_copies import merged_tasks
 from jc_pipeline.trials.approval import cleared_choices
-from jc_pipeline.trials.students.fitting_side import FittingSide, Lesson, content_of
+from jc_pipeline.trials.students.fitting_side import LEFT_OUT_FILE, FittingSide, Lesson, content_of
+from jc_pipeline.trials.students.gate_store import AS_ENTRANT, keep_gates
 from jc_pipeline.trials.students.splits import MIN_TASKS, assign_sides, learnable
 
 if TYPE_CHECKING:
     from jc_pipeline.student.training import Training
 
 ENCODER_OFF, ENCODER_UNAVAILABLE = "encoder-off", "encoder-unavailable"
+FOR_GATES = "(for gates)"  # in place of a candidate's name
 _STUDENT = ["choice_id", "model", "model_version"]
 
 
@@ -48,7 +52,7 @@ def fit_students(study: Study) -> FitSummary:
         if model.path:
             raise InputError(f"{study.settings_file}: {name} is fitted by the study itself. Remove its `path`.")
     choices = cleared_choices(study).sort("choice_id") if candidates else frame_of(CHOICES)
-    tasks = _tasks_of(study, choices.filter(pl.col("may_fit").fill_null(True)))
+    tasks = tasks_of(study, choices.filter(pl.col("may_fit").fill_null(True)))
     counts = dict(tasks.group_by("choice_id").agg(pl.col("merged_id").n_unique()).rows())
     enough = [choice_id for choice_id, count in counts.items() if count >= MIN_TASKS]
     sides = learnable(assign_sides(study, tasks.filter(pl.col("choice_id").is_in(enough))))
@@ -67,8 +71,32 @@ def fit_students(study: Study) -> FitSummary:
                     question = msgspec.json.decode(choice["definition"], type=Question)
                     fitter.fit(choice["choice_id"], name, model.encoder, question, side)
                 advance(1)
-    _keep_only(study, frame_of(STUDENTS, fitter.students), fitter.pilots)
+    for_gates = study.tables.read(STUDENTS).filter(model=FOR_GATES)
+    _keep_only(study, pl.concat([frame_of(STUDENTS, fitter.students), for_gates]), fitter.pilots)
     return fitter.summary
+
+
+def students_for_gates(study: Study, choices: pl.DataFrame, sides: pl.DataFrame) -> dict[str, str]:
+    """The path of a student for each of these choices that can have one. A candidate's serves, where there is one."""
+    students = study.tables.read(STUDENTS)
+    paths = {
+        choice_id: path
+        for choice_id, path in students.filter(pl.col("model") != FOR_GATES).select("choice_id", "path").rows()
+        if path and (study.root / path / LEFT_OUT_FILE).exists()
+    }
+    named = next((model for model in study.settings.tested.values() if model.fitted), ModelSettings(api="student"))
+    # A gate keeps the student that it has, since another would be one more try.
+    had = pl.col("choice_id").is_in(students.filter(model=FOR_GATES)["choice_id"].implode())
+    lacking = choices.filter(had | ~pl.col("choice_id").is_in(list(paths)))
+    fitter = _Fitter(study, len(choices))
+    with progress("Fitting students for gates", len(lacking)) as advance:
+        for choice_id, definition in lacking.select("choice_id", "definition").rows():
+            side = FittingSide.of(study, choice_id, sides.filter(choice_id=choice_id))
+            fitter.fit(choice_id, FOR_GATES, named.encoder, msgspec.json.decode(definition, type=Question), side)
+            advance(1)
+    if fitter.students or FOR_GATES in students["model"]:
+        _keep_only(study, pl.concat([students.remove(model=FOR_GATES), frame_of(STUDENTS, fitter.students)]), [])
+    return paths | {row["choice_id"]: row["path"] for row in fitter.students if row.get("path")}
 
 
 def fitted_settings(study: Study, name: str, choice_id: str) -> ModelSettings | None:
@@ -87,7 +115,7 @@ def forget_students(study: Study, task_ids: Collection[str]) -> int:
     return len(tainted)
 
 
-def _tasks_of(study: Study, choices: pl.DataFrame) -> pl.DataFrame:
+def tasks_of(study: Study, choices: pl.DataFrame) -> pl.DataFrame:
     cases = current_cases(study).filter(pl.col("choice_id").is_in(choices["choice_id"].implode()))
     counts = cases.group_by("choice_id", "task_id").len("cases").collect(engine="streaming")
     tasks = merged_tasks(cases).join(counts, on=["choice_id", "task_id"])
@@ -95,7 +123,10 @@ def _tasks_of(study: Study, choices: pl.DataFrame) -> pl.DataFrame:
 
 
 def _keep_only(study: Study, students: pl.DataFrame, new_pilots: list[pl.DataFrame]) -> None:
-    old_pilots = study.tables.read(PILOTS).join(students, on=_STUDENT, how="semi")
+    gates = study.tables.read(GATES)
+    keep_gates(study, gates.join(students, left_on="student_path", right_on="path", how="semi"))
+    fitted = pl.concat([students.select(_STUDENT), study.tables.read(GATES).select(AS_ENTRANT)])
+    old_pilots = study.tables.read(PILOTS).join(fitted, on=_STUDENT, how="semi")
     for pilot in new_pilots:
         old_pilots = old_pilots.join(pilot, on=_STUDENT, how="anti")
     study.tables.write(PILOTS, pl.concat([old_pilots, *new_pilots]).sort(_STUDENT, maintain_order=True))
@@ -144,6 +175,8 @@ class _Fitter:
         tasks = rows["merged_id"].n_unique()
         case_ids, task_ids = rows["case_id"].to_list(), rows["task_id"].unique().sort().to_list()
         student.save(folder)
+        with replacing(folder / LEFT_OUT_FILE) as draft, draft.open("wb") as file:
+            np.savez(file, probabilities=training.probabilities.astype(np.float32), confidence=training.confidence)
         Lesson(settings, content_of(rows), case_ids, task_ids, side.size, sated=tasks < 0.9 * side.size).write(folder)
         key = {"choice_id": choice_id, "model": name, "model_version": student.version}
         path = folder.relative_to(self.study.root).as_posix()

@@ -17,6 +17,7 @@ from jc_pipeline.study.task_copies import BARE_STATE
 from jc_pipeline.trials.students.splits import TEST, draw_of
 
 LESSON_FILE = "lesson.json"
+LEFT_OUT_FILE = "left_out.npz"  # what the student would say of each of its lesson's cases, without that task
 _MAX_CASES = 8000  # fitting is cubic in time and square in memory
 _MIN_CASES = 2000
 _STUDY_CASES = 50_000
