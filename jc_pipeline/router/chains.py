@@ -32,7 +32,8 @@ class _Walk:
         if (last := self.asked[-1]).reason in ("model_error", "model_changed"):
             proposal.answer, proposal.reason, proposal.version = last.answer, last.reason, last.version
             return True
-        said = [Said(each.answer, each.request and arguments_found(each.request, each.reply)) for each in heard]
+        request = proposal.request
+        said = [Said(each.answer, arguments_found(request, each.reply) if request else None) for each in heard]
         if (answer := proposal.rule.gate.decide(view.answer, said)) is None:
             return False
         proposal.reply = last.reply

@@ -1,14 +1,15 @@
 """The search over thresholds. Either way, the chance that it passes any bad threshold is at most the doubt.
 
-A small sample of single-case tasks is swept by one bet. Any other is searched by fixed-sequence tests from several
-starts. Which one is used depends on the sample's size, never on its outcomes. docs/method.md has the proofs.
+A small sample of single-case tasks is swept by one bet, unless a pilot shows a safe place to start. Any other is
+searched by fixed-sequence tests from several starts. Which one is used depends on the sample's size and the pilot,
+never on the sample's outcomes. docs/method.md has the proofs.
 """
 
 from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
-from scipy.special import gammaln, rel_entr
+from scipy.special import gammaln, ndtri, rel_entr
 
 from jc_pipeline.stats.promise import WORTHWHILE, Looks, Promise
 from jc_pipeline.stats.tally import Flags, Floats, Ints, Tally
@@ -20,6 +21,8 @@ _EARLIEST_START = 2.2
 _LATEST_START = 0.75  # as a share of the tasks
 _MISSED_BRACKET = 0.04  # the part of a start's share that pays for its bracket
 _PILOT_SHARE = 0.5
+_SAFE_SHARE = 0.9
+_SAFE_MARGIN = 2.0  # standard deviations
 _SWEEP_STAKES = np.linspace(0.999, 0.3, 36)
 
 
@@ -49,12 +52,15 @@ def certified(requirement: Requirement, pilot: Pilot | None = None) -> Flags:
 
 
 def _search(tally: Tally, cap: Cap, promise: Promise, pilot: Pilot | None) -> Flags:
+    is_binomial = cap.cases == 1 and promise.looks == "one"
     if promise.budget_of == "all":
         starts = [Start(0, 0, promise.doubt)]  # this risk can only grow as the threshold falls
-    elif cap.cases == 1 and promise.looks == "one" and tally.routed[-1] <= _SWEEP_UP_TO * promise.fewest_tasks:
+    elif is_binomial and pilot and (start := _safe_start(tally, promise, pilot)):
+        starts = _starts(tally, cap, promise, [start])
+    elif is_binomial and tally.routed[-1] <= _SWEEP_UP_TO * promise.fewest_tasks:
         return _sweep(tally, promise)
     else:
-        starts = _starts(tally, cap, promise, pilot)
+        starts = _starts(tally, cap, promise, _pilot_start(pilot, promise) if pilot else [])
     return _in_sequence(within_budget(promise).p_values(tally, cap, promise), starts)
 
 
@@ -83,7 +89,7 @@ def _in_sequence(p: Floats, starts: list[Start]) -> Flags:
     return (allowed > 0) & (p <= allowed)
 
 
-def _starts(tally: Tally, cap: Cap, promise: Promise, pilot: Pilot | None) -> list[Start]:
+def _starts(tally: Tally, cap: Cap, promise: Promise, piloted: list[Start]) -> list[Start]:
     """A start must not depend on the sample, so each is a quantile of confidence in traffic: fixed, but unknown.
 
     Two order statistics bracket it, and it counts only if every threshold between them passes.
@@ -91,7 +97,7 @@ def _starts(tally: Tally, cap: Cap, promise: Promise, pilot: Pilot | None) -> li
     tasks, end = len(tally.middle_cuts), tally.cuts - 1
     ranked = np.concatenate([[0], tally.middle_cuts, [end]])
     weights = _quantile_weights(tasks, cap, promise)
-    starts = [] if pilot is None else _pilot_start(pilot, promise)
+    starts = list(piloted)
     unit = (promise.doubt - sum(start.doubt for start in starts)) / (sum(weights.values()) + 1)
     for share, weight in weights.items():
         fewest, most = _likely_counts(tasks, share, unit * weight * _MISSED_BRACKET, promise.looks)
@@ -117,6 +123,19 @@ def _pilot_start(pilot: Pilot, promise: Promise) -> list[Start]:
     margin = (promise.budget * pilot.tally.routed - pilot.tally.wrong - 1) / np.sqrt(pilot.tally.routed + 1)
     best = np.argmax(margin)
     return [Start(pilot.first[best], pilot.last[best], promise.doubt * _PILOT_SHARE)] if margin[best] > 0 else []
+
+
+def _safe_start(tally: Tally, promise: Promise, pilot: Pilot) -> Start | None:
+    """Where the pilot says that an exact test is all but sure to pass. That start can have most of the doubt."""
+    scale = tally.cases / max(pilot.tally.cases, 1)
+    routed = np.round(pilot.tally.routed * scale)
+    allowed = promise.budget * routed + ndtri(promise.doubt) * np.sqrt(promise.budget * (1 - promise.budget) * routed)
+    # The sample's count and the pilot's both vary, which makes the difference of their roots about normal.
+    expected, spread = (pilot.tally.wrong + 1) * scale, np.sqrt(1 + scale) / 2
+    margin = (np.sqrt(np.maximum(allowed + 0.5, 0)) - np.sqrt(expected)) / spread
+    best = np.argmax(margin)
+    start = Start(pilot.first[best], pilot.last[best], promise.doubt * _SAFE_SHARE)
+    return start if margin[best] >= _SAFE_MARGIN else None
 
 
 @lru_cache(maxsize=1024)

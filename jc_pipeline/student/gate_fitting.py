@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
-from scipy.special import betainc
-from sklearn.linear_model import LogisticRegression
+from scipy.special import ndtr, ndtri
+from sklearn.linear_model import LogisticRegression  # type: ignore[import-untyped]
 
 from jc_pipeline.core.questions import Answer
 from jc_pipeline.stats.promise import Promise
@@ -129,11 +129,12 @@ def _chained(steps: Sequence[Outcome], bar: float) -> Outcome:
 
 
 def _provable(cases: Cases, outcome: Outcome) -> float:
-    """The coverage that the test side can be expected to prove. Counts are steadied by the confidences."""
+    """The coverage that the test side can be expected to prove: the sum of each case's chance of being covered."""
     order = np.argsort(-outcome.confidence)[: np.count_nonzero(~np.isnan(outcome.confidence))]
     scale, promise = cases.tested / len(cases.task), cases.promise
-    wrong = np.cumsum(1 - (outcome.agreed[order] + outcome.confidence[order]) / 2) * scale
+    wrong = np.cumsum(1 - (outcome.agreed[order] + outcome.confidence[order]) / 2) * scale  # steadier than a count
     routed = np.arange(1, len(order) + 1) * scale
     trials = routed if promise.budget_of == "routed" else cases.tested
-    passed = np.flatnonzero(betainc(trials - wrong + 1e-9, wrong + 1, 1 - promise.budget) <= promise.doubt)
-    return float((passed[-1] + 1) / len(cases.task)) if len(passed) else 0.0
+    # The root of a rare count is about normal, with a spread of a half. The search costs about half the doubt.
+    passes = ndtr(2 * (np.sqrt(promise.budget * trials) - np.sqrt(wrong + 0.5)) + ndtri(promise.doubt / 2))
+    return float(np.maximum.accumulate(passes[::-1]).sum() / len(cases.task))

@@ -7,6 +7,7 @@ import polars as pl
 from jc_pipeline.study.folder import Study
 from jc_pipeline.study.schemas.answers import ANSWERS, CHECKPOINTS
 from jc_pipeline.study.store import conform, frame_of
+from jc_pipeline.trials.students.gate_store import discard_gated_answers
 
 TEST_PARTS = "test-*"
 ANSWER_KEY = ["case_id", "model", "model_version"]
@@ -19,7 +20,9 @@ def discard_answers(study: Study, keys: pl.DataFrame) -> None:
         return
     for path in study.tables.files(ANSWERS, TEST_PARTS):
         part = study.tables.scan(ANSWERS, path.stem)
-        if part.join(keys.lazy(), on=keys.columns, how="semi").select(pl.len()).collect().item():
+        hit = part.join(keys.lazy(), on=keys.columns, how="semi").select("choice_id").unique().collect()
+        if hit.height:
+            discard_gated_answers(study, hit["choice_id"].to_list())
             study.tables.write(ANSWERS, part.join(keys.lazy(), on=keys.columns, how="anti").collect(), path.stem)
 
 

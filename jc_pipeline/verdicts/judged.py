@@ -9,10 +9,10 @@ from jc_pipeline.study.current_cases import current_cases
 from jc_pipeline.study.folder import Study
 from jc_pipeline.study.schemas.answers import ANSWERS
 from jc_pipeline.study.schemas.choices import CASES, CHOICES
-from jc_pipeline.study.schemas.student import GATED_ANSWERS, GATES, LEARNT_COPIES, SPLITS, STUDENTS
+from jc_pipeline.study.schemas.student import FITTED_GATES, GATED_ANSWERS, LEARNT_COPIES, SPLITS, STUDENTS
 from jc_pipeline.study.task_copies import COMMON, numbered_tasks
 from jc_pipeline.study.time_order import IN_TIME
-from jc_pipeline.trials.students.gate_store import MAY_GATE, gate_of
+from jc_pipeline.trials.students.gate_store import MAY_GATE, gate_of, part_of
 from jc_pipeline.verdicts.entrants import CANDIDATE, VERSION, entrants_of
 
 LONG_TASK = 10
@@ -63,9 +63,10 @@ def judged_gates(study: Study, own: Judged) -> Judged | None:
     """
     standing = own.entrants.filter("standing", "may_gate")
     versions = set(standing.select(VERSION).rows())
-    gates = study.tables.read(GATES)
+    gates = study.tables.read(FITTED_GATES)
     stands = [
         all((row["choice_id"], step.model, step.version) in versions for step in gate_of(row).steps)
+        and bool(study.tables.files(GATED_ANSWERS, part_of(row)))
         for row in gates.iter_rows(named=True)
     ]
     if not any(stands):

@@ -17,7 +17,7 @@ from jc_pipeline.trials.students.gates import fit_gates
 from jc_pipeline.verdicts.engine import compute_verdicts
 from jc_pipeline_tests.benchmarks.labelled_studies import embedding_once, study_of
 
-DRAWS = {1000: 10, 3080: 5}
+DRAWS = {1000: 20, 3080: 5}
 LINE_UPS = (("gpt35",), ("gpt35", "gpt4_other_prompt"))
 
 

@@ -10,8 +10,7 @@ SIZES = (500, 1000, 1200, 2000, 3000, 5000, 10_000)
 SPLITS = 5
 HELD_OUT = 2000
 BUDGET = 0.02  # of all requests
-TRACER_SIZES = (1000, 2000, 5000)
-TRACER_SPLITS = 3
+TRACER_SPLITS = {1000: 10, 2000: 3, 5000: 3}  # by size. The smallest varies most from split to split
 TRACER_BUDGET = 0.05  # of routed requests
 
 

@@ -19,7 +19,7 @@ from jc_pipeline_tests.benchmarks.labelled_streams import stored_embeddings
 
 @contextmanager
 def embedding_once(file):
-    """The file is read if it is there, and written with any that were missing."""
+    """The file is read if it is there, and written with any embeddings that it lacked."""
     known, embed = stored_embeddings(file), Encoder.embed
     count = len(known)
 
@@ -29,7 +29,7 @@ def embedding_once(file):
         return known[text]
 
     with patch.object(Encoder, "embed", remembered):
-        yield remembered
+        yield
     if len(known) > count:
         np.savez(file, texts=list(known), vectors=np.array(list(known.values())))
 

@@ -20,7 +20,6 @@ from tracer.fit import pipeline
 from jc_pipeline_tests.benchmarks.labelled_streams import (
     DATASETS,
     TRACER_BUDGET,
-    TRACER_SIZES,
     TRACER_SPLITS,
     held_out_and_stream,
     labelled_rows,
@@ -64,9 +63,9 @@ def main(samples, embeddings):
     search_once()
     vectors = stored_embeddings(embeddings)
     print("dataset,method,split,messages,routed,routed_and_different")
-    for split in range(TRACER_SPLITS):
+    for split in range(max(TRACER_SPLITS.values())):
         for dataset in DATASETS:
-            for messages in TRACER_SIZES:
+            for messages in (size for size, splits in TRACER_SPLITS.items() if split < splits):
                 routed, different = score(*labelled_rows(samples, dataset), vectors, split, messages)
                 print(f"{dataset},TRACER,{split},{messages},{routed:.4f},{different:.4f}", flush=True)
 

@@ -12,12 +12,12 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
+from jc_pipeline.student.encoder import encoder_in
 from jc_pipeline.student.model import Student
 from jc_pipeline.study.schemas.student import STUDENTS
 from jc_pipeline.study.schemas.verdicts import VERDICTS
 from jc_pipeline_tests.benchmarks.labelled_streams import (
     DATASETS,
-    TRACER_SIZES,
     TRACER_SPLITS,
     held_out_and_stream,
     labelled_rows,
@@ -36,6 +36,9 @@ def score(texts, labels, split, messages):
         judge(study)
         verdict = study.tables.read(VERDICTS).row(0, named=True)
         student = Student.load(study.root / study.tables.read(STUDENTS)["path"].item())
+        encoder = encoder_in(study.students / student.card.encoder)
+    for row in (*stream[:messages], *held_out):  # for TRACER, which keeps the dates that the student leaves out
+        encoder.embed(texts[row])
     answers = [student.answer(texts[row], question) for row in held_out]
     routed = np.array([not each.held_back and each.confidence >= (verdict["threshold"] or 0) for each in answers])
     routed &= verdict["verdict"] == "swap"
@@ -43,21 +46,21 @@ def score(texts, labels, split, messages):
     return routed.mean(), (routed & differs).mean(), verdict["collapse"]
 
 
-def main(samples, embeddings, splits=TRACER_SPLITS):
+def main(samples, embeddings):
     ours = []
     with embedding_once(embeddings):
         for dataset in DATASETS:
             texts, labels = labelled_rows(samples, dataset)
-            for split in range(int(splits)):
-                for messages in TRACER_SIZES:
+            for messages, splits in TRACER_SPLITS.items():
+                for split in range(splits):
                     ours.append((dataset, "student", split, messages, *score(texts, labels, split, messages)))
                     print(*ours[-1], file=sys.stderr, flush=True)
     theirs = pl.read_csv(RECORDED).with_columns(collapse=pl.lit(None, pl.String))
     results = pl.concat([pl.DataFrame(ours, theirs.schema, orient="row"), theirs]).sort("dataset", maintain_order=True)
 
     print("Mean % routed (% of those that differ).\n")
-    print(f"| Data, method | {' | '.join(f'{size:,}' for size in TRACER_SIZES)} | Raised by a guard |")
-    print("|---" * (len(TRACER_SIZES) + 2) + "|")
+    print(f"| Data, method | {' | '.join(f'{size:,}' for size in TRACER_SPLITS)} | Raised by a guard |")
+    print("|---" * (len(TRACER_SPLITS) + 2) + "|")
     for (dataset, method), runs in results.group_by("dataset", "method", maintain_order=True):
         means = runs.group_by("messages").agg(pl.col("routed", "routed_and_different").mean()).sort("messages")
         cells = " | ".join(

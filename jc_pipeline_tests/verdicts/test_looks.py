@@ -62,8 +62,9 @@ def test_a_proof_goes_with_the_cases_that_it_rested_on(study):
         lambda count: whole_studies.rewordings(count, wordings=4, tasks=200),
         lambda count: whole_studies.candidates(count, tasks=200),
         whole_studies.two_choices,
+        whole_studies.gates,
     ],
-    ids=["daily runs", "rewordings", "candidates", "two choices"],
+    ids=["daily runs", "rewordings", "candidates", "two choices", "gates"],
 )
 def test_whole_studies_are_rarely_wrong(simulate):
     assert within_level(simulate(20)[0], 20)
@@ -71,4 +72,24 @@ def test_whole_studies_are_rarely_wrong(simulate):
 
 @pytest.mark.parametrize(("tasks", "least"), [(300, 0.55), (1000, 0.75)])
 def test_the_first_look_keeps_its_power(tasks, least):
-    assert whole_studies.first_look(40, tasks)[1] >= least
+    assert whole_studies.first_look(40, tasks, may_gate=True)[1] >= least
+
+
+def test_a_gate_spends_only_what_was_set_aside_and_never_changes_another_share():
+    ledgers = []
+    for refits in (0, 3):
+        with whole_studies.studies(1, 2000) as one:
+            one.allow_gates("m0", "m1")
+            one.ask(CURVE, "m0")
+            one.ask(CURVE, "m1", probabilities=False)
+            for tasks in (600, 2000):
+                one.run(tasks)
+                for _ in range(refits):
+                    one.gate(CURVE, "m1")
+                    one.run(tasks)
+            ledgers.append(one.study.tables.read(LOOKS))
+    without, with_gates = ledgers
+    assert with_gates.remove("gated").equals(without)
+    assert with_gates["gated"].sum() >= 4
+    assert with_gates.filter("gated")["share"].sum() < without.filter(model="m1")["set_aside"].sum()
+    assert without["share"].sum() + without["set_aside"].sum() == pytest.approx(share_of_look(1) + share_of_look(2))

@@ -51,8 +51,8 @@ LEARNT_COPIES = Table(
     published=False,
 )
 
-GATES = Table(
-    "gates",
+FITTED_GATES = Table(
+    "fitted_gates",
     "What was fitted to tell when a candidate agrees, and the chain of models that it stands in.",
     {
         "choice_id": ("text", "The choice."),

@@ -22,7 +22,7 @@ from jc_pipeline.student.model import Card, stored_version
 from jc_pipeline.study.current_cases import current_cases
 from jc_pipeline.study.folder import Study
 from jc_pipeline.study.schemas.choices import CHOICES
-from jc_pipeline.study.schemas.student import GATES, PILOTS, STUDENTS
+from jc_pipeline.study.schemas.student import FITTED_GATES, PILOTS, STUDENTS
 from jc_pipeline.study.store import conform, frame_of
 from jc_pipeline.study.task_copies import merged_tasks
 from jc_pipeline.trials.approval import cleared_choices
@@ -123,9 +123,9 @@ def tasks_of(study: Study, choices: pl.DataFrame) -> pl.DataFrame:
 
 
 def _keep_only(study: Study, students: pl.DataFrame, new_pilots: list[pl.DataFrame]) -> None:
-    gates = study.tables.read(GATES)
+    gates = study.tables.read(FITTED_GATES)
     keep_gates(study, gates.join(students, left_on="student_path", right_on="path", how="semi"))
-    fitted = pl.concat([students.select(_STUDENT), study.tables.read(GATES).select(AS_ENTRANT)])
+    fitted = pl.concat([students.select(_STUDENT), study.tables.read(FITTED_GATES).select(AS_ENTRANT)])
     old_pilots = study.tables.read(PILOTS).join(fitted, on=_STUDENT, how="semi")
     for pilot in new_pilots:
         old_pilots = old_pilots.join(pilot, on=_STUDENT, how="anti")

@@ -12,7 +12,8 @@ from jc_pipeline.stats.promise import WORTHWHILE
 from jc_pipeline.study.current_cases import current_cases
 from jc_pipeline.study.folder import Study
 from jc_pipeline.study.schemas.answers import ANSWERS, CHECKPOINTS
-from jc_pipeline.study.schemas.student import GATES
+from jc_pipeline.study.schemas.student import FITTED_GATES
+from jc_pipeline.study.schemas.table import Row
 from jc_pipeline.study.store import frame_of
 from jc_pipeline.trials.answer_store import TEST_PARTS
 from jc_pipeline.trials.approval import cleared_choices
@@ -28,7 +29,7 @@ _DEAR = 0.1  # of the main model's cost. Past it, a student that answers first i
 
 def fit_gates(study: Study) -> Counter[str]:
     """Bring gates and their answers up to date with the candidates' answers. The caller holds the study's lock."""
-    choices, earlier = cleared_choices(study).filter(MAY_GATE), study.tables.read(GATES)
+    choices, earlier = cleared_choices(study).filter(MAY_GATE), study.tables.read(FITTED_GATES)
     answers = _answers(study, choices)
     large = answers.filter(pl.col("choice_tasks") >= GATE_TASKS)["choice_id"].unique()
     sides = wanted = earlier.clear()
@@ -42,7 +43,7 @@ def fit_gates(study: Study) -> Counter[str]:
     choices = choices.join(wanted, on="choice_id", how="semi").sort("choice_id")
     students = students_for_gates(study, choices, sides)
 
-    gates = []
+    gates: list[Row] = []
     known = earlier.rows_by_key(_CANDIDATE, named=True, include_key=True, unique=True)
     for choice_id, definition, never_route in choices.select("choice_id", "definition", "never_route").rows():
         if path := students.get(choice_id):
@@ -50,7 +51,7 @@ def fit_gates(study: Study) -> Counter[str]:
             workshop = Workshop(study, path, question, never_route or (), answers.filter(choice_id=choice_id))
             names = sorted(wanted.filter(choice_id=choice_id)["model"])
             gates += filter(None, (workshop.gate(name, known.get((choice_id, name))) for name in names))
-    keep_gates(study, frame_of(GATES, gates))
+    keep_gates(study, frame_of(FITTED_GATES, gates))
     return Counter(gates=len(gates)) if gates else Counter()
 
 
@@ -103,4 +104,4 @@ def _has_room(study: Study, answers: pl.DataFrame, routable: pl.Series) -> bool:
         answers["merged_id"].to_numpy(),
         budget_of=settings.budget_of,
     )
-    return (own.coverage or 0) * len(answers) < _NEARLY_ALL * routable.sum()
+    return (own.coverage or 0) * len(answers) < _NEARLY_ALL * int(routable.sum())

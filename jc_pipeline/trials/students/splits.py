@@ -21,7 +21,7 @@ def share_to_test(tasks: int, cases: int) -> float:
     """
     best = 3.6 * tasks**-0.32 * (cases / tasks) ** 0.15  # fitted to the coverage that other shares gave
     enough = max(_ENOUGH_TASKS / tasks, _ENOUGH_CASES / cases)
-    return float(min(0.6, max(0.25, best), enough))
+    return float(min(0.6, max(1 / 3, best), enough))
 
 
 def draw_of(task_id: str) -> float:
