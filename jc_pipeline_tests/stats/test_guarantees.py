@@ -55,6 +55,14 @@ def test_a_pilot_helps_if_it_is_right_and_is_harmless_to_the_level_if_not():
     assert within_level(swaps(FLAT, 1000, 300, ours(pilot=pilot))[0], 300)
 
 
+def test_a_safe_start_proves_more_on_a_small_sample_and_keeps_the_level():
+    world = World(lambda u: 0.002 + 0.6 * u**7)
+    pilot = world.draw(np.random.default_rng(1), 1400)[:2]
+    helped, alone = (swaps(world, 650, 60, ours(pilot=given))[1] for given in (pilot, None))
+    assert helped > alone + 0.01
+    assert within_level(swaps(FLAT, 650, 300, ours(pilot=pilot))[0], 300)
+
+
 def test_a_hundred_looks_need_the_many_looks_form():
     assert worlds.wrong_at_any_look(FLAT, 20, "many", step=10) <= 0.05
     assert worlds.wrong_at_any_look(FLAT, 20, "one", step=10) >= 0.1

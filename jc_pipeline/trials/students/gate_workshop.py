@@ -51,7 +51,7 @@ class Workshop:
         self._views: dict[str, tuple[Answer, float]] = {}
 
     def gate(self, name: str, earlier: Row | None) -> Row | None:
-        """The candidate's row of FITTED_GATES. Each refit is one more try, so it takes a change to what the gate learnt."""
+        """Its row of FITTED_GATES. Each refit is one more try, so it takes a change to what the gate learnt from."""
         row = earlier
         if not (row and row["taught_by"] == self._taught_by(gate_of(row))):
             if len(self._taught(name)) < FEWEST_CASES:
