@@ -21,6 +21,7 @@ _EARLIEST_START = 2.2
 _LATEST_START = 0.75  # as a share of the tasks
 _MISSED_BRACKET = 0.04  # the part of a start's share that pays for its bracket
 _PILOT_SHARE = 0.5
+_FEW_COPIES = 1.05
 _SAFE_SHARE = 0.9
 _SAFE_MARGIN = 2.0  # standard deviations
 _SWEEP_STAKES = np.linspace(0.999, 0.3, 36)
@@ -47,15 +48,18 @@ class Start:
 def certified(requirement: Requirement, pilot: Pilot | None = None) -> Flags:
     """The thresholds that are shown to be within budget."""
     cap, promise = requirement.cap, requirement.promise
-    passed: Flags = np.all([_search(tally, cap, promise, pilot) for tally in requirement.readings], axis=0)
+    # A pilot holds each input once, so it cannot vouch for a sample with many copies or learnt inputs.
+    sizes = [tally.cases for tally in requirement.readings]
+    alike = max(sizes) <= _FEW_COPIES * min(sizes)
+    passed: Flags = np.all([_search(tally, cap, promise, pilot, alike) for tally in requirement.readings], axis=0)
     return passed
 
 
-def _search(tally: Tally, cap: Cap, promise: Promise, pilot: Pilot | None) -> Flags:
+def _search(tally: Tally, cap: Cap, promise: Promise, pilot: Pilot | None, alike: bool) -> Flags:
     is_binomial = cap.cases == 1 and promise.looks == "one"
     if promise.budget_of == "all":
         starts = [Start(0, 0, promise.doubt)]  # this risk can only grow as the threshold falls
-    elif is_binomial and pilot and (start := _safe_start(tally, promise, pilot)):
+    elif is_binomial and alike and pilot and (start := _safe_start(tally, promise, pilot)):
         starts = _starts(tally, cap, promise, [start])
     elif is_binomial and tally.routed[-1] <= _SWEEP_UP_TO * promise.fewest_tasks:
         return _sweep(tally, promise)

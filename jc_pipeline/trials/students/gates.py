@@ -71,7 +71,7 @@ def _answers(study: Study, choices: pl.DataFrame) -> pl.DataFrame:
         .join(current, on=[*_CANDIDATE, "model_version"], how="semi")
         .drop("probabilities")
         .join(cases, on="case_id")
-        .with_columns(agreed=agreed.fill_null(False) & pl.col("error").is_null())
+        .with_columns(pl.col("confidence").fill_nan(None), agreed=agreed.fill_null(False) & pl.col("error").is_null())
         .sort("model", "case_id")
         .collect(engine="streaming")
     )
