@@ -8,11 +8,13 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from concurrent.futures import BrokenExecutor, Future, ProcessPoolExecutor
 from dataclasses import dataclass, field
-from itertools import islice
+from itertools import chain, islice
 
+from jc_pipeline.core.dialects.values import Record
 from jc_pipeline.core.errors import JcpError
 from jc_pipeline.inputs.json_records import Skipped
 from jc_pipeline.study.store import Store
+from jc_pipeline.traces.containers.agent_logs import is_event, may_be_event, read_events
 from jc_pipeline.traces.containers.recognition import read_record
 from jc_pipeline.traces.reading import limits
 from jc_pipeline.traces.reading.decoding import records_of
@@ -22,6 +24,7 @@ from jc_pipeline.traces.span_store import write_part
 
 BATCH_BYTES = 11 * 2**20
 _BYTES_WORTH_WORKERS = 48 * 2**20
+_RECORDS_THAT_TELL = 40
 _MOST_WORKERS = 3  # each takes up to 200 MB
 
 Problem = tuple[int | None, str]
@@ -108,11 +111,20 @@ def run_batch(batch: Batch) -> dict[int, Outcome]:
     return outcomes
 
 
+def is_agent_log(records: Iterable[Item]) -> bool:
+    return any(is_event(record) for _line, record in islice(records, _RECORDS_THAT_TELL))
+
+
 def _read_items(items: list[Item], harvest: Harvest) -> Outcome:
     outcome, before, spans, doubts = Outcome(), len(harvest.spans), harvest.spans, harvest.doubts
-    for line, record in records_of(items):
+    records = records_of(items)
+    opening = list(islice(records, _RECORDS_THAT_TELL))
+    events: list[Record] | None = [] if is_agent_log(opening) else None
+    for line, record in chain(opening, records):
         if type(record) is Skipped:
             doubts.append(str(record))
+        elif events is not None and may_be_event(record):
+            events.append(record)
         else:
             start = len(spans)
             read_record(record, harvest)
@@ -121,5 +133,9 @@ def _read_items(items: list[Item], harvest: Harvest) -> Outcome:
         if doubts:
             outcome.add([(line, doubt) for doubt in doubts])
             doubts.clear()
+    if events:
+        read_record(events, harvest, read_events)
+        outcome.add([(None, doubt) for doubt in doubts])
+        doubts.clear()
     outcome.spans = len(harvest.spans) - before
     return outcome

@@ -4,6 +4,7 @@ from jc_pipeline.inputs.json_records import TOO_DEEP as TOO_DEEP
 
 FREE_EXPANSION_BYTES = 256 * 2**20
 MAX_EXPANSION = 500
+MAX_LOG_BYTES = 2**28  # of a file that is read as a whole
 MAX_ARCHIVE_DEPTH = 3
 MAX_LISTED_PROBLEMS = 10_000
 
