@@ -5,11 +5,13 @@ import polars as pl
 import pytest
 
 from jc_pipeline.stats.looks import share_of_look
+from jc_pipeline.study.schemas.student import FITTED_GATES
 from jc_pipeline.study.schemas.verdicts import LOOKS, VERDICTS
+from jc_pipeline.trials.students.gate_store import keep_gates
 from jc_pipeline.verdicts.engine import compute_verdicts
 from jc_pipeline_tests.stats import whole_studies
 from jc_pipeline_tests.stats.test_guarantees import within_level
-from jc_pipeline_tests.stats.worlds import CURVE
+from jc_pipeline_tests.stats.worlds import CURVE, World, flat
 from jc_pipeline_tests.verdicts.studies import add_answers, add_choice, configure
 
 CONFIDENCE, DISAGREED, _ = CURVE.draw(np.random.default_rng(0), 2000)
@@ -93,3 +95,17 @@ def test_a_gate_spends_only_what_was_set_aside_and_never_changes_another_share()
     assert with_gates["gated"].sum() >= 4
     assert with_gates.filter("gated")["share"].sum() < without.filter(model="m1")["set_aside"].sum()
     assert without["share"].sum() + without["set_aside"].sum() == pytest.approx(share_of_look(1) + share_of_look(2))
+
+
+def test_the_choices_of_a_call_change_to_their_gates_together():
+    with whole_studies.studies(1, 1000, choices=2) as one:
+        one.allow_gates("m")
+        one.ask(World(flat(0.2)), probabilities=False)
+        one.gate(World(flat(0.002)))
+        one.run()
+        assert one.latest["gate"].count() == 2
+        assert one.latest["together"].list.len().to_list() == [2, 2]
+
+        keep_gates(one.study, one.study.tables.read(FITTED_GATES).head(1))
+        one.run()
+        assert one.latest.is_empty()
