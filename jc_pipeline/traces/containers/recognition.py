@@ -6,6 +6,7 @@ from typing import Any
 
 from jc_pipeline.core.dialects.messages import is_message
 from jc_pipeline.core.dialects.values import Record, Unreadable, as_text, plain_key
+from jc_pipeline.inputs.json_records import TOO_DEEP
 from jc_pipeline.traces.containers import (
     call_log,
     conversation,
@@ -20,7 +21,6 @@ from jc_pipeline.traces.containers import (
     trajectories,
 )
 from jc_pipeline.traces.containers.agent_logs import is_event
-from jc_pipeline.traces.reading.limits import TOO_DEEP
 from jc_pipeline.traces.span import Harvest
 
 Reader = Callable[[Record, Harvest], object]

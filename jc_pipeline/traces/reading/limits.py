@@ -1,7 +1,5 @@
 """The stated limits on exports, beside those on any JSON record. docs/traces.md repeats them."""
 
-from jc_pipeline.inputs.json_records import TOO_DEEP as TOO_DEEP
-
 FREE_EXPANSION_BYTES = 256 * 2**20
 MAX_EXPANSION = 500
 MAX_LOG_BYTES = 2**28  # of a file that is read as a whole
