@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from contextlib import ExitStack
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from jc_pipeline.core.digest import file_stamp
 from jc_pipeline.core.errors import InputError, JcpError
@@ -15,9 +14,6 @@ from jc_pipeline.scan.findings import holds_whole_scan, recording
 from jc_pipeline.scan.job import Job
 from jc_pipeline.scan.results import Result
 from jc_pipeline.scan.tally import Tally
-
-if TYPE_CHECKING:
-    pass
 
 
 def inputs_stamp(files: list[Path]) -> str:

@@ -32,7 +32,8 @@ class SampleTrial:
         self.missed = sum(any(_lost_warnings(pair)) for pair in pairs)
         # The choice scan:NAME has looks of its own. It is about single fields, and hands nothing over.
         self.choice_ids = [f"scan-entries:{scan}"]
-        self.members: list[Row] = [{"choice_id": self.choice_ids[0], "model": model, "model_version": self._version}]
+        names = {"choice_id": self.choice_ids[0], "model": model, "model_version": self._version}
+        self.members: list[Row] = [names | {"gate": None, "may_gate": False}]
         self.looks: list[Look] = []
         self.next_share = 1.0
 
