@@ -15,6 +15,7 @@ from jc_pipeline.models.evaluator import Evaluator
 from jc_pipeline.models.settings import ModelSettings
 from jc_pipeline.router.exchange import wire_message
 from jc_pipeline.router.whole_reply import agreement, share_spared, whole_answer
+from jc_pipeline.student.gate import arguments_found
 from jc_pipeline.study.answer_rows import answer_columns
 from jc_pipeline.study.current_cases import current_cases
 from jc_pipeline.study.folder import Study
@@ -124,6 +125,7 @@ class _WholeCalls(CaseTrial):
         if isinstance(call.request, ChatRequest):
             answer = whole_answer(self._choices[case["choice_id"]], site, call.request, response)
             row["reply"] = reply and msgspec.json.encode(wire_message(reply)).decode()
+            row["arguments_found"] = None if self.settings.fitted else arguments_found(call.request, reply)
             if reply and not answer.error:
                 main = self._replies[case["step_id"]]
                 row["differs"] = not agreement(site, call.request, reply, main)

@@ -20,6 +20,7 @@ ANSWERS = Table(
         "whole_call": ("bool", "Whether the model wrote the whole reply, arguments included."),
         "reply": ("text", "That reply, as a chat completions message in JSON."),
         "spares": ("float", "The share of the call that it saves: less than 1 for look-ups that leave some undone."),
+        "arguments_found": ("float", "The share of that reply's argument values that stand in the conversation."),
         "shortened": ("bool", "Whether the state was shortened to fit."),
         "latency_ms": ("float", "Of the real call, never of a cache hit."),
         "input_tokens": ("int", "This case's share of the call."),
