@@ -55,7 +55,7 @@ def _why_gate_is_stale(
     study: Study, swap: dict[str, Any], question: Question, reviewed: dict[str, Choice]
 ) -> str | None:
     gate, student = stored_gate(study, swap) or (None, "")
-    if not gate or stored_version(study.root / student) != gate.student:
+    if not gate or saved_version(study.root / student) != gate.student:
         return "its gate has been refitted, forgotten or damaged"
     for step in gate.steps[1:]:
         if not (partner := study.settings.tested.get(step.model)):
