@@ -170,7 +170,9 @@ def _more_data(verdict: Row, choice: Row, is_student: bool, other: str) -> str:
     if verdict["reason"] in ("no_cases", "few_tasks", "repeated_tasks"):
         # A student learns from about half of a small study, and only the rest is evidence.
         fewest = Promise(verdict["budget"], verdict["level"]).sharing(share_of_look(1)).fewest_tasks * (1 + is_student)
-        return f"Import more tasks: proof takes at least {_rounded(fewest)} different ones that make this choice."
+        step = f"Import more tasks: proof takes at least {_rounded(fewest)} different ones that make this choice."
+        is_long = verdict["reason"] == "few_tasks" and verdict["cases"] >= 2 * max(verdict["tasks"], 1)
+        return f"{step} With several cases in each, expect to need a thousand or more." if is_long else step
     return f"More data is unlikely to settle it, so {other}."
 
 

@@ -179,7 +179,7 @@ def test_forgetting_a_task_deletes_the_student_that_learnt_from_it(desks, tmp_pa
 
 def test_a_small_log_is_told_what_the_student_would_take(tmp_path):
     study = new_study(tmp_path)
-    add_calls(study, shop.conversations(60))
+    add_calls(study, shop.conversations(100))
     judge(study)
     (advice,) = summarize(study).advice
     assert advice.verdict == "not proven" and "would take" in advice.finding and "get_customer" in advice.finding
