@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
-from jc_pipeline.core.calls import ChatRequest, Message
+from jc_pipeline.core.calls import ChatRequest
 from jc_pipeline.core.errors import JcpError
 from jc_pipeline.core.progress import note, progress
 from jc_pipeline.core.questions import Request, Response
@@ -29,7 +29,6 @@ class Call(NamedTuple):
     task_id: str
     request: Request | ChatRequest | None  # None if too little was logged to ask
     rows: list[Row]  # what it settles: cases, or a step
-    logged: Message | None = None  # the main model's reply
 
 
 class Trial(ABC):
