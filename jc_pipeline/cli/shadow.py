@@ -17,10 +17,10 @@ from jc_pipeline.cli.options import (
 
 def command(
     upstream: Annotated[
-        str | None,
+        list[str] | None,
         typer.Option(
-            metavar="URL",
-            help="The app's present base URL, such as https://api.typesafe.ai. Without it, only OTLP is received.",
+            metavar="[NAME=]URL",
+            help="The app's present base URL; repeatable, under the path /NAME. Without it, only OTLP is received.",
         ),
     ] = None,
     candidate: CandidatesOption = None,
@@ -36,7 +36,7 @@ def command(
     ] = False,
     queue: Annotated[int, typer.Option(min=1, help="Requests that may wait for a candidate. More are dropped.")] = 1000,
     route: Annotated[
-        Path | None, typer.Option(metavar="POLICY", help="Answer certified choices locally, by `jcp export`'s policy.")
+        Path | None, typer.Option(metavar="POLICY", help="Answer certified calls locally, by `jcp export`'s policy.")
     ] = None,
     audit_rate: Annotated[
         float | None,
@@ -44,6 +44,9 @@ def command(
             min=0, max=1, help="With --route: the share that goes upstream as a check. It falls to 2% unless set."
         ),
     ] = None,
+    holdout: Annotated[
+        float, typer.Option(min=0, max=1, help="With --route: the share of whole tasks that the main model keeps.")
+    ] = 0.05,
     route_timeout: Annotated[
         float, typer.Option(min=0.001, help="With --route: seconds to wait for a local answer.")
     ] = 2.0,
@@ -55,16 +58,16 @@ def command(
     from jc_pipeline.core.errors import InputError
     from jc_pipeline.core.progress import printable
     from jc_pipeline.proxy.server import serve
-    from jc_pipeline.proxy.setup import proxy_options
+    from jc_pipeline.proxy.setup import proxy_options, router_for
     from jc_pipeline.study.folder import Study
 
     if not (upstream or config) and (candidate or route or redact or sample is not None):
         raise InputError("Name the upstream: --upstream https://api.typesafe.ai, or --config stuntdouble.json.")
     options = proxy_options(
-        Study.open(study),
+        opened := Study.open(study),
         config,
         candidate or [],
-        upstream=upstream,
+        upstreams=upstream or [],
         host=host,
         port=port,
         sample=sample,
@@ -72,9 +75,8 @@ def command(
         queue=queue,
     )
     if route:
-        from jc_pipeline.proxy.routed import LocalAnswers
-
-        options.local = LocalAnswers(route, audit_rate, route_timeout)
+        options.router = router_for(opened, route, audit_rate, holdout, route_timeout)
+        options.holdout, options.route_timeout_s = holdout, route_timeout
     status = serve(options)
     if as_json:
         print_json(status.snapshot())

@@ -19,6 +19,7 @@ from jc_pipeline.core.questions import Question, Request
 from jc_pipeline.models.checkpoints import code_files
 from jc_pipeline.models.evaluator import Evaluator
 from jc_pipeline.models.settings import ModelSettings
+from jc_pipeline.policy.for_live_calls import for_live_calls
 from jc_pipeline.policy.omissions import actions_file, left_out, recommended_swaps
 from jc_pipeline.policy.snippet import STATE_PLACEHOLDER, code_names, prompt_of, snippet_of
 from jc_pipeline.policy.staleness import why_stale
@@ -31,10 +32,11 @@ from jc_pipeline.study.folder import Study
 from jc_pipeline.study.schemas.shadow import RECORDED_QUESTIONS
 from jc_pipeline.study.schemas.table import Row
 from jc_pipeline.study.schemas.verdicts import RECOMMENDATIONS
+from jc_pipeline.study.trial_folders import POLICY_FOLDER, drifted_at
 from jc_pipeline.trials.students.fitting import fitted_settings
 from jc_pipeline.verdicts.terms import outdated_choices
 
-DEFAULT_FOLDER = "policy"
+DEFAULT_FOLDER = POLICY_FOLDER
 SNIPPET_FILE = "snippet.py"
 _PARTS = _STUDENTS, _MODELS, _PROMPTS, _ACTIONS = "students", "models", "prompts", "actions"
 _RARELY_NEW = 0.01
@@ -52,6 +54,7 @@ def export_policy(study: Study, folder: Path | None = None, on_trial: bool = Fal
     folder = (folder or study.root / DEFAULT_FOLDER).resolve()
     with study.locked():
         policy, notes = current_policy(study, on_trial)
+        policy = for_live_calls(study, policy)
         earlier = _earlier_policy(folder).choices
         retired = {choice_id: msgspec.structs.replace(choice, retired=True) for choice_id, choice in earlier.items()}
         policy = msgspec.structs.replace(policy, choices=retired | policy.choices)
@@ -157,6 +160,7 @@ def _rule(study: Study, swap: dict[str, Any], model: ModelSettings, question: Qu
         needs_reply=tuple(swap["needs_reply"] or ()),
         main_models=_main_models(study, choice_id) if swap["origin"] == "shadow" else (),
         actions=(code := actions_file(study, swap)) and _actions_in_policy(study, code),
+        drifted_at=drifted_at(study).get(swap["site"]) if choice else None,
         proof=msgspec.convert(swap, Proof),
     )
 

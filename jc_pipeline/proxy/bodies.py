@@ -10,6 +10,7 @@ import brotli
 import msgspec
 from backports import zstd
 
+from jc_pipeline.core.dialects.sse import reply_body
 from jc_pipeline.proxy.messages import Body
 
 MAX_BODY_BYTES = 32 << 20  # System One's own limit
@@ -53,6 +54,14 @@ def document_of(body: Body, most: int = MAX_BODY_BYTES) -> dict[str, Any]:
         if body.media_type.lower().startswith("multipart/")
         else json_object(content)
     )
+
+
+def reply_in(body: Body) -> dict[str, Any] | None:
+    """A chat API's reply, streamed or not. None for an error, or one that was cut short."""
+    try:
+        return reply_body(decompressed(body), body.media_type)
+    except ValueError:
+        return None
 
 
 def _multipart(media_type: str, content: bytes) -> dict[str, Any]:

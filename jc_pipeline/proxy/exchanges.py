@@ -8,8 +8,10 @@ from msgspec.structs import replace
 
 from jc_pipeline.core.questions import Request, Usage
 from jc_pipeline.models.wire import decisions, systemone
-from jc_pipeline.proxy.bodies import Unreadable, document_of, json_object
+from jc_pipeline.proxy.bodies import Unreadable, document_of, json_object, reply_in
 from jc_pipeline.proxy.messages import Body, Exchange
+from jc_pipeline.router.live.records import log_line, with_usage
+from jc_pipeline.router.live.trial import Entry
 from jc_pipeline.shadow.records import Record, Reply
 from jc_pipeline.study.schemas.answers import BASELINE
 
@@ -47,6 +49,22 @@ def answered_record(record_id: str, exchange: Exchange, body: Body) -> tuple[Rec
         replies={BASELINE: reply},
     )
     return record, request
+
+
+def logged_call(exchange: Exchange, body: Body) -> dict[str, Any]:
+    """A chat call as one line of a call log."""
+    if (reply := reply_in(body)) is None:
+        raise Unreadable("not a model's reply")
+    request = json_object(exchange.whole) if exchange.whole else document_of(exchange.request)
+    task = exchange.task or exchange.found_task
+    return log_line(request, reply, exchange.at, exchange.latency_ms, task, exchange.site, exchange.drawn)
+
+
+def ledger_entry(exchange: Exchange) -> Entry | None:
+    if exchange.entry and exchange.reply:
+        with suppress(*NOT_UNDERSTOOD):
+            return with_usage(exchange.entry, reply_in(exchange.reply) or {})
+    return exchange.entry
 
 
 def _labels(header: str | None) -> dict[str, Any]:

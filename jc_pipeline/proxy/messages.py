@@ -6,7 +6,10 @@ from typing import Any, Literal
 
 import msgspec
 
-Api = Literal["systemone", "decisions", "chat"]
+from jc_pipeline.router.apis import ChatApi
+from jc_pipeline.router.live.trial import Entry
+
+Api = Literal["systemone", "decisions"] | ChatApi
 
 _LENGTH_BYTES = 4
 
@@ -40,6 +43,11 @@ class Exchange(msgspec.Struct, tag=True, omit_defaults=True, gc=False):
     reply: Body | None = None
     error: str | None = None
     latency_ms: float | None = None
+    found_task: str | None = None
+    whole: bytes | None = None  # the request with the history of its chain
+    keep: bool = True  # false if only its entry is to be written
+    drawn: bool = False  # it is of a fair sample, taken while routing
+    entry: Entry | None = None  # for the live trial's ledger
 
 
 class Stop(msgspec.Struct, tag=True):

@@ -24,11 +24,18 @@ from jc_pipeline.core.progress import note
 from jc_pipeline.models.naming import ModelName
 from jc_pipeline.models.settings import ModelSettings
 from jc_pipeline.proxy.candidate import Candidate, Pending
-from jc_pipeline.proxy.chat_log import logged_call
-from jc_pipeline.proxy.exchanges import NOT_UNDERSTOOD, answered_record, failure_record
+from jc_pipeline.proxy.exchanges import (
+    CODECS,
+    NOT_UNDERSTOOD,
+    answered_record,
+    failure_record,
+    ledger_entry,
+    logged_call,
+)
 from jc_pipeline.proxy.messages import Counts, Exchange, Plan, Stop, batches
 from jc_pipeline.proxy.record_writer import Notebook
 from jc_pipeline.proxy.retries import Retries
+from jc_pipeline.router.live.trial import TRIAL_FOLDER, TrialFolder
 from jc_pipeline.shadow.records import DROPPED, Record, Reply, chat_log_folder
 from jc_pipeline.study.folder import Study
 
@@ -46,6 +53,7 @@ class Recorder:
         self._candidates = [Candidate(study, name, plan.queue, self._keep) for name in (*plan.known, *self._flags)]
         self._counts = Counts(candidates={candidate.name: candidate.counts for candidate in self._candidates})
         self._records, self._chat_log = Notebook(study, study.records), Notebook(study, chat_log_folder(study))
+        self._ledger = Notebook(study, TrialFolder(study.root / TRIAL_FOLDER).ledger)
         self._retries = Retries()
         self._secret = _fingerprint_secret(study)
         self._replies: list[bytes] = []
@@ -65,6 +73,7 @@ class Recorder:
         self._write_replies()
         self._records.close()
         self._chat_log.close()
+        self._ledger.close()
         with suppress(OSError):
             reports.write(_encode(self._counts) + b"\n")
             reports.flush()
@@ -111,13 +120,14 @@ class Recorder:
     def _record(self, exchanges: list[Exchange]) -> None:
         counts = self._counts
         records, failures, calls, pending = [], [], [], []
-        for exchange in exchanges:
+        self._ledger.write([_encode(entry) for entry in map(ledger_entry, exchanges) if entry])
+        for exchange in (each for each in exchanges if each.keep):
             try:
                 if (record_id := self._retries.record_id(exchange)) is None:
                     counts.retries += 1
                 elif exchange.reply is None:
-                    failures.append(None if exchange.api == "chat" else _encode(failure_record(record_id, exchange)))
-                elif exchange.api == "chat":
+                    failures.append(_encode(failure_record(record_id, exchange)) if exchange.api in CODECS else None)
+                elif exchange.api not in CODECS:
                     calls.append(_encode(logged_call(exchange, exchange.reply)))
                 else:
                     record, request = answered_record(record_id, exchange, exchange.reply)

@@ -1,10 +1,9 @@
-"""--route: answering a request locally when the policy certifies every question in it."""
+"""--route on the decision APIs: answering a request locally when the policy certifies every question in it."""
 
-import asyncio
 import uuid
 from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
+from functools import partial
 from typing import Any
 from urllib.parse import quote
 
@@ -12,13 +11,13 @@ import msgspec
 from aiohttp import web
 
 from jc_pipeline.core.dialects.values import label
-from jc_pipeline.core.errors import InputError
 from jc_pipeline.core.questions import Request, Response
 from jc_pipeline.models.wire import decisions, systemone
 from jc_pipeline.models.wire.validation import REFUSED
 from jc_pipeline.proxy.bodies import document_of
 from jc_pipeline.proxy.exchanges import CODECS, NOT_UNDERSTOOD
 from jc_pipeline.proxy.messages import Exchange
+from jc_pipeline.proxy.workers import Workers
 from jc_pipeline.router.decisions import Proposal
 from jc_pipeline.router.router import Router
 
@@ -59,19 +58,12 @@ class Attempt:
 
 
 class LocalAnswers:
-    def __init__(self, policy: Path, audit_rate: float | None, timeout_s: float) -> None:
-        self._router = Router(policy, audit_rate=audit_rate, log_audits=False, timeout_s=timeout_s)
-        self._timeout_s = timeout_s
-        self._overdue: set[asyncio.Task[Any]] = set()
-        if not self._router.policy.rules:
-            raise InputError(f"{policy} certifies no choice, so nothing could be routed. Leave out --route.")
-
-    def switched_off(self) -> list[str]:
-        return sorted(choice_id for choice_id, status in self._router.status().items() if status.switched_off)
+    def __init__(self, router: Router, workers: Workers) -> None:
+        self._router, self._workers = router, workers
 
     async def attempt(self, exchange: Exchange) -> Attempt | None:
         """None where the policy has no say, or its model is keeping the app waiting."""
-        if exchange.api not in CODECS or self._overdue:
+        if exchange.api not in CODECS:
             return None
         try:
             asked = document_of(exchange.request, _MAX_ROUTED_BYTES)
@@ -82,18 +74,18 @@ class LocalAnswers:
         rules = (self._router.policy.rule_for(name, question, model) for name, question in request.questions.items())
         if not all(rule and rule.together for rule in rules):
             return None
-        proposing = asyncio.create_task(self._router.apropose(request, exchange.task, model))
-        await asyncio.wait([proposing], timeout=self._timeout_s)
-        if not proposing.done():
-            self._overdue.add(proposing)
-            proposing.add_done_callback(self._overdue.discard)
+        proposals = await self._workers.in_time(partial(self._router.propose, request, exchange.task, model))
+        if proposals is None:
             return None
-        return None if proposing.exception() else Attempt(asked, request, proposing.result())
+        attempt, each = Attempt(asked, request, proposals), proposals.values()
+        reason = next((one.reason for one in each if not one.routable), "audit" if attempt.audited else "routed")
+        self._router.tally.add([one.rule for one in each if one.rule], reason, attempt.local)
+        return attempt
 
     def audit(self, attempt: Attempt, exchange: Exchange) -> None:
         """After the reply, and in a thread, since the audit's state is written to disk."""
         if attempt.audited:
-            asyncio.get_running_loop().run_in_executor(None, self._compare, attempt, exchange)
+            self._workers.start(partial(self._compare, attempt, exchange))
 
     def _compare(self, attempt: Attempt, exchange: Exchange) -> None:
         if exchange.reply is None:
@@ -102,6 +94,3 @@ class LocalAnswers:
             upstream = CODECS[exchange.api].decode_reply(document_of(exchange.reply), attempt.request).answers
             given = {name: answer for name, answer in upstream.items() if answer.error in (None, REFUSED)}
             self._router.observe(attempt.proposals.values(), given)
-
-    async def close(self) -> None:
-        await self._router.aclose()

@@ -15,110 +15,197 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import msgspec
 import xxhash
 from aiohttp import hdrs, web
 
 from jc_pipeline.core.errors import InputError
 from jc_pipeline.core.progress import note
 from jc_pipeline.proxy.bodies import MAX_BODY_BYTES
+from jc_pipeline.proxy.chats import Chats
 from jc_pipeline.proxy.messages import Api, Body, Exchange, Plan
 from jc_pipeline.proxy.otlp_receiver import Receiver, read_up_to
 from jc_pipeline.proxy.recorder_link import RecorderLink
+from jc_pipeline.proxy.routed import LocalAnswers
 from jc_pipeline.proxy.status import Status
 from jc_pipeline.proxy.upstream import MAX_HEADER_BYTES, Outcome, Upstream, drop_added_headers
+from jc_pipeline.proxy.workers import Workers
+from jc_pipeline.router.apis import ChatApi, chat_api_of
+from jc_pipeline.router.live.calls import SITE_HEADER, TASK_HEADER, LiveCalls
+from jc_pipeline.router.live.trial import TRIAL_FOLDER, USUAL_HOLDOUT, outcome_entry
 from jc_pipeline.study.folder import Study
 
 if TYPE_CHECKING:
-    from jc_pipeline.proxy.routed import LocalAnswers
+    from jc_pipeline.router.router import Router
 
 # By how a path ends. OpenRouter's "decisions" route takes System One's shape.
 _APIS: dict[str, Api] = {
     "/systemone": "systemone",
     "/alpha/decisions": "systemone",
     "/decisions": "decisions",
-    "/chat/completions": "chat",
 }
 _RETRY_HEADERS = ("X-TypeSafe-Retry-Count", "X-Stainless-Retry-Count")
 _NO_UPSTREAM = "This port takes OTLP at /v1/traces and /v1/logs. To relay calls, give `jcp shadow` an --upstream."
+_OUTCOME_BYTES = 1 << 12
+_TURN_S = 0.0005  # the longest that a thread may keep the relay waiting for the interpreter
 _DRAIN_S = 8.5
 _LAST_MOMENT_S = 9.9  # Docker kills at 10
 
 
 @dataclass
 class ProxyOptions:
-    upstream: str | None
+    upstreams: dict[str, str]  # by the first part of the path. The one named "" takes all other paths
     host: str
     port: int
     sample: float
     plan: Plan
     upstream_headers: dict[str, str] = field(default_factory=dict, repr=False)
-    local: "LocalAnswers | None" = None
+    router: "Router | None" = None
+    holdout: float = USUAL_HOLDOUT
+    route_timeout_s: float = 2.0
 
 
 class Proxy:
     def __init__(self, options: ProxyOptions) -> None:
         self._options = options
-        self.upstream = Upstream(options.upstream, options.upstream_headers) if options.upstream else None
-        self.link = RecorderLink(options.plan)
-        self.status = Status(self.link, options.local.switched_off if options.local else list)
+        self._upstreams = {
+            name: Upstream(url, {} if name else options.upstream_headers, name and f"/{name}")
+            for name, url in options.upstreams.items()
+        }
+        plan, router = options.plan, options.router
+        self._workers = Workers(options.route_timeout_s)
+        self._calls = LiveCalls(router, Path(plan.study, TRIAL_FOLDER), options.holdout, may_store=not plan.redact)
+        self._chats = Chats(self._calls, self._workers)
+        self._local = LocalAnswers(router, self._workers) if router else None
+        self.link = RecorderLink(plan)
+        self.status = Status(self.link, router, self._calls)
 
     def application(self) -> web.Application:
         app = web.Application()
         app.router.add_get("/health", self.status.health)
         app.router.add_get("/metrics", self.status.metrics)
+        app.router.add_post("/jcp/outcomes", self._take_outcome)
         plan = self._options.plan
         Receiver(Study(Path(plan.study)), plan.redact, self.status.requests).add_routes(app.router)
         app.router.add_route("*", r"/{path:[\s\S]*}", self._handle)
         app.on_response_prepare.append(drop_added_headers)
         return app
 
+    async def keep_fresh(self) -> None:
+        """No request waits for a new policy to load."""
+        while router := self._options.router:
+            await asyncio.sleep(0.25)
+            with self._calls.guarded():
+                await self._workers.start(router.refresh)
+
+    async def close(self) -> None:
+        for upstream in self._upstreams.values():
+            await upstream.close()
+        self._workers.close()
+        if self._options.router:
+            self._options.router.close()
+
     async def _handle(self, request: web.Request) -> web.StreamResponse:
-        if self.upstream is None:
-            return web.json_response({"error": {"message": _NO_UPSTREAM}}, status=404)
         path = request.path.rstrip("/")
-        api = next((api for end, api in _APIS.items() if path.endswith(end)), None)
+        upstream = self._upstreams.get(f"{path}/".split("/")[1]) or self._upstreams.get("")
+        if upstream is None:
+            names = ", ".join(f"/{name}" for name in self._upstreams)
+            return _error(404, f"No upstream takes this path. Start it with {names}." if names else _NO_UPSTREAM)
+        chat_api = chat_api_of(path)
+        api = chat_api or next((api for end, api in _APIS.items() if path.endswith(end)), None)
         if request.method != hdrs.METH_POST:
             api = None
         self.status.requests[api or "other"] += 1
         if api is None:
             if request.headers.get(hdrs.UPGRADE, "").lower() == "websocket":
-                return await self.upstream.relay_websocket(request)
-            return await self.upstream.relay(request, request.content.iter_any() if request.body_exists else None)
+                return await upstream.relay_websocket(request)
+            return await upstream.relay(request, request.content.iter_any() if request.body_exists else None)
 
         at, content = time.time(), await read_up_to(request, MAX_BODY_BYTES)
         if len(content) > MAX_BODY_BYTES:
             self.status.too_large += 1
-            return await self.upstream.relay(request, _followed_by_rest(content, request))
-        return await self._decide(self.upstream, request, _exchange(api, at, request, content))
+            return await upstream.relay(request, _followed_by_rest(content, request))
+        exchange = _exchange(api, at, request, content)
+        caller = self._calls.keys.caller(request.raw_path, request.headers.items()) if self._local else b""
+        if chat_api:
+            return await self._chat(upstream, request, exchange, caller, chat_api)
+        return await self._decide(upstream, request, exchange, caller)
 
-    async def _decide(self, upstream: Upstream, request: web.Request, exchange: Exchange) -> web.StreamResponse:
-        local = self._options.local
-        attempt = await local.attempt(exchange) if local else None
+    async def _chat(
+        self, upstream: Upstream, request: web.Request, exchange: Exchange, caller: bytes, api: ChatApi
+    ) -> web.StreamResponse:
+        call = await self._chats.begin(api, exchange, caller)
+        if call and (local := await self._chats.answer(call, exchange)) is not None:
+            self.status.routed += 1
+            self._send_entry(exchange)
+            return local
+        try:
+            rewritten = msgspec.json.encode(call.sent) if call and call.rewritten else None
+            return await self._relay(upstream, request, exchange, caller, rewritten)
+        finally:
+            exchange.keep = self._local is None
+            if call:
+                self._chats.relayed(call, exchange)
+            self._record(exchange, exchange.keep, wanted=not self._options.plan.redact)
+
+    async def _decide(
+        self, upstream: Upstream, request: web.Request, exchange: Exchange, caller: bytes
+    ) -> web.StreamResponse:
+        local = self._local
+        attempt = await local.attempt(exchange) if local and self._calls.keys.accepted(caller) else None
         if attempt and attempt.local:
             self.status.routed += 1
             return attempt.reply(exchange.api)
-        outcome = Outcome()
         try:
-            return await upstream.relay(request, exchange.request.content, outcome)
+            return await self._relay(upstream, request, exchange, caller)
         finally:
-            exchange.reply, exchange.error, exchange.latency_ms = outcome.body(), outcome.error, outcome.latency_ms
-            if outcome.latency_ms is not None:
-                self.status.upstream_seconds.observe(outcome.latency_ms / 1000)
             if local and attempt:
                 local.audit(attempt, exchange)
-            if attempt and not attempt.fair_to_record:
-                self.status.escalated += 1
-            elif self._sampled(exchange):
-                self.link.send(exchange)
-            else:
-                self.status.not_sampled += 1
+            self._record(exchange, attempt is None or attempt.fair_to_record)
 
-    def _sampled(self, exchange: Exchange) -> bool:
-        """A named task is kept or left whole. A chat call cannot be kept without its text."""
-        if exchange.api == "chat" and self._options.plan.redact:
-            return False
-        draw = xxhash.xxh3_64_intdigest(exchange.task.encode()) / 2**64 if exchange.task else random.random()
-        return draw < self._options.sample
+    async def _relay(
+        self, upstream: Upstream, request: web.Request, exchange: Exchange, caller: bytes, body: bytes | None = None
+    ) -> web.StreamResponse:
+        outcome = Outcome()
+        try:
+            return await upstream.relay(request, body or exchange.request.content, outcome, rewritten=bool(body))
+        finally:
+            exchange.reply, exchange.error, exchange.latency_ms = outcome.body(), outcome.error, outcome.latency_ms
+            self._calls.keys.note(caller, outcome.status)
+            if outcome.latency_ms is not None:
+                self.status.upstream_seconds.observe(outcome.latency_ms / 1000)
+
+    def _record(self, exchange: Exchange, fair: bool, wanted: bool = True) -> None:
+        """A task is kept or left whole."""
+        task = exchange.task or exchange.found_task
+        draw = xxhash.xxh3_64_intdigest(task.encode()) / 2**64 if task else random.random()
+        if fair and wanted and draw < self._options.sample:
+            self.link.send(exchange)
+            return
+        if fair:
+            self.status.not_sampled += 1
+        else:
+            self.status.escalated += 1
+        self._send_entry(exchange)
+
+    def _send_entry(self, exchange: Exchange) -> None:
+        if exchange.entry:
+            self.link.send(msgspec.structs.replace(exchange, request=Body(), whole=None, keep=False))
+
+    async def _take_outcome(self, request: web.Request) -> web.Response:
+        try:
+            # A web page can post other types here without asking.
+            content = await read_up_to(request, _OUTCOME_BYTES) if request.content_type == "application/json" else b""
+            given = msgspec.json.decode(content, type=dict)
+            entry = outcome_entry(given.get("task_id"), given.get("score"))
+        except (ValueError, RecursionError):
+            return _error(400, 'Send application/json such as {"task_id": "t-1", "score": 1}. A score is from 0 to 1.')
+        self._send_entry(Exchange("chat", entry.at, Body(), entry=entry))
+        return web.Response(status=202)
+
+
+def _error(status: int, message: str) -> web.Response:
+    return web.json_response({"error": {"message": message}}, status=status)
 
 
 def _exchange(api: Api, at: float, request: web.Request, content: bytes) -> Exchange:
@@ -130,8 +217,8 @@ def _exchange(api: Api, at: float, request: web.Request, content: bytes) -> Exch
         at,
         Body(content, header(hdrs.CONTENT_ENCODING), header(hdrs.CONTENT_TYPE)),
         retry=any(request.headers.get(name, "0") != "0" for name in _RETRY_HEADERS),
-        task=header("X-Jcp-Task") or None,
-        site=header("X-Jcp-Site") or None,
+        task=header(TASK_HEADER) or None,
+        site=header(SITE_HEADER) or None,
         labels=header("X-Jcp-Label") or header("X-Stuntdouble-Label") or None,
     )
 
@@ -159,6 +246,7 @@ async def _serve(options: ProxyOptions) -> Status:
     _on_stop_signal(lambda: signals.put_nowait(None))
     await runner.setup()
     await proxy.link.start()
+    refreshing = asyncio.create_task(proxy.keep_fresh())
     try:
         await _listen(runner, options)
         gc.freeze()
@@ -170,10 +258,8 @@ async def _serve(options: ProxyOptions) -> Status:
         await asyncio.wait(waits, timeout=_DRAIN_S, return_when=asyncio.FIRST_COMPLETED)
     finally:
         await proxy.link.close()
-        if proxy.upstream:
-            await proxy.upstream.close()
-        if options.local:
-            await options.local.close()
+        refreshing.cancel()
+        await proxy.close()
     return proxy.status
 
 
@@ -184,9 +270,9 @@ async def _listen(runner: web.AppRunner, options: ProxyOptions) -> None:
         cause = "the port is in use" if "in use" in str(error) else error.strerror
         raise InputError(f"Cannot listen on {options.host}:{options.port}: {cause}. Give another --port.") from None
     url = f"http://{options.host}:{runner.addresses[0][1]}"
-    if options.upstream:
-        note(f"Listening on {url} and relaying to {options.upstream}")
-    else:
+    for name, upstream in options.upstreams.items():
+        note(f"Listening on {url}{name and '/'}{name} and relaying to {upstream}")
+    if not options.upstreams:
         note(f"Listening on {url} for OTLP. Set OTEL_EXPORTER_OTLP_ENDPOINT to that. No call is relayed.")
 
 
@@ -210,6 +296,7 @@ def _on_stop_signal(stop: Callable[[], None]) -> None:
 
 def serve(options: ProxyOptions) -> Status:
     """Run until SIGINT or SIGTERM."""
+    sys.setswitchinterval(_TURN_S)
     if sys.platform == "win32":
         return asyncio.run(_serve(options))
     import uvloop

@@ -1,21 +1,27 @@
 """From a command line and a stuntdouble.json to what the proxy is to do. No model is contacted here."""
 
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from jc_pipeline.core.errors import InputError
+from jc_pipeline.core.progress import note
 from jc_pipeline.models.http.hosted import beside, named_route, on_this_machine
 from jc_pipeline.models.naming import ModelName
 from jc_pipeline.models.settings import ModelSettings
 from jc_pipeline.proxy.candidate import saved
 from jc_pipeline.proxy.messages import Plan
 from jc_pipeline.proxy.server import ProxyOptions
+from jc_pipeline.router.live.trial import TRIAL_FOLDER
+from jc_pipeline.router.router import Router
 from jc_pipeline.shadow.stuntdouble.config import Stuntdouble
 from jc_pipeline.study.folder import Study
 from jc_pipeline.study.schemas.answers import BASELINE
 
 DEFAULT_PORT = 8010
+_NAMED = re.compile(r"(?:([\w-]+)=)?(.*)", re.ASCII | re.DOTALL)
+_OWN_PATHS = ("v1", "jcp", "health", "metrics")
 
 
 def proxy_options(
@@ -23,7 +29,7 @@ def proxy_options(
     config_file: Path | None,
     flags: Sequence[str],
     *,
-    upstream: str | None,
+    upstreams: Sequence[str],
     host: str,
     port: int | None,
     sample: float | None,
@@ -31,28 +37,54 @@ def proxy_options(
     queue: int,
 ) -> ProxyOptions:
     """A flag outranks the config. With no candidate in either, the study's own are asked."""
-    known, headers = {}, {}
+    known, headers, urls = {}, {}, _by_name(upstreams)
     if config_file:
         stuntdouble = Stuntdouble(config_file)
         with suppress(OSError):
             stuntdouble.save(study)
         config = stuntdouble.config
         known = {name: saved(study, name, settings) for name, settings in stuntdouble.doubles.items()}
-        if upstream is None:  # the star's key is for the star alone
-            upstream, headers = stuntdouble.upstream, stuntdouble.upstream_headers
+        if not urls:  # the star's key is for the star alone
+            urls, headers = {"": stuntdouble.upstream}, stuntdouble.upstream_headers
         port = config.listen if port is None else port
         sample = config.sample_rate if sample is None else sample
         redact = redact or config.redact_state
     port = DEFAULT_PORT if port is None else port
-    if upstream is None and not config_file:  # only OTLP is received
-        return ProxyOptions(None, host, port, 1.0, Plan(str(study.root), [], {}, redact, queue))
-    base_url = _base_url(upstream, port)
+    if not urls:  # only OTLP is received
+        return ProxyOptions({}, host, port, 1.0, Plan(str(study.root), [], {}, redact, queue))
+    base_urls = {name: _base_url(url, port) for name, url in urls.items()}
     unprobed = _add_flags(study, flags, known)
     candidates = known if known or unprobed else study.settings.candidates
     # A student is fitted per choice by `jcp run`, which also asks it.
     live = {name: each.model_dump(exclude_defaults=True) for name, each in candidates.items() if not each.fitted}
     plan = Plan(str(study.root), unprobed, live, redact, queue)
-    return ProxyOptions(base_url, host, port, 1.0 if sample is None else sample, plan, headers)
+    return ProxyOptions(base_urls, host, port, 1.0 if sample is None else sample, plan, headers)
+
+
+def router_for(study: Study, policy: Path, audit_rate: float | None, holdout: float, timeout_s: float) -> Router:
+    """Refuses a policy under which no request could ever be answered here."""
+    trial = study.root / TRIAL_FOLDER
+    router = Router(
+        policy, audit_rate=audit_rate, log_audits=False, holdout=holdout, timeout_s=timeout_s, trial_folder=trial
+    )
+    sites, rules = router.decider.sites.routed, router.policy.rules.values()
+    if not (sites or any(rule.together and rule.origin == "shadow" for rule in rules)):
+        router.close()
+        raise InputError(f"The proxy cannot route by {policy}: {router.policy.why_no_calls}")
+    for site in sites:
+        if not site.has_marks:
+            note(f"{site.name} has no fixed wording, so only calls with the header X-Jcp-Site can be routed there.")
+    return router
+
+
+def _by_name(flags: Sequence[str]) -> dict[str, str | None]:
+    urls: dict[str, str | None] = {}
+    for name, url in (_NAMED.findall(flag)[0] for flag in flags):
+        if name in urls or name in _OWN_PATHS:
+            taken = ", ".join(_OWN_PATHS)
+            raise InputError(f"Give each further upstream a name of its own, other than {taken}: --upstream NAME=URL.")
+        urls[name] = url
+    return urls
 
 
 def _base_url(upstream: str | None, port: int) -> str:

@@ -37,6 +37,7 @@ class Outcome:
     """What came back, filled in as it arrives, so that it is there even if the app hangs up."""
 
     error: str | None = "no reply"
+    status: int | None = None
     latency_ms: float | None = None
     encoding: str = ""
     media_type: str = ""
@@ -53,7 +54,9 @@ class Outcome:
 
 
 class Upstream:
-    def __init__(self, url: str, headers: Mapping[str, str]) -> None:
+    def __init__(self, url: str, headers: Mapping[str, str], prefix: str = "") -> None:
+        """`prefix` opens the paths that are meant for it, and is not passed on."""
+        self._prefix = prefix
         self._base = str(URL(url)).rstrip("/")
         self._headers = headers
         self._session = aiohttp.ClientSession(
@@ -72,6 +75,7 @@ class Upstream:
 
     def _url(self, request: web.Request) -> URL:
         target = request.rel_url.raw_path_qs if not request.raw_path.startswith("/") else request.raw_path
+        target = target.removeprefix(self._prefix)
         if self._base.endswith("/v1") and target.startswith("/v1/"):
             target = target.removeprefix("/v1")
         return URL(self._base + target, encoded=True)
@@ -82,14 +86,20 @@ class Upstream:
         return headers
 
     async def relay(
-        self, request: web.Request, body: bytes | AsyncIterator[bytes] | None, outcome: Outcome | None = None
+        self,
+        request: web.Request,
+        body: bytes | AsyncIterator[bytes] | None,
+        outcome: Outcome | None = None,
+        rewritten: bool = False,
     ) -> web.StreamResponse:
-        started = perf_counter()
+        started, headers = perf_counter(), self._request_headers(request)
+        for name in (hdrs.CONTENT_LENGTH, hdrs.CONTENT_ENCODING) if rewritten else ():
+            headers.popall(name, None)
         try:
             reply = await self._session.request(
                 request.method,
                 self._url(request),
-                headers=self._request_headers(request),
+                headers=headers,
                 data=body,
                 allow_redirects=False,
             )
@@ -99,6 +109,7 @@ class Upstream:
             return _bad_gateway(error)
         async with reply:
             if outcome:
+                outcome.status = reply.status
                 outcome.error = None if reply.status == 200 else f"http {reply.status}"
                 outcome.encoding = reply.headers.get(hdrs.CONTENT_ENCODING, "")
                 outcome.media_type = reply.headers.get(hdrs.CONTENT_TYPE, "")

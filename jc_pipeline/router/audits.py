@@ -15,15 +15,18 @@ import msgspec
 from jc_pipeline.core.atomic import private_folder, write_atomically
 from jc_pipeline.core.calls import ChatRequest, Message
 from jc_pipeline.core.journal import Journal
+from jc_pipeline.core.routing_marks import FAIR
 from jc_pipeline.router.comparing import is_whole_reply
 from jc_pipeline.router.decisions import Proposal
 from jc_pipeline.router.exchange import plain_call, wire_call, wire_message
+from jc_pipeline.router.live.trial import TRIAL_FOLDER, Drift, TrialFolder
 from jc_pipeline.router.policy import Policy, Rule
 from jc_pipeline.stats.audit import Audit
 
 log = logging.getLogger("jc_pipeline.router")
 
 AUDIT_FOLDER = "audit"
+HELD_OUT_FOLDER = "held-out"  # within it, the tasks of wrapped clients
 _STATE_FOLDER = ".state"  # hidden, so that `jcp import` passes over it
 _UNREAD_BEFORE_WARNING = 5
 _LOOK_AGAIN_S = 1.0
@@ -31,7 +34,8 @@ _LOCK_PATIENCE_S = 1.0
 
 
 class Audits:
-    def __init__(self, folder: Path, policy: Policy, keep_log: bool) -> None:
+    def __init__(self, folder: Path, policy: Policy, keep_log: bool, trial: TrialFolder) -> None:
+        self._trial = trial
         self._folder = folder
         self._policy = policy
         self._keep_log = keep_log
@@ -57,6 +61,8 @@ class Audits:
             self._unread += 1
             if self._unread == _UNREAD_BEFORE_WARNING:
                 log.warning("The audit cannot read what `main` returns. Have it return the whole reply, not a stream.")
+            return
+        if not proposals[0].logged:
             return
         whole: dict[str, ChatRequest] = {}
         for proposal in proposals:
@@ -92,7 +98,8 @@ class Audits:
     def _record(self, site: str, task_id: str | None, call: dict[str, Any], reply: Any) -> None:
         """One line of a call log."""
         if self._keep_log:
-            line = {"task_id": task_id or uuid.uuid4().hex, "site": site, "timestamp": datetime.now(timezone.utc)}
+            task_id, now = task_id or uuid.uuid4().hex, datetime.now(timezone.utc)
+            line = {"task_id": task_id, "trace_id": FAIR + task_id, "site": site, "timestamp": now}
             with self._lock, self._tolerating_faults():
                 self._journal.append(msgspec.json.encode(line | call | {"output": reply}))
 
@@ -104,6 +111,8 @@ class Audits:
                 "its budget broken. Study recent traffic and export again.",
                 *(rule.choice_id, audit.disagreed, audit.audited),
             )
+            with self._tolerating_faults():
+                self._trial.note(Drift(rule.key, rule.site, time.time(), audit.audited, audit.disagreed))
         return audit
 
     def _latest(self, rule: Rule) -> Audit:
@@ -135,4 +144,6 @@ class Audits:
 
 
 def forget_audits(folder: Path, task_ids: Collection[str]) -> None:
-    Journal(folder).keep_only(lambda line: msgspec.json.decode(line)["task_id"] not in task_ids)
+    for calls in (folder, folder / HELD_OUT_FOLDER):
+        Journal(calls).keep_only(lambda line: msgspec.json.decode(line)["task_id"] not in task_ids)
+    TrialFolder(folder / TRIAL_FOLDER).forget(task_ids)

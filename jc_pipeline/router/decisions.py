@@ -25,6 +25,10 @@ Reason = Literal[
     "never_route",
     "low_confidence",
     "needs_reply",
+    "held_out",
+    "trial_worse",
+    "key_unchecked",
+    "cannot_write",
 ]
 
 
@@ -39,6 +43,7 @@ class Proposal:
     state: State
     task_id: str | None
     audit: bool = False  # drawn for the audit, so the main model answers even if this is routable
+    logged: bool = False  # its task is one that the audit logs whole
     request: ChatRequest | None = None
     reason: Reason = "no_rule"  # "routed" if it passed every test
     answer: Answer = field(default_factory=Answer)

@@ -10,8 +10,9 @@ from jc_pipeline.core.choice import Choice
 from jc_pipeline.core.digest import digest
 from jc_pipeline.core.errors import InputError
 from jc_pipeline.core.questions import Question
-from jc_pipeline.core.templates import is_same_model
+from jc_pipeline.core.templates import Template, is_same_model
 from jc_pipeline.models.settings import ModelSettings
+from jc_pipeline.router.forms import ReplyForm
 
 POLICY_FILE = "policy.json"
 FORMAT = 2
@@ -30,6 +31,14 @@ class Proof(msgspec.Struct, frozen=True, kw_only=True):
     disagreement: float | None
     calls_saved: float | None
     saving_per_1000: float | None
+
+
+class Promise(msgspec.Struct, frozen=True):
+    """What the study expected the whole policy to save. The `savings` table describes each field."""
+
+    calls_per_1000_tasks: float | None
+    usd_per_1000_tasks: float | None
+    seconds_per_1000_tasks: float | None
 
 
 class Rule(msgspec.Struct, frozen=True, kw_only=True):
@@ -53,13 +62,16 @@ class Rule(msgspec.Struct, frozen=True, kw_only=True):
     needs_reply: tuple[str, ...] = ()  # answers that spare no call by themselves
     main_models: tuple[str, ...] = ()  # for recorded traffic. A choice from traces has them in its template
     actions: str | None = None  # the app's decide(state, answers), where the swap was proven on that
+    drifted_at: float | None = None  # when the audit last stopped its site. Only later calls proved it
     proof: Proof
 
     @property
     def key(self) -> str:
         """Audits add up for as long as this stays the same, however often the policy is exported."""
         terms = self.threshold, self.cases_per_task, self.never_route, self.proof.budget, self.proof.budget_of
-        return digest(self.choice_id, self.question, self.model, self.model_version, terms)
+        return digest(
+            self.choice_id, self.question, self.model, self.model_version, terms, *filter(None, [self.drifted_at])
+        )
 
     def covers(self, asked: Question) -> bool:
         """Whether a question is the one that was certified."""
@@ -86,6 +98,24 @@ class Policy(msgspec.Struct, frozen=True, kw_only=True):
     # How to read the prompts and replies of choices found in traces. One that loses its rule stays here, so that the
     # agent's code goes on working with the main model.
     choices: dict[str, Choice] = {}
+    forms: dict[str, ReplyForm] = {}  # by site
+    lookalikes: tuple[Template, ...] = ()  # of sites with no rule, whose calls a rule's site would admit
+    promise: Promise | None = None
+
+    @property
+    def key(self) -> str:
+        return digest(sorted(rule.key for rule in self.rules.values()))[:12]
+
+    @property
+    def why_no_calls(self) -> str:
+        traced = [rule for rule in self.rules.values() if rule.origin == "traces"]
+        if any(rule.together for rule in traced):
+            return "an earlier release exported it. Run `jcp export` again."
+        if traced:
+            return "each reply needs more than its choices. Mark what is unused in choices.yaml, or use Router.decide."
+        return (
+            "none of its choices was found in traces. Use Router.decide." if self.rules else "it certifies no choice."
+        )
 
     @classmethod
     def read(cls, folder: Path) -> "Policy":

@@ -6,9 +6,9 @@ import json
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from jc_pipeline.proxy.chat_log import logged_call
 
 from jc_pipeline.core.errors import InputError
-from jc_pipeline.proxy.chat_log import logged_call
 from jc_pipeline.proxy.messages import Body, Exchange
 from jc_pipeline.shadow import staging
 from jc_pipeline.shadow.forgetting import forget_records

@@ -8,6 +8,7 @@ from jc_pipeline.models.settings import ModelSettings
 from jc_pipeline.models.settings_section import Section
 from jc_pipeline.study.schemas.answers import BASELINE
 from jc_pipeline.study.settings.harness import HarnessSettings
+from jc_pipeline.study.settings.live import LiveSettings
 from jc_pipeline.study.settings.project import Source
 from jc_pipeline.study.settings.scan import ScanSettings
 from jc_pipeline.study.settings.shadow import ShadowSettings
@@ -54,6 +55,8 @@ class Settings(Section):
     """The agent as code, to run each task both ways."""
     shadow: ShadowSettings = ShadowSettings()
     """How recorded decision traffic is judged."""
+    live: LiveSettings = LiveSettings()
+    """What the study may do by itself once an agent routes."""
     scan_models: dict[str, ModelSettings] = {}
     """Models that only scans use, by name. Unlike candidates, they are never sent traces."""
     scans: dict[str, ScanSettings] = {}

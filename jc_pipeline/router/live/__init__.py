@@ -1,0 +1,1 @@
+"""Routing whole HTTP calls, for the proxy and for `Router.wrap`."""

@@ -1,0 +1,43 @@
+"""Where a study finds what its routers have noted."""
+
+from pathlib import Path
+
+from jc_pipeline.core.digest import digest, file_stamp
+from jc_pipeline.core.paths import located
+from jc_pipeline.router.audits import AUDIT_FOLDER
+from jc_pipeline.router.live.trial import TRIAL_FOLDER, Drift, Trial, TrialFolder
+from jc_pipeline.study.folder import Study
+
+POLICY_FOLDER = "policy"
+
+
+def audit_folders(study: Study) -> list[Path]:
+    """Of the policies that the study itself writes."""
+    names = dict.fromkeys(filter(None, (POLICY_FOLDER, study.settings.live.export_to)))
+    return [located(study.root, name) / AUDIT_FOLDER for name in names]
+
+
+def trial_folders(study: Study) -> list[TrialFolder]:
+    """The proxy's, and those in audit folders: the study's own, and any among its sources."""
+    sources = (located(study.root, source) for source in study.settings.sources if isinstance(source, str))
+    paths = dict.fromkeys((place / TRIAL_FOLDER).resolve() for place in (study.root, *audit_folders(study), *sources))
+    return [TrialFolder(path) for path in paths if path.is_dir()]
+
+
+def trials_stamp(study: Study) -> str:
+    folders = trial_folders(study)
+    return digest([file_stamp([*each.path.glob("*.json"), *each.ledger.glob("*.jsonl")]) for each in folders])
+
+
+def drifts(study: Study) -> list[Drift]:
+    """Oldest first."""
+    return sorted((drift for each in trial_folders(study) for drift in each.notes(Drift)), key=lambda drift: drift.at)
+
+
+def drifted_at(study: Study) -> dict[str, float]:
+    """By site, when the audit last showed that the main model no longer answers as it did."""
+    return {drift.site: drift.at for drift in drifts(study) if drift.site}
+
+
+def routed_choices(study: Study) -> set[str]:
+    return {name for each in trial_folders(study) for trial in each.notes(Trial) for name in trial.budgets}
