@@ -7,6 +7,7 @@ import typer
 
 from jc_pipeline.cli.options import DEFAULT_STUDY, JsonOption, StudyOption, print_json, print_table
 from jc_pipeline.core.figures import counted
+from jc_pipeline.core.progress import printable
 
 
 def command(
@@ -27,22 +28,28 @@ def command(
 ) -> None:
     """Attach task scores or right answers to a study. They outlast later imports."""
     from jc_pipeline.harness.comparing.attaching import attach
+    from jc_pipeline.live.measuring import measure_trials
     from jc_pipeline.pipeline.results import upgrade, write_results
+    from jc_pipeline.report.live import live_findings, live_trials, live_warnings
     from jc_pipeline.study.folder import Study
     from jc_pipeline.study.schemas.runs import COMPARISONS
 
     opened = Study.open(study)
     with opened.locked():
         upgrade(opened)
+        measure_trials(opened)  # so that its tasks are known
         attached = attach(opened, file, task, score or [], truth or [])
         write_results(opened)
         opened.publish()
     compared = opened.tables.read(COMPARISONS).filter(mode="attached", metric="score").to_dicts()
+    live = live_trials(opened)
     if as_json:
-        print_json({**vars(attached), "comparisons": compared})
+        print_json({**vars(attached), "comparisons": compared, "live": live})
         return
     added = counted(attached.scores, "score"), counted(attached.truths, "truth")
     print("Attached {} and {}. `jcp run` brings the report up to date.".format(*added))
+    for line in (*live_findings(live), *live_warnings(live)):
+        print(printable(line))
     if compared:
         print_table(
             ("Arm", "Tasks", "Baseline", "Score", "Difference", "Better", "Worse", "Verdict"),

@@ -26,11 +26,13 @@ from jc_pipeline.shadow.measures import measure_traffic
 from jc_pipeline.study.folder import Study
 from jc_pipeline.study.schemas import TABLES
 from jc_pipeline.study.schemas.choices import CASES
+from jc_pipeline.study.schemas.live import LIVE_TASKS
 from jc_pipeline.study.schemas.runs import RUNS
 from jc_pipeline.study.schemas.shadow import ACTIONS
 from jc_pipeline.study.schemas.student import PILOTS, SPLITS, STUDENTS
 from jc_pipeline.study.schemas.traces import STEPS
 from jc_pipeline.study.schemas.verdicts import VERDICTS
+from jc_pipeline.study.trial_folders import trial_folders
 from jc_pipeline.traces.forgetting import all_taken_in, forget_traces
 from jc_pipeline.trials.answer_store import discard_answers
 from jc_pipeline.trials.students.fitting import forget_students
@@ -67,6 +69,8 @@ def forget(study: Study, ids: Collection[str]) -> Forgotten:
             forget_entries(study, set(entries.values()))
             write_queue(study)
         records = forget_records(study, {*ids, *traces})
+        for folder in trial_folders(study):
+            folder.forget({*ids, *tasks})
         forget_traces(study, traces)
         _rebuild(study)
     unknown = [] if records else sorted(set(ids) - tasks - traces - entries.keys())
@@ -84,7 +88,8 @@ def _doomed(study: Study, ids: Collection[str]) -> pl.DataFrame:
     steps = study.tables.scan(STEPS).filter(named).select("trace_id", "task_id", "step_id")
     cases = study.tables.scan(CASES).filter(named).select("trace_id", "task_id", "step_id", "case_id")
     runs = study.tables.scan(RUNS).filter(pl.col("task_id").is_in(list(ids))).select("task_id")
-    return pl.concat([steps, cases, runs], how="diagonal").collect()
+    live = study.tables.scan(LIVE_TASKS).filter(pl.col("task_id").is_in(list(ids))).select("task_id")
+    return pl.concat([steps, cases, runs, live], how="diagonal").collect()
 
 
 def _forget_students(study: Study, task_ids: Collection[str]) -> int:

@@ -13,16 +13,17 @@ from jc_pipeline.study.folder import Study
 from jc_pipeline.study.schemas.choices import CASES
 from jc_pipeline.study.schemas.runs import ATTACHED_SCORES, ATTACHED_TRUTHS
 from jc_pipeline.study.schemas.traces import SCORES, STEPS
+from jc_pipeline.study.trial_folders import drifted_at
 from jc_pipeline.traces.importing import export_files
 from jc_pipeline.traces.inbox import inbox_stamp
 
-IMPORT, TEST, SCAN = "import_exports", "test_choices", "scan_tables"
+IMPORT, TEST, SCAN, LIVE = "import_exports", "test_choices", "scan_tables", "measure_live_trial"
 EVERY_TASK = "every_task"  # the test job, with no limit and no candidate left out
 INPUTS_TAG = "jcp/inputs"
 
 
 def exports_stamp(study: Study) -> str:
-    files = file_stamp(export_files(watched_paths(study))), inbox_stamp(study)
+    files = file_stamp(export_files(watched_paths(study))), inbox_stamp(study), drifted_at(study)
     return digest(version("jc-pipeline"), files, records_stamp(study), _contents([study.settings_file]))
 
 

@@ -2,7 +2,7 @@
 
 import dagster as dg
 
-from jc_pipeline.pipeline import checks, import_assets, result_assets, sensors, trial_assets
+from jc_pipeline.pipeline import checks, import_assets, live_assets, result_assets, sensors, trial_assets
 from jc_pipeline.pipeline.cluster import celery_executor, is_clustered
 from jc_pipeline.pipeline.jobs import JOBS
 from jc_pipeline.pipeline.pull_sensor import live_projects
@@ -21,17 +21,20 @@ def definitions_for(root: str) -> dg.Definitions:
         result_assets.statistics,
         result_assets.report,
         result_assets.findings,
+        live_assets.live_trial,
+        live_assets.standing_export,
     ]
     return dg.Definitions(
         assets=assets,
         asset_checks=dg.load_asset_checks_from_modules([checks]),
-        jobs=JOBS,
+        jobs=[*JOBS, live_assets.live_job],
         sensors=[
             sensors.new_exports,
             sensors.approved_choices,
             sensors.new_checkpoints,
             sensors.changed_tables,
             live_projects,
+            live_assets.live_traffic,
         ],
         schedules=[sensors.nightly_retest],
         resources={"folder": StudyFolder(root=root), "options": RunOptions(), "io_manager": ThroughTables()},

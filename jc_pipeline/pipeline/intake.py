@@ -12,16 +12,19 @@ from jc_pipeline.core.figures import counted
 from jc_pipeline.core.paths import located
 from jc_pipeline.core.progress import note
 from jc_pipeline.models.settings_section import cause_of
+from jc_pipeline.router.audits import HELD_OUT_FOLDER
 from jc_pipeline.shadow.records import record_files
 from jc_pipeline.study.folder import Study
 from jc_pipeline.study.model_names import models_in
 from jc_pipeline.study.settings.project import Project, names_a_project
+from jc_pipeline.study.trial_folders import audit_folders
 from jc_pipeline.traces.importing import ImportSummary, export_files, import_exports
 
 
 def watched_paths(study: Study) -> list[Path]:
     """exports/, and those of the study's sources that are still there. What was imported from the others stays."""
     sources = [located(study.root, source) for source in _path_sources(study)]
+    sources += (folder / HELD_OUT_FOLDER for folder in audit_folders(study))
     return [path for path in (study.exports, *sources) if path.exists()]
 
 

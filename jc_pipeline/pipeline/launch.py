@@ -11,6 +11,7 @@ from jc_pipeline.pipeline.freshness import (
     EVERY_TASK,
     IMPORT,
     INPUTS_TAG,
+    LIVE,
     SCAN,
     TEST,
     exports_stamp,
@@ -23,6 +24,7 @@ from jc_pipeline.pipeline.tasks import all_tasks, has_work
 from jc_pipeline.policy.verify import prepare_verification
 from jc_pipeline.scan.saved import scans_stamp
 from jc_pipeline.study.folder import Study
+from jc_pipeline.study.trial_folders import trial_folders
 
 
 def run_study(
@@ -48,6 +50,7 @@ def run_study(
             if approve:
                 set_approval(study, approve, True)
             if not has_work(study):
+                _measure_live(study)
                 return False
             if tasks:
                 _redo(study, tasks, candidates)
@@ -70,10 +73,17 @@ def _test(study: Study, candidates: Sequence[str], limit: int | None, verify: bo
     tags = {INPUTS_TAG: tests_stamp(study)}
     if is_done(study, EVERY_TASK, tags[INPUTS_TAG]) and _can_be_skipped(study) and not verify:
         note("Nothing has changed since the last run.")
+        _measure_live(study)
         return
     _execute(study, TEST, tags, candidates=list(candidates), limit=limit, verify=verify)
     if not (limit or candidates):
         mark_done(study, EVERY_TASK, tags)
+
+
+def _measure_live(study: Study) -> None:
+    """A run of the tests does this itself."""
+    if trial_folders(study):
+        _execute(study, LIVE, {})
 
 
 def _redo(study: Study, tasks: Sequence[str], candidates: Sequence[str]) -> None:

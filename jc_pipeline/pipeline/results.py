@@ -4,6 +4,7 @@ from jc_pipeline.choices.cases import build_cases
 from jc_pipeline.choices.detect.detection import detect_choices
 from jc_pipeline.core.progress import note
 from jc_pipeline.harness.comparing.comparisons import compare_arms
+from jc_pipeline.live.measuring import measure_trials
 from jc_pipeline.policy.omissions import left_out, recommended_swaps
 from jc_pipeline.policy.verify import verify_policy
 from jc_pipeline.shadow.cases import write_cases
@@ -25,6 +26,7 @@ def write_results(study: Study, verify: bool = False) -> dict[str, int]:
     if verify:
         verify_policy(study)
     compare_arms(study)
+    measure_trials(study)
     leave_out(study, left_out(study, recommended_swaps(study)))
     return counts
 

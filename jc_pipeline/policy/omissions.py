@@ -9,6 +9,7 @@ from jc_pipeline.core.questions import Question
 from jc_pipeline.router.policy import is_same_question
 from jc_pipeline.study.folder import Study
 from jc_pipeline.study.schemas.choices import CHOICES
+from jc_pipeline.study.schemas.live import LIVE_TRIALS
 from jc_pipeline.study.schemas.shadow import RECORDED_QUESTIONS
 from jc_pipeline.study.schemas.table import Row
 from jc_pipeline.study.schemas.verdicts import RECOMMENDATIONS
@@ -30,6 +31,7 @@ def actions_file(study: Study, swap: Row) -> str | None:
 def left_out(study: Study, swaps: list[Row], on_trial: bool = False) -> dict[str, str]:
     """By choice id. A swap that lowered the task score stays in a policy that is `on_trial`, which can clear it."""
     harmful, approved = {} if on_trial else harm_found(study, swaps).sites, approved_ids(study)
+    worse = [msgspec.json.decode(text) for text in study.tables.read(LIVE_TRIALS).filter(verdict="worse")["budgets"]]
     reasons = {}
     for swap in swaps:
         choice_id = swap["choice_id"]
@@ -37,6 +39,8 @@ def left_out(study: Study, swaps: list[Row], on_trial: bool = False) -> dict[str
             reasons[choice_id] = "it is no longer approved"
         elif choice_id in harmful:
             reasons[choice_id] = "it lowered the task score in a harness run"
+        elif any(swap["budget"] >= budgets.get(choice_id, 1) for budgets in worse):
+            reasons[choice_id] = "its tasks did worse in the live trial, at this budget"
         elif swap["model"] not in study.settings.tested:
             reasons[choice_id] = f"{swap['model']} is not a candidate in {study.settings_file.name}"
         elif swap["on_actions"] and not actions_file(study, swap):

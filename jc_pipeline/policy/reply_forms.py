@@ -31,8 +31,8 @@ def learn_form(study: Study, site: Sequence[Choice]) -> ReplyForm:
     cases = current_cases(study).filter(
         pl.col("choice_id").is_in([choice.id for choice in site]), ~pl.col("needs_rest")
     )
-    cases = cases.select("choice_id", "reference", "task_id", "step_id").collect().sort(pl.col("step_id").hash())
-    sample = cases.unique(["choice_id", "reference", "task_id"], keep="first", maintain_order=True)
+    calls = cases.select("choice_id", "reference", "task_id", "step_id").collect().sort(pl.col("step_id").hash())
+    sample = calls.unique(["choice_id", "reference", "task_id"], keep="first", maintain_order=True)
     task_of = dict(sample.group_by("choice_id", "reference").head(_CALLS_PER_OPTION)["step_id", "task_id"].rows())
     tasks: defaultdict[tuple[str, ...], defaultdict[bytes, set[str]]] = defaultdict(lambda: defaultdict(set))
     for call in logged_calls(study, list(task_of)):

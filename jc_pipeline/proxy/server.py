@@ -112,7 +112,7 @@ class Proxy:
             names = ", ".join(f"/{name}" for name in self._upstreams)
             return _error(404, f"No upstream takes this path. Start it with {names}." if names else _NO_UPSTREAM)
         chat_api = chat_api_of(path)
-        api = chat_api or next((api for end, api in _APIS.items() if path.endswith(end)), None)
+        api: Api | None = chat_api or _decision_api_of(path)
         if request.method != hdrs.METH_POST:
             api = None
         self.status.requests[api or "other"] += 1
@@ -202,6 +202,10 @@ class Proxy:
             return _error(400, 'Send application/json such as {"task_id": "t-1", "score": 1}. A score is from 0 to 1.')
         self._send_entry(Exchange("chat", entry.at, Body(), entry=entry))
         return web.Response(status=202)
+
+
+def _decision_api_of(path: str) -> Api | None:
+    return next((api for end, api in _APIS.items() if path.endswith(end)), None)
 
 
 def _error(status: int, message: str) -> web.Response:

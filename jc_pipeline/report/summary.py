@@ -7,6 +7,7 @@ import polars as pl
 
 from jc_pipeline.core.figures import counted, duration, number, percent, usd
 from jc_pipeline.report.explanations import finding, next_step
+from jc_pipeline.report.live import LiveTrial, drift_findings, live_findings, live_trials, live_warnings
 from jc_pipeline.report.traffic import changed_actions, observations, one_off_questions
 from jc_pipeline.report.versions import changes_by_choice
 from jc_pipeline.study.current_cases import IN_USE
@@ -63,6 +64,7 @@ class Summary(msgspec.Struct):
     traffic: list[Row]
     agreements: list[Row]
     changed_actions: list[Row]
+    live: list[LiveTrial]
 
 
 def summarize(study: Study, redact: bool = False) -> Summary:
@@ -80,6 +82,8 @@ def summarize(study: Study, redact: bool = False) -> Summary:
     advised = [row for row in recommendations if row["choice_id"] not in one_offs]
     outdated = outdated_choices(study)
     observed = list(observations(traffic, agreements, changes))
+    live = live_trials(study)
+    observed += (*live_findings(live), *drift_findings(study))
     if one_offs:
         observed.append(f"{len(one_offs):,} questions were asked once or twice each, which is too few for a verdict.")
     return Summary(
@@ -89,7 +93,7 @@ def summarize(study: Study, redact: bool = False) -> Summary:
         figures=[
             figure for saving in savings if saving["swaps"] for figure in _figures(study, saving, len(savings) > 1)
         ],
-        warnings=[*([_outdated_warning(outdated)] if outdated else []), *harm.warnings],
+        warnings=[*([_outdated_warning(outdated)] if outdated else []), *harm.warnings, *live_warnings(live)],
         outdated=outdated,
         observed=observed,
         advice=list(_advice(study, advised, harm, outdated, redact)),
@@ -102,6 +106,7 @@ def summarize(study: Study, redact: bool = False) -> Summary:
         traffic=traffic,
         agreements=agreements,
         changed_actions=changes,
+        live=live,
     )
 
 

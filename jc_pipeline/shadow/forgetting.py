@@ -17,6 +17,7 @@ from jc_pipeline.study.schemas.shadow import ACTIONS, RECORDED_ANSWERS, RECORDED
 class _Ids(msgspec.Struct):
     id: str = ""
     task: str | None = None
+    task_id: str | None = None
     trace_id: str | None = None
 
 
@@ -39,7 +40,7 @@ def forget_records(study: Study, ids: Collection[str]) -> int:
     def wanted(line: bytes) -> bool:
         with suppress(ValueError):
             found = msgspec.json.decode(line, type=_Ids)
-            if {found.id, found.task, found.trace_id} & doomed:
+            if {found.id, found.task, found.task_id, found.trace_id} & doomed:
                 doomed.add(found.id)  # its candidates' replies follow on later lines
                 return False
         return True

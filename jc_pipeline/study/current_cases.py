@@ -6,6 +6,7 @@ from jc_pipeline.study.folder import Study
 from jc_pipeline.study.schemas.choices import CASES
 
 IN_USE = pl.col("current").fill_null(True)
+FAIR_STEP = pl.col("while_routing").fill_null(False).not_()
 
 
 def current_cases(study: Study, part: str = "*") -> pl.LazyFrame:

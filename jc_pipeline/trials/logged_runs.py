@@ -2,6 +2,7 @@
 
 import polars as pl
 
+from jc_pipeline.study.current_cases import FAIR_STEP
 from jc_pipeline.study.folder import Study
 from jc_pipeline.study.schemas.answers import BASELINE
 from jc_pipeline.study.schemas.runs import ATTACHED_SCORES, RUN_STEPS, RUNS
@@ -17,7 +18,7 @@ def total(values: pl.Expr) -> pl.Expr:
 
 def measured_steps(study: Study) -> pl.LazyFrame:
     """The logged steps, with a live baseline's measurements in place of the log's where it resent them."""
-    steps = study.tables.scan(STEPS).with_columns(logged_ms="duration_ms")
+    steps = study.tables.scan(STEPS).filter(FAIR_STEP).with_columns(logged_ms="duration_ms")
     if not study.tables.files(RUN_STEPS, "replay"):
         return steps.with_columns(resent=False)
     live = study.tables.scan(RUN_STEPS, "replay").filter(pl.col("error").is_null())

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import polars as pl
 
-from jc_pipeline.study.current_cases import IN_USE
+from jc_pipeline.study.current_cases import FAIR_STEP, IN_USE
 from jc_pipeline.study.folder import Study
 from jc_pipeline.study.schemas.runs import RUNS
 from jc_pipeline.study.schemas.traces import STEPS
@@ -19,7 +19,8 @@ def bills(study: Study, judged: Judged) -> pl.DataFrame:
     """A row for each origin. Only cases are known of traffic that has no trace."""
     origins = judged.entrants.select("choice_id", "origin").unique()
     is_call = pl.col("kind") == "llm"
-    steps = study.tables.scan(STEPS).select(
+    steps = study.tables.scan(STEPS).filter(FAIR_STEP)
+    steps = steps.select(
         *("task_id", "site", "model"),
         run=pl.struct("task_id", "run_id").hash(),
         current=IN_USE,

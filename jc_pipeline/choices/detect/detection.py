@@ -19,13 +19,14 @@ from jc_pipeline.choices.sites.grouping import Group, group_calls, name_groups
 from jc_pipeline.choices.sites.hints import with_hints
 from jc_pipeline.choices.sites.sample import Call
 from jc_pipeline.choices.sites.split_by_template import split_by_template
-from jc_pipeline.choices.sites.versions import CurrentVersion, current_versions, with_successors_joined
+from jc_pipeline.choices.sites.versions import CurrentVersion, current_versions, since_drift, with_successors_joined
 from jc_pipeline.core.choice import ORIGIN
 from jc_pipeline.core.digest import digest
 from jc_pipeline.study.folder import Study
 from jc_pipeline.study.schemas.choices import VERSIONS
 from jc_pipeline.study.schemas.traces import STEPS
 from jc_pipeline.study.store import frame_of
+from jc_pipeline.study.trial_folders import drifted_at
 
 _FORMAT = 2
 _WITNESSES = 15
@@ -64,7 +65,9 @@ def settle(study: Study, before: Inventory, now: Inventory) -> DetectionSummary:
 
 
 def _stamp(study: Study) -> str:
-    return digest(version("jc-pipeline"), _FORMAT, study.tables.stamp(STEPS), _variables(study))
+    return digest(
+        version("jc-pipeline"), _FORMAT, study.tables.stamp(STEPS), _variables(study), *drifted_at(study).items()
+    )
 
 
 def _variables(study: Study) -> dict[str, list[str]]:
@@ -91,6 +94,7 @@ def _detect(study: Study, before: Inventory) -> Inventory:
                 versions[name] = current
                 now.sites[name], found = _read_site(name, current, before, read)
                 finds += found
+                current.calls = since_drift(current.calls, drifted_at(study).get(name))
         now.found = ranked(finds, now)
         _name_steps(study, versions, len(calls))
         history = (row | {"origin": ORIGIN, "site": name} for name, each in versions.items() for row in each.history)

@@ -18,6 +18,7 @@ from jc_pipeline.core.options import ABSENT, JOINER, REPLY
 from jc_pipeline.core.replies.fields import TEXT_FIELDS, name_of
 from jc_pipeline.core.variables import MARK, masked
 from jc_pipeline.study.folder import Study
+from jc_pipeline.study.trial_folders import routed_choices
 
 _NEW_WORDING = "the wording of its prompts has changed."
 _TRACKED = ("field", "type", "options", "question")
@@ -40,6 +41,9 @@ def merge_review(study: Study, before: Inventory, now: Inventory) -> list[str]:
             key = place(entry.site, entry.field)
             found = proposed.pop(key, None)
             notice = _site_notice(entry, before, now)
+            if notice and found and entry.approve and _outlasts_rewording(study, name, entry):
+                notices.append(f"{name} stays approved, and must be proven again: {notice}")
+                notice = None
             if found and entry.detected:
                 notice = notice or _change_notice(entry, earlier.get(key), found.choice)
                 _refresh(nodes[name], found, edited_keys(entry), now)
@@ -61,6 +65,13 @@ def merge_review(study: Study, before: Inventory, now: Inventory) -> list[str]:
         if digest(document) != as_read:
             write_review(study, document)
     return notices
+
+
+def _outlasts_rewording(study: Study, name: str, entry: Entry) -> bool:
+    """A choice that is live is tested again unasked. What the reviewer called unused may no longer be."""
+    keep = study.settings.live.keep_approval
+    is_plain = not (entry.rest_unused or entry.prose)
+    return (keep == "always" or (keep == "if_plain" and is_plain)) and name in routed_choices(study)
 
 
 def edited_keys(entry: Entry) -> set[str]:

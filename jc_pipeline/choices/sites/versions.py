@@ -95,6 +95,13 @@ def current_versions(
     return current, read
 
 
+def since_drift(calls: pl.DataFrame, at: float | None) -> pl.DataFrame:
+    """A main model that the audit found to answer differently is a new version, though its requests are the same."""
+    if at is None:
+        return calls
+    return calls.with_columns(pl.col("current") & (pl.col("started_at").dt.epoch("us") >= at * 1e6).fill_null(False))
+
+
 def _sample(calls: pl.DataFrame) -> pl.DataFrame:
     """In order of time. Whole tasks show what changes from turn to turn, which is input and no version."""
     random = drawn(calls)

@@ -14,6 +14,7 @@ from jc_pipeline.harness.options import option_of
 from jc_pipeline.study.folder import Study
 from jc_pipeline.study.schemas.answers import BASELINE
 from jc_pipeline.study.schemas.choices import CASES, CHOICES
+from jc_pipeline.study.schemas.live import LIVE_TASKS
 from jc_pipeline.study.schemas.runs import ATTACHED_SCORES, ATTACHED_TRUTHS, RUNS
 from jc_pipeline.study.schemas.traces import STEPS
 from jc_pipeline.study.store import frame_of
@@ -112,6 +113,7 @@ class _Reader:
         steps = pl.concat(study.tables.scan(table).select("task_id", "trace_id", "step_id") for table in (STEPS, CASES))
         traces = steps.select("trace_id", "task_id").drop_nulls().unique().sort("task_id").collect()
         self.task_of = dict(traces.rows()) | {task_id: task_id for task_id in traces["task_id"]}
+        self.task_of |= {task_id: task_id for task_id in study.tables.read(LIVE_TASKS)["task_id"]}
         self._steps = dict(steps.select("step_id", "task_id").collect().rows()) if "stepid" in keys else {}
         self._choices = study.tables.read(CHOICES).select("choice_id", "site", "options").rows()
         self._said: dict[tuple[str | None, ...], str] = {}

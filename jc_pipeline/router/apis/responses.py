@@ -8,7 +8,7 @@ from jc_pipeline.core.dialects.values import Record, as_text, listed
 from jc_pipeline.core.routing_marks import ROUTED
 from jc_pipeline.router.apis.events import event_stream
 
-_ECHOED = {
+_ECHOED: Record = {
     **dict.fromkeys(("instructions", "previous_response_id", "temperature", "top_p", "max_output_tokens", "reasoning")),
     "metadata": {},
     "parallel_tool_calls": True,
@@ -65,11 +65,12 @@ def stream(request: Record, body: Record) -> bytes:
 
 
 def _events(body: Record) -> Iterator[Record]:
-    begun = body | {"status": "in_progress", "output": [], "usage": None}
+    begun: Record = body | {"status": "in_progress", "output": [], "usage": None}
     yield {"type": "response.created", "response": begun}
     yield {"type": "response.in_progress", "response": begun}
     for index, item in enumerate(body["output"]):
-        empty = item | {"status": "in_progress"} | ({"content": []} if "content" in item else {"arguments": ""})
+        blank: Record = {"content": []} if "content" in item else {"arguments": ""}
+        empty = item | blank | {"status": "in_progress"}
         yield {"type": "response.output_item.added", "output_index": index, "item": empty}
         for event in _text_events(item["content"][0]) if "content" in item else _call_events(item):
             yield event | {"item_id": item["id"], "output_index": index}

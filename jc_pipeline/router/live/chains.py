@@ -61,7 +61,7 @@ class Chains:
 
     def whole(self, request: Record) -> Record:
         """With all its history as input. If some of that is not known here, it is the same object."""
-        links, previous = [], request.get(PREVIOUS)
+        links, previous = list[_Link](), request.get(PREVIOUS)
         while previous:
             if (link := self._link(previous)) is None or len(links) > 10_000:
                 return request

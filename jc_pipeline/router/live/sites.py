@@ -49,9 +49,9 @@ class Sites:
         ends = (*request.messages[:2], *request.messages[-1:])
         words = _words(" ".join(each.content[:_READ_CHARS] for each in ends)) if found else frozenset()
         for site, unlike in found:
-            if site.rules and isinstance(unlike, Unlike):
-                if named or len(site.words & words) > _RESEMBLES * len(site.words):
-                    return site, unlike
+            resembles = named or len(site.words & words) > _RESEMBLES * len(site.words)
+            if site.rules and resembles and isinstance(unlike, Unlike):
+                return site, unlike
         return None, None
 
     def _is_unclear(self, admitting: list[Site], request: ChatRequest) -> bool:

@@ -127,7 +127,7 @@ class _Passage:
 
 def wrapped(client: Any, shared: InProcess) -> Any:
     """The SDKs use httpx or httpx2, and jc-router needs neither, so the classes come from the client's own."""
-    inner = getattr(client, "_client", None)
+    inner: Any = getattr(client, "_client", None)
     bases = (base for base in type(inner).__mro__ if base.__module__.partition(".")[0] in ("httpx", "httpx2"))
     if not hasattr(client, "with_options") or (base := next(bases, None)) is None:
         raise InputError(f"Router.wrap takes an OpenAI or Anthropic client, not a {type(client).__name__}.")

@@ -17,6 +17,10 @@ STEPS = Table(
         "name": ("text", "The span's name."),
         "site": ("text", "The place in the agent's code that called the model."),
         "current": ("bool", "False for a call of a version of its site that is no longer in use."),
+        "while_routing": (
+            "bool",
+            "True in a task that is set aside, since the agent was routing. Its calls are other.",
+        ),
         "model": ("text", "The model called."),
         "started_at": ("time", "UTC."),
         "duration_ms": ("float", "From start to end."),

@@ -14,6 +14,7 @@ from jc_pipeline.traces.joining.gaps import gap_reports, with_gaps
 from jc_pipeline.traces.joining.loading import identified_spans, without_forgotten
 from jc_pipeline.traces.joining.merging import merge_records, pair_batches
 from jc_pipeline.traces.joining.tree import reorder
+from jc_pipeline.traces.joining.while_routing import with_routed_tasks_aside
 from jc_pipeline.traces.manifest import Manifest
 from jc_pipeline.traces.span_store import PART_ROWS, keep_parts
 
@@ -42,6 +43,8 @@ def rebuild_steps(study: Study, manifest: Manifest) -> None:
     reorder(steps, order)
     steps = with_gaps(with_costs(with_positions(steps), settings.price_in, settings.price_out))
     by_source, notes = gap_reports(steps)
+    steps, routing = with_routed_tasks_aside(steps)
+    notes += routing
     scores = _scores(scores, steps)
     if stray := scores["task_id"].null_count():
         notes.append(f"Scores for traces that the study does not have: {stray:,}. Import their traces too.")

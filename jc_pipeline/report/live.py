@@ -1,0 +1,103 @@
+"""What routing has really saved, beside what was promised, and what has stopped it."""
+
+from collections.abc import Callable, Iterator
+from datetime import UTC, datetime
+
+import msgspec
+import polars as pl
+
+from jc_pipeline.core.figures import counted, duration, number, percent, usd
+from jc_pipeline.study.folder import Study
+from jc_pipeline.study.schemas.live import LIVE_COMPARISONS, LIVE_REASONS, LIVE_TRIALS
+from jc_pipeline.study.schemas.table import Row
+from jc_pipeline.study.trial_folders import drifts
+
+_MOST_TRIALS, _MOST_REASONS, _MOST_DRIFTS = 5, 30, 5
+_METRICS: dict[str, tuple[str, Callable[[float], str]]] = {
+    "main_calls": ("Main-model calls", number),
+    "cost_usd": ("Cost", usd),
+    "duration_ms": ("Model time", duration),
+    "score": ("Outcome", number),
+}
+
+
+class LiveTrial(msgspec.Struct):
+    trial: Row
+    about: str
+    comparisons: list[Row]
+    shown: list[list[str]]  # a metric's name, both arms, the difference, its interval, and the promise
+    reasons: list[Row]
+
+
+def live_trials(study: Study) -> list[LiveTrial]:
+    """The latest first."""
+    compared, reasons = study.tables.read(LIVE_COMPARISONS), study.tables.read(LIVE_REASONS)
+    found = []
+    for trial in study.tables.read(LIVE_TRIALS).sort("last_at", descending=True).head(_MOST_TRIALS).to_dicts():
+        own = pl.col("trial") == trial["trial"]
+        rows, commonest = compared.filter(own).to_dicts(), reasons.filter(own).sort("calls", descending=True)
+        shown = [_cells(row, trial["estimated"]) for row in rows]
+        found.append(LiveTrial(trial, _about(trial), rows, shown, commonest.head(_MOST_REASONS).to_dicts()))
+    return found
+
+
+def live_findings(trials: list[LiveTrial]) -> Iterator[str]:
+    """For the first screen and the terminal, about the latest trial."""
+    for live in trials[:1]:
+        yield f"Live: {live.about}"
+        for name, held_out, routed, difference, interval, promised in live.shown:
+            if difference:
+                remarks = "; ".join(
+                    filter(None, (interval or "too few tasks for an interval", promised and f"promised {promised}"))
+                )
+                yield f"{name} per task: {routed} routed against {held_out} held out, {difference} ({remarks})."
+
+
+def live_warnings(trials: list[LiveTrial]) -> Iterator[str]:
+    for live in trials:
+        if live.trial["verdict"] == "worse":
+            yield (
+                f"In the live trial, tasks that routed {', '.join(live.trial['choices'])} did worse than held-out ones. "
+                "That policy is stopped, and `jcp export` leaves those out until their budget is lowered."
+            )
+    for row in (row for live in trials[:1] for row in live.comparisons):
+        if (
+            row["metric"] == "main_calls"
+            and None not in (row["low"], row["promised"])
+            and row["low"] > row["promised"] / 2
+        ):
+            yield "Live routing spares under half of the calls that were promised. The live_reasons table says why."
+
+
+def drift_findings(study: Study) -> Iterator[str]:
+    for drift in drifts(study)[-_MOST_DRIFTS:]:
+        yield (
+            f"The audit stopped the routing of {drift.site or 'a choice'} on "
+            f"{datetime.fromtimestamp(drift.at, UTC):%Y-%m-%d %H:%M} UTC: the main model had drifted, and differed on "
+            f"{drift.disagreed:,} of {counted(drift.audited, 'audit')}. Only later calls count as evidence there."
+        )
+
+
+def _about(trial: Row) -> str:
+    calls = trial["main_calls"] + trial["spared_calls"]
+    outcome = f" On outcomes, routing is {trial['verdict']}." if trial["verdict"] else ""
+    return (
+        f"{trial['spared_calls']:,} of {counted(calls, 'call')} ({percent(trial['spared_calls'] / calls, 0)}) were "
+        f"spared from {trial['first_at']:%Y-%m-%d %H:%M} to {trial['last_at']:%Y-%m-%d %H:%M} UTC, over "
+        f"{counted(trial['routed_tasks'], 'routed task')} and {trial['held_out_tasks']:,} held out.{outcome}"
+    )
+
+
+def _cells(row: Row, estimated: bool) -> list[str]:
+    name, shown = _METRICS[row["metric"]]
+
+    def signed(value: float | None) -> str:
+        return "" if value is None else f"{'-' if value < 0 else '+'}{shown(abs(value))}"
+
+    return [
+        name + " (estimated)" * (estimated and row["metric"] == "cost_usd"),
+        *("" if row[arm] is None else shown(row[arm]) for arm in ("baseline", "value")),
+        signed(row["difference"]),
+        "" if row["low"] is None else f"{signed(row['low'])} to {signed(row['high'])}",
+        signed(row["promised"]),
+    ]
