@@ -66,7 +66,7 @@ def live_warnings(trials: list[LiveTrial]) -> Iterator[str]:
             and None not in (row["low"], row["promised"])
             and row["low"] > row["promised"] / 2
         ):
-            yield "Live routing spares under half of the calls that were promised. The live_reasons table says why."
+            yield "Live routing spares under half of the calls promised. The live_reasons table says why."
 
 
 def drift_findings(study: Study) -> Iterator[str]:

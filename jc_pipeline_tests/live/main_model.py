@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import random
 import re
 import threading
 import uuid
@@ -9,10 +10,11 @@ from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
-from jc_pipeline_tests.student.tickets import TOPICS, ticket
+from jc_pipeline_tests.student.tickets import ENDINGS, OPENINGS
 
 DESK = json.loads((Path(__file__).parent / "programs/desk.json").read_text())
 KEY = "sk-the-desks-own-key"
+TOPICS = {"billing": "invoice charge", "delivery": "parcel courier", "login": "password lock"}
 TOOL_OF = dict(zip(TOPICS, DESK["tools"], strict=True))
 USD_PER_CALL = (200 * 2 + 10 * 10) / 1e6
 SETTINGS = """\
@@ -23,6 +25,14 @@ price_out: 10
 candidates:
   student: {api: student, encoder: none}
 """
+
+
+def ticket(number):
+    """Its text and team. One in twenty names no topic, so that its team is a guess."""
+    dice = random.Random(number)
+    team = dice.choice(list(TOPICS))
+    topic = "thing" if number % 20 == 7 else TOPICS[team]
+    return f"{dice.choice(OPENINGS)} {topic} {dice.choice(ENDINGS)} (ref {number})", team
 
 
 def tickets(numbers):
@@ -75,7 +85,9 @@ class MainModel(ThreadingHTTPServer):
             return f"{team.capitalize()}.", None
         if "complaint" in system:
             return json.dumps({"reason": f"They wrote: {text}", "urgent": is_urgent(text)}), None
-        return (f"Thank you for writing that {text}. We have looked into it.", None) if has_result else ("", TOOL_OF[team])
+        return (
+            (f"Thank you for writing that {text}. We have looked into it.", None) if has_result else ("", TOOL_OF[team])
+        )
 
     def chat(self, body):
         waiting = set()
@@ -103,7 +115,9 @@ class MainModel(ThreadingHTTPServer):
             opened = call | {"index": 0, "function": {"name": tool, "arguments": "{"}}
             rest = {"index": 0, "function": {"arguments": "}"}}
             deltas = [{"role": "assistant", "tool_calls": [opened]}, {"tool_calls": [rest]}]
-        chunks = [{"choices": [{"index": 0, "delta": delta}]} for delta in deltas] + [{"choices": [end | {"delta": {}}]}]
+        chunks = [{"choices": [{"index": 0, "delta": delta}]} for delta in deltas] + [
+            {"choices": [end | {"delta": {}}]}
+        ]
         chunks += [usage | {"choices": []}] * bool((body.get("stream_options") or {}).get("include_usage"))
         return [head | chunk | {"object": "chat.completion.chunk"} for chunk in chunks] + ["[DONE]"]
 
@@ -154,7 +168,11 @@ class MainModel(ThreadingHTTPServer):
             require(not (thinks and waiting) or blocks[0]["type"] == "thinking", "a thinking block must come first")
             require(all(block["text"] for block in blocks if block["type"] == "text"), "a text block is empty")
         text, tool = self.think(text_in(body["system"]), text_in(body["messages"][0]["content"]), bool(results))
-        block = {"type": "tool_use", "id": _id("toolu_"), "name": tool, "input": {}} if tool else {"type": "text", "text": text}
+        block = (
+            {"type": "tool_use", "id": _id("toolu_"), "name": tool, "input": {}}
+            if tool
+            else {"type": "text", "text": text}
+        )
         thoughts = [{"type": "thinking", "thinking": "Hm.", "signature": "signed"}] * thinks
         reply = {"id": _id("msg_"), "type": "message", "role": "assistant", "model": body["model"]}
         end = {"stop_reason": "tool_use" if tool else "end_turn", "stop_sequence": None}
@@ -162,7 +180,10 @@ class MainModel(ThreadingHTTPServer):
             return reply | end | {"content": [*thoughts, block], "usage": {"input_tokens": 200, "output_tokens": 10}}
         delta = {"type": "input_json_delta", "partial_json": "{}"} if tool else {"type": "text_delta", "text": text}
         return [
-            {"type": "message_start", "message": reply | {"content": [], "usage": {"input_tokens": 200, "output_tokens": 1}}},
+            {
+                "type": "message_start",
+                "message": reply | {"content": [], "usage": {"input_tokens": 200, "output_tokens": 1}},
+            },
             {"type": "content_block_start", "index": 0, "content_block": block if tool else block | {"text": ""}},
             {"type": "ping"},
             {"type": "content_block_delta", "index": 0, "delta": delta},

@@ -9,10 +9,10 @@ from jc_pipeline.pipeline.intake import find_choices, import_traces
 from jc_pipeline.pipeline.results import write_results
 from jc_pipeline.policy.exporting import export_policy
 from jc_pipeline.study.folder import Study
+from jc_pipeline.study.schemas import TABLES
 from jc_pipeline.trials import testing
 from jc_pipeline.trials.students.fitting import fit_students
-from jc_pipeline_tests.live.main_model import SETTINGS, TOOL_OF, is_urgent
-from jc_pipeline_tests.student.tickets import ticket
+from jc_pipeline_tests.live.main_model import SETTINGS, TOOL_OF, is_urgent, ticket
 
 
 def new_study(jcp, more=""):
@@ -39,8 +39,6 @@ def approve_and_export(study):
 
 
 def rows(study, table):
-    from jc_pipeline.study.schemas import TABLES
-
     return study.tables.read(TABLES[table]).to_dicts()
 
 

@@ -102,10 +102,12 @@ def test_the_proxy_spares_what_was_promised_and_only_for_an_accepted_key(desk, s
 def test_a_wrapped_client_does_the_same(desk, shipped):
     with Router(shipped, audit_rate=0, holdout=0) as router:
         before = desk.model.calls
-        client = router.wrap(client_for(desk.api, desk.model.url, _strict_response_validation=False))
+        client = router.wrap(client_for(desk.api, desk.model.url))
         spared = assert_saved_as_promised(desk, before, work(desk.api, client, LIVE))
         assert sum(each.reasons["routed"] for each in router.status().values()) == spared
-        assert sum(each.saved_usd for each in router.status().values()) == pytest.approx(spared * USD_PER_CALL, rel=0.02)
+        assert sum(each.saved_usd for each in router.status().values()) == pytest.approx(
+            spared * USD_PER_CALL, rel=0.02
+        )
         with pytest.raises(InputError, match="OpenAI or Anthropic"):
             router.wrap(object())
 
@@ -123,9 +125,9 @@ def triage(api, client, text, **options):
 def test_local_replies_pass_the_clients_strict_validation(desk, shipped):
     with Router(shipped, audit_rate=0, holdout=0) as router:
         work(desk.api, router.wrap(client_for(desk.api, desk.model.url)), [999])
-        strict = router.wrap(client_for(desk.api, desk.model.url, _strict_response_validation=True))
+        strict = router.wrap(client_for(desk.api, desk.model.url))
         strict._strict_response_validation = True
-        text = "Hello, my invoice looks wrong (ref 1)"
+        text = "Hello, my invoice charge looks wrong (ref 1)"
         assert triage(desk.api, strict, text).model == "jcp-routed-student"
         assert "Billing." in str(list(triage(desk.api, strict, text, stream=True)))
 
@@ -156,7 +158,7 @@ def test_the_next_turn_works_upstream_or_the_call_is_passed_on(desk, shipped):
         triage(desk.api, client, text)
         return client
 
-    text = "Hello, my invoice looks wrong (ref 1)"
+    text = "Hello, my invoice charge looks wrong (ref 1)"
     if desk.api == "messages":
         client, before = wrapped(), desk.model.calls
         agents.on_messages(client, text, False, thinking={"type": "enabled", "budget_tokens": 1024})
@@ -180,7 +182,10 @@ def test_the_next_turn_works_upstream_or_the_call_is_passed_on(desk, shipped):
             {"input": [user, {"type": "item_reference", "id": call.id}, result]},
         ):
             restarted = wrapped()
-            assert (first.model, restarted.responses.create(**options, **helper).model) == ("jcp-routed-student", "desk-1")
+            assert (first.model, restarted.responses.create(**options, **helper).model) == (
+                "jcp-routed-student",
+                "desk-1",
+            )
         keeps_no_text = wrapped(log_audits=False)
         assert triage("responses", keeps_no_text, text).model == "desk-1"
         assert triage("responses", keeps_no_text, text, store=False).model == "jcp-routed-student"
