@@ -14,6 +14,8 @@ import pytest
 PYTHON_PACKAGES = {
     "phoenix": ["arize-phoenix", "opentelemetry-sdk<1.46"],  # 1.46 dropped a class that Phoenix imports
     "mlflow": ["mlflow"],
+    "agents": ["langgraph", "langchain-openai", "openai-agents", "filelock", "msgspec", "numpy", "psutil", "xxhash"],
+    "litellm": ["litellm[proxy]"],
     "sdks": [
         *("langfuse", "langsmith", "openai", "opentelemetry-sdk", "opentelemetry-exporter-otlp-proto-http"),
         *("opentelemetry-instrumentation-openai-v2==2.4b0", "opentelemetry-util-genai==0.4b0"),  # a pair that fits
@@ -54,5 +56,5 @@ if __name__ == "__main__":
     for name, packages in PYTHON_PACKAGES.items():
         subprocess.run(["uv", "venv", "-q", "--allow-existing", folder / name], check=True)
         subprocess.run(["uv", "pip", "install", "-q", "--python", folder / name / "bin/python", *packages], check=True)
-    packages = [f"@opentelemetry/{name}" for name in NODE_PACKAGES]
+    packages = ["openai", *(f"@opentelemetry/{name}" for name in NODE_PACKAGES)]
     subprocess.run(["npm", "install", "--no-audit", "--no-fund", "--prefix", folder / "node", *packages], check=True)

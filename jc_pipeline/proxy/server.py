@@ -126,7 +126,7 @@ class Proxy:
             self.status.too_large += 1
             return await upstream.relay(request, _followed_by_rest(content, request))
         exchange = _exchange(api, at, request, content)
-        caller = self._calls.keys.caller(request.raw_path, request.headers.items()) if self._local else b""
+        caller = self._calls.keys.caller(upstream.prefix, request.query_string, request.headers.items())
         if chat_api:
             return await self._chat(upstream, request, exchange, caller, chat_api)
         return await self._decide(upstream, request, exchange, caller)

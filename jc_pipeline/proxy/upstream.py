@@ -56,7 +56,7 @@ class Outcome:
 class Upstream:
     def __init__(self, url: str, headers: Mapping[str, str], prefix: str = "") -> None:
         """`prefix` opens the paths that are meant for it, and is not passed on."""
-        self._prefix = prefix
+        self.prefix = prefix
         self._base = str(URL(url)).rstrip("/")
         self._headers = headers
         self._session = aiohttp.ClientSession(
@@ -75,7 +75,7 @@ class Upstream:
 
     def _url(self, request: web.Request) -> URL:
         target = request.rel_url.raw_path_qs if not request.raw_path.startswith("/") else request.raw_path
-        target = target.removeprefix(self._prefix)
+        target = target.removeprefix(self.prefix)
         if self._base.endswith("/v1") and target.startswith("/v1/"):
             target = target.removeprefix("/v1")
         return URL(self._base + target, encoded=True)

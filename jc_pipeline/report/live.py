@@ -60,12 +60,8 @@ def live_warnings(trials: list[LiveTrial]) -> Iterator[str]:
                 f"In the live trial, tasks that routed {', '.join(live.trial['choices'])} did worse than held-out ones. "
                 "That policy is stopped, and `jcp export` leaves those out until their budget is lowered."
             )
-    for row in (row for live in trials[:1] for row in live.comparisons):
-        if (
-            row["metric"] == "main_calls"
-            and None not in (row["low"], row["promised"])
-            and row["low"] > row["promised"] / 2
-        ):
+    for row in (row for live in trials[:1] for row in live.comparisons if row["metric"] == "main_calls"):
+        if row["promised"] and row["low"] is not None and row["low"] > row["promised"] / 2:
             yield "Live routing spares under half of the calls promised. The live_reasons table says why."
 
 

@@ -33,7 +33,7 @@ from jc_pipeline.stats.audit import USUAL_RATE
 
 log = logging.getLogger("jc_pipeline.router")
 
-_TASKS_REMEMBERED = 50_000
+_TASKS_REMEMBERED = 20_000
 _DIFFERENCES_TOLD = 100
 
 

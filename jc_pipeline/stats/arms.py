@@ -38,8 +38,9 @@ def compare_arm_amounts(baseline: Floats, arm: Floats, level: float) -> Comparis
     described = _described(baseline, arm)
     if tasks < _FEWEST_TASKS:
         return Comparison(*described)
-    # A small arm that has not yet met a rare, costly task looks steadier than it is.
-    spread = max(baseline.var(ddof=1), arm.var(ddof=1)) * (1 / len(baseline) + 1 / len(arm))
+    # A small arm that has not yet met a rare, costly task looks steadier than it is, so one is allowed for.
+    unmet = max(baseline.max(), arm.max()) ** 2 / tasks
+    spread = (max(baseline.var(ddof=1), arm.var(ddof=1)) + unmet) * (1 / len(baseline) + 1 / len(arm))
     surprise = -2 * math.log(1 - level)
     age = tasks * (surprise + math.log(surprise + 1)) / _TIGHTEST_AT
     reach = math.sqrt(spread * (1 + 1 / age) * (math.log(age + 1) + surprise))

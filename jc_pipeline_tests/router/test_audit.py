@@ -94,6 +94,6 @@ def test_a_streamed_reply_is_left_out_and_left_unread(policy, caplog, stream):
     router = Router(policy, audit_rate=1)
     for number in range(30):
         reply = router.decide("triage", request=request_for(ticket(number)[0]), main=stream, task_id=number).reply
-    assert router.status()["triage"] == (False, 0, 0)
+    assert router.status()["triage"][:3] == (False, 0, 0)
     assert caplog.text.count("not a stream") == 1
     assert list(reply or ()) == list(stream() or ())

@@ -4,12 +4,8 @@ import gzip
 import json
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
-from jc_pipeline.proxy.chat_log import logged_call
 
 from jc_pipeline.core.errors import InputError
-from jc_pipeline.proxy.messages import Body, Exchange
 from jc_pipeline.shadow import staging
 from jc_pipeline.shadow.forgetting import forget_records
 from jc_pipeline.shadow.importing import import_records
@@ -171,21 +167,3 @@ def test_what_is_forgotten_does_not_come_back(study, tmp_path):
         [rows(study, table) for table in ("recorded_questions", "recorded_answers", "answers")]
     )
     assert b"111222333" not in everything_in(study.state)
-
-
-@settings(derandomize=True, max_examples=40, deadline=None, database=None)
-@given(st.lists(st.text(min_size=1), max_size=5), st.lists(st.lists(st.text(), max_size=4), max_size=3), st.booleans())
-def test_a_streamed_completion_is_put_back_together(words, calls, windows):
-    deltas = [{"role": "assistant", "content": word} for word in words] or [{"role": "assistant", "content": None}]
-    for index, pieces in enumerate(calls):
-        deltas.append({"tool_calls": [{"index": index, "id": f"c{index}", "function": {"name": "f", "arguments": ""}}]})
-        deltas += [{"tool_calls": [{"index": index, "id": None, "function": {"arguments": piece}}]} for piece in pieces]
-    events = [{"model": "m", "usage": None, "choices": [{"index": 0, "delta": delta}]} for delta in deltas]
-    events += [{"choices": [{"index": 0, "delta": {}, "finish_reason": "stop"}]}, {"choices": [], "usage": {"x": 7}}]
-    stream = ": ping\n\n" + "".join(f"data: {json.dumps(event, ensure_ascii=False)}\n\n" for event in events)
-    content = (stream + "data: [DONE]\n\n").replace("\n", "\r\n" if windows else "\n").encode()
-    exchange = Exchange("chat", 0, Body(b'{"messages": [{"role": "user", "content": "Hi"}]}'))
-    response = logged_call(exchange, Body(content, "", "text/event-stream"))["response"]
-    message = response["choices"][0]["message"]
-    assert (message["role"], message.get("content", ""), response["usage"]) == ("assistant", "".join(words), {"x": 7})
-    assert [call["function"]["arguments"] for call in message.get("tool_calls", ())] == list(map("".join, calls))

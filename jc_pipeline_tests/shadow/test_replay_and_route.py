@@ -95,9 +95,8 @@ def test_certified_questions_are_answered_locally_in_the_upstreams_format(home, 
         Stub(version="jev-1.13.0") as upstream,
         shadowing(jcp, "--upstream", upstream.url, *route, "--route-timeout", 3) as proxy,
     ):
-        reply = TypeSafeClient(base_url=proxy.url, api_key="k").system_one(
-            state={"ticket": 2}, questions={"team": PLAIN}
-        )
+        typesafe = TypeSafeClient(base_url=proxy.url, api_key="k")
+        _first, reply = (typesafe.system_one(state={"ticket": 2}, questions={"team": PLAIN}) for _ in range(2))
         assert (reply.answers["team"].choice, reply.answers["team"].confidence) == ("billing", pytest.approx(0.98))
         assert reply.request_id
         question = {**PLAIN, "name": "team", "choices": [{"value": option} for option in PLAIN["criteria"]]}
@@ -106,8 +105,9 @@ def test_certified_questions_are_answered_locally_in_the_upstreams_format(home, 
             client.decisions.create(model="jev-latest", input='{"ticket": 4}', questions=[question]).answers[0].choice
             == "billing"
         )
-        assert upstream.calls == 0
+        assert upstream.calls == 1
 
+        assert routed(decision({"ticket": 6}, team=PLAIN)) is None  # a caller that the upstream has not yet seen
         assert routed(decision({"ticket": 6}, team=PLAIN)) == "kev"
         assert routed(decision({"ticket": 6}, team=PLAIN) | {"model": "another"}) is None
         assert routed(decision({"ticket": 7}, team=PLAIN)) is None
@@ -118,7 +118,7 @@ def test_certified_questions_are_answered_locally_in_the_upstreams_format(home, 
                 changed.setattr(kev, name, value)
                 assert routed(decision({"ticket": 8}, team=PLAIN)) is None
         counts = proxy.stop()
-    assert (counts["routed"], counts["escalated"], counts["recorded"]) == (3, 1, 5)
+    assert (counts["routed"], counts["escalated"], counts["recorded"]) == (3, 1, 7)
 
 
 def test_the_audit_stops_routing_after_a_drift_and_a_restart_remembers(home, jcp):

@@ -25,7 +25,7 @@ _OUR_ID = re.compile(rf"[a-z]+_{ROUTED}([0-9a-f]{{36}})(\d\d)?")
 _DAY_S = 86_400
 _KEPT_DAYS = 30  # as long as OpenAI keeps its own
 _MEMORY_BYTES = 32 << 20
-_LINK_BYTES = 400  # besides its content
+_LINK_BYTES = 2000  # counted besides its content, so that small ones are not too many
 
 
 class _Link(msgspec.Struct, array_like=True):

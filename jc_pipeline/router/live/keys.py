@@ -21,10 +21,10 @@ class Keys:
         self._until: Recent[bytes, float] = Recent(_CALLERS)
         self._lock = threading.Lock()
 
-    def caller(self, url: str, headers: Iterable[tuple[str, str]]) -> bytes:
-        """A key is good for one upstream and path, and may be in the query."""
+    def caller(self, upstream: str, query: str, headers: Iterable[tuple[str, str]]) -> bytes:
+        """A key is good for one upstream, and may be in the query."""
         shown = sorted((name.lower(), value) for name, value in headers if _CREDENTIAL.match(name))
-        return hashlib.blake2b(ascii((url, shown)).encode(), key=self._salt, digest_size=16).digest()
+        return hashlib.blake2b(ascii((upstream, query, shown)).encode(), key=self._salt, digest_size=16).digest()
 
     def accepted(self, caller: bytes) -> bool:
         with self._lock:

@@ -68,7 +68,9 @@ class _Passage:
         task, self._site = (request.headers.pop(name, None) for name in (TASK_HEADER, SITE_HEADER))
         if request.method == "POST" and (api := chat_api_of(request.url.path)):
             with self._calls.guarded():
-                self._caller = self._calls.keys.caller(str(request.url), request.headers.items())
+                self._caller = self._calls.keys.caller(
+                    str(request.url.netloc), str(request.url.query), request.headers.items()
+                )
                 asked = msgspec.json.decode(request.content, type=dict)
                 self.call = self._calls.begin(api, asked, len(request.content), self._caller, task, self._site)
                 if self.call.rewritten:

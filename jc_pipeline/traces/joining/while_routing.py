@@ -28,9 +28,12 @@ def with_routed_tasks_aside(steps: pl.DataFrame) -> tuple[pl.DataFrame, list[str
         passed = signs.search_sorted(rows["at"].fill_null(signs[0]), side="right").cast(pl.Int64)
         latest = signs.gather((passed - 1).clip(0))
         lately = sign | ((passed > 0) & (rows["at"] - latest < _A_SIGN_LASTS)).fill_null(False)
-    rows = rows.with_columns(lately=lately)
     undated = pl.col("at").is_null().all().over("task_id") & marked.any().over("source")
-    aside = rows.select(((pl.col("lately") | undated) & ~pl.col("drawn")).any().over("task_id")).to_series() & ~drawn
+    rows = rows.with_columns(lately=lately, undated=undated)
+    aside = (
+        rows.select(((pl.col("lately") | pl.col("undated")) & ~pl.col("drawn")).any().over("task_id")).to_series()
+        & ~drawn
+    )
     is_call = aside & (steps["kind"] == "llm")
     steps = steps.with_columns(
         while_routing=aside,
