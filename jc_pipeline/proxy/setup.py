@@ -69,8 +69,10 @@ def router_for(study: Study, policy: Path, audit_rate: float | None, holdout: fl
     )
     sites, rules = router.decider.sites.routed, router.policy.rules.values()
     if not (sites or any(rule.together and rule.origin == "shadow" for rule in rules)):
-        router.close()
-        raise InputError(f"The proxy cannot route by {policy}: {router.policy.why_no_calls}")
+        if rules or not router.has_routed:
+            router.close()
+            raise InputError(f"The proxy cannot route by {policy}: {router.policy.why_no_calls}")
+        note(f"{policy} has lost its swaps. Calls are relayed and recorded until it is exported again.")
     for site in sites:
         if not site.has_marks:
             note(f"{site.name} has no fixed wording, so only calls with the header X-Jcp-Site can be routed there.")

@@ -57,7 +57,7 @@ def live_warnings(trials: list[LiveTrial]) -> Iterator[str]:
     for live in trials:
         if live.trial["verdict"] == "worse":
             yield (
-                f"In the live trial, tasks that routed {', '.join(live.trial['choices'])} did worse than held-out ones. "
+                f"In the live trial, tasks that routed {', '.join(live.trial['choices'])} did worse than the others. "
                 "That policy is stopped, and `jcp export` leaves those out until their budget is lowered."
             )
     for row in (row for live in trials[:1] for row in live.comparisons if row["metric"] == "main_calls"):

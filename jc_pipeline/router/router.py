@@ -22,7 +22,7 @@ from jc_pipeline.models.cost.wallet import Wallet
 from jc_pipeline.router.audits import AUDIT_FOLDER
 from jc_pipeline.router.deciding import Decider, Setup
 from jc_pipeline.router.decisions import Decision, Proposal, as_one_call
-from jc_pipeline.router.live.trial import TRIAL_FOLDER, USUAL_HOLDOUT, TrialFolder, outcome_entry
+from jc_pipeline.router.live.trial import TRIAL_FOLDER, USUAL_HOLDOUT, Trial, TrialFolder, outcome_entry
 from jc_pipeline.router.policy import POLICY_FILE, Policy, folder_of
 from jc_pipeline.router.tally import Tally, site_of
 
@@ -90,11 +90,16 @@ class Router:
     def policy(self) -> Policy:
         return self.decider.policy
 
+    @property
+    def has_routed(self) -> bool:
+        """If so, a policy that has since lost its swaps must not keep the agent from starting."""
+        return any(self._setup.trial.notes(Trial))
+
     def wrap(self, client: Client) -> Client:
         """A copy of an OpenAI or Anthropic client, sync or async, that answers certified calls itself."""
         from jc_pipeline.router.live.wrapping import wrapped
 
-        if self.policy.rules and not self.decider.sites.routed:
+        if self.policy.rules and not (self.decider.sites.routed or self.has_routed):
             raise InputError(f"{self._setup.folder} cannot answer a chat call: {self.policy.why_no_calls}")
         copy: Client = wrapped(client, self._in_process)
         return copy

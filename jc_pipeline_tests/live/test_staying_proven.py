@@ -11,7 +11,7 @@ from jc_pipeline import Router
 from jc_pipeline.choices.review.reviewed import approved_ids
 from jc_pipeline.pipeline.forgetting import forget
 from jc_pipeline.pipeline.intake import import_traces
-from jc_pipeline.policy.exporting import current_policy
+from jc_pipeline.policy.exporting import export_policy
 from jc_pipeline.policy.standing import export_if_due
 from jc_pipeline.report.summary import summarize
 from jc_pipeline.report.text import as_text
@@ -192,7 +192,9 @@ def test_the_trial_measures_the_saving_and_a_worse_outcome_stops_routing(study, 
         wait_until(lambda: proxy.health()["switched_off"], timeout=20)
         assert not any(is_routed(ask(proxy, number)) for number in range(2000, 2020))
         proxy.stop()
-    assert current_policy(study)[0].rules == {}
+    assert export_policy(study).policy.rules == {}
+    with shadowing(jcp, "--upstream", "http://127.0.0.1:1", *route) as restarted:
+        assert "has lost its swaps" in restarted.log
     forget(study, ["t1000", "t1001", "t1002", "t1003"])
     assert b'"t1001"' not in everything_in(study.root)
     assert len(rows(study, "live_tasks")) == 296

@@ -159,7 +159,7 @@ def test_the_openai_client_streams_through_and_the_call_is_logged_whole(home, pr
     assert [chunk.choices[0].delta.content for chunk in stream] == ["bil", "ling"]
     proxy.settled()
     [call] = lines_in(home.study / "exports" / "shadow")
-    assert (call["site"], call["response"]["choices"][0]["message"]["content"]) == ("triage", "billing")
+    assert (call["site"], call["response"]["content"]) == ("triage", "billing")
 
 
 def test_repeated_and_accented_headers_survive(proxy, upstream):

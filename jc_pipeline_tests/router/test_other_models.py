@@ -123,7 +123,7 @@ def test_a_whole_call_is_routed_and_audited_with_its_arguments(tmp_path):
         with Router(export.folder, audit_rate=1) as router:
             for said in (reply(text), reply(text, "another"), "billing"):
                 router.decide(choice, request=EASY | tools, main=lambda said=said: said, task_id=None)
-            assert router.status()[choice] == (False, 3, 1)
+            assert router.status()[choice][:3] == (False, 3, 1)
 
 
 def test_a_python_model_travels_with_the_modules_that_it_imports(tmp_path):

@@ -36,6 +36,8 @@ def whole_body(logged: list[Any]) -> Record:
             if "functionCall" in part:
                 calls[len(calls)] = part["functionCall"]
         for place, piece in _pieces_of_calls(event, delta):
+            if piece.get("id") and piece["id"] != calls.get(place, piece).get("id", piece["id"]):
+                calls[place, len(calls)] = calls.pop(place)  # Gemini gives all its calls one index
             call = calls.setdefault(place, {"arguments": ""})
             call |= {key: piece[key] for key in ("id", "toolUseId", "name") if piece.get(key)}
             call["arguments"] += as_text(piece.get("arguments"))
