@@ -34,7 +34,7 @@ log = logging.getLogger("jc_pipeline.router")
 Client = TypeVar("Client")
 
 _LOOK_AGAIN_S = 1.0
-_RETIRED_S = 900  # a replaced policy stays open this long, for the audits of calls that are under way
+_RETIRED_S = 60  # a replaced policy stays open this long, for the calls that are under way
 
 
 class Status(NamedTuple):
