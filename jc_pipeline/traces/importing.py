@@ -14,14 +14,16 @@ from jc_pipeline.core.paths import located
 from jc_pipeline.core.progress import progress
 from jc_pipeline.study.folder import Study
 from jc_pipeline.study.schemas.traces import PROBLEMS, STEPS
-from jc_pipeline.traces.batches import BATCH_BYTES, Batch, Outcome, run_batches
+from jc_pipeline.traces.batches import BATCH_BYTES, Batch, Outcome, is_agent_log, run_batches
 from jc_pipeline.traces.inbox import gathered
 from jc_pipeline.traces.joining.tables import PART, rebuild_steps
 from jc_pipeline.traces.manifest import KnownFile, Manifest, Read
+from jc_pipeline.traces.reading.decoding import records_of
 from jc_pipeline.traces.reading.files import DAMAGE, STDIN, Budget, contents, export_files
 from jc_pipeline.traces.reading.items import items_of
-from jc_pipeline.traces.reading.limits import Refused
+from jc_pipeline.traces.reading.limits import MAX_LOG_BYTES, Refused
 from jc_pipeline.traces.reading.pieces import Item
+from jc_pipeline.traces.secrets import text_without_secrets
 from jc_pipeline.traces.span_store import keep_parts
 from jc_pipeline.traces.split_calls import join_split_calls
 
@@ -154,16 +156,20 @@ def _items(
 
 
 def _batches(study: Study, manifest: Manifest, items: Iterator[tuple[int, Item]]) -> Iterator[Batch]:
-    batch = None
+    """An agent's log stays in one batch, because each call's prompt is all that came before it."""
+    batch, whole = None, dict[int, bool]()
     for read, item in items:
+        if batch and batch.size >= BATCH_BYTES:
+            if read in batch.items and read not in whole:
+                whole[read] = is_agent_log(records_of(batch.items[read]))
+            if not whole.get(read) or batch.size >= MAX_LOG_BYTES:
+                yield batch
+                batch = None
         if batch is None:
             manifest.last_part += 1
             batch = Batch(study.tables, manifest.last_part)
         batch.items.setdefault(read, []).append(item)
         batch.size += len(item[1])
-        if batch.size >= BATCH_BYTES:
-            yield batch
-            batch = None
     if batch:
         yield batch
 
@@ -173,7 +179,7 @@ def _problems(source: str, outcome: Outcome) -> list[tuple[str, int | None, str]
         line, cause = outcome.problems[0] if outcome.problems else (None, "it has no records")
         return [(source, line, f"nothing in the file is usable: {_SKIPPED.sub('', cause)}.")]
     more = [(None, f"{outcome.unlisted:,} more problems are not listed")] if outcome.unlisted else []
-    return [(source, line, f"{message}.") for line, message in outcome.problems + more]
+    return [(source, line, f"{text_without_secrets(message, set())}.") for line, message in outcome.problems + more]
 
 
 def _check_usable(study: Study, manifest: Manifest, path: Path, files: list[_File]) -> None:
