@@ -18,7 +18,7 @@ from jc_pipeline.traces.joining.wrappers import USAGE
 
 _BATCH = 50_000
 _TYPES = {
-    **dict.fromkeys(("task_id", "trial", "site", "reason", "reply_id", "model"), pl.String()),
+    **dict.fromkeys(("task_id", "trial", "site", "reason", "reply_id", "model", "service_tier"), pl.String()),
     **dict.fromkeys(("at", "score", "ms", "candidate_usd", "cost_usd"), pl.Float64()),
     **dict.fromkeys(("held_out", "estimated"), pl.Boolean()),
     **dict.fromkeys(USAGE, pl.Int64()),
@@ -36,7 +36,7 @@ def read_ledgers(study: Study) -> pl.DataFrame:
 
 def tasks_of(study: Study, entries: pl.DataFrame) -> pl.DataFrame:
     """A task is in the trial and the arm of its first call."""
-    calls = entries.drop_nulls("trial").cast({"model": pl.Categorical})
+    calls = entries.drop_nulls("trial").cast({"model": pl.Categorical, "service_tier": pl.Categorical})
     calls = with_costs(calls, study.settings.price_in, study.settings.price_out)
     spared = pl.col("reason") == "routed"
     usd = pl.when(spared).then(0.0).otherwise("cost_usd") + pl.col("candidate_usd").fill_null(0)

@@ -9,6 +9,7 @@ import time
 from contextlib import ExitStack, contextmanager
 from statistics import median, quantiles
 
+import psutil
 import uvloop
 
 from jc_pipeline_tests.benchmarks.chat_load import PATHS, exported_policy, request_of, upstream
@@ -72,23 +73,34 @@ def _litellm(folder, url):
     with process:
         try:
             wait_until(listens, timeout=300)
-            yield port
+            yield port, process.pid
         finally:
             process.kill()
 
 
-def _passed_on(ports, size, count, settle):
+def _cpu_s(pid):
+    process = psutil.Process(pid)
+    return sum(sum(each.cpu_times()[:2]) for each in (process, *process.children(recursive=True)))
+
+
+def _passed_on(ports, pids, size, count, settle):
     """The sides take turns, so that a busy moment falls on all of them."""
     latencies, rates = ({name: [] for name in ports} for _ in range(2))
+    for port in ports.values():
+        uvloop.run(_send(port, [request_of("chat", 0, size=size, routable=False)] * 5))
+    settle()
+    cpu_before = {name: _cpu_s(pid) for name, pid in pids.items()}
     for turn in range(ROUNDS):
         bodies = [request_of("chat", turn * count + number, size=size, routable=False) for number in range(count)]
         for name, port in ports.items():
-            uvloop.run(_send(port, bodies[:5]))
             latencies[name] += [ms for ms, _ in uvloop.run(_send(port, bodies[: count // 2]))]
             started = time.perf_counter()
             uvloop.run(_send(port, bodies, CONNECTIONS))
             rates[name].append(count / (time.perf_counter() - started))
             settle()
+    cpu_ms = {
+        name: (_cpu_s(pid) - cpu_before[name]) * 1000 / ROUNDS / (count + count // 2) for name, pid in pids.items()
+    }
     added = {name: median(each) - median(latencies["direct"]) for name, each in latencies.items()}
     for name in ("recording", "routing"):
         what, rate, beside = f"{size // 1000} kB passed on while {name}", median(rates[name]), ("", "")
@@ -100,6 +112,8 @@ def _passed_on(ports, size, count, settle):
             )
         yield Figure(f"{what}: added median latency", added[name], "ms", beside[0])
         yield Figure(f"{what}: {CONNECTIONS} connections", rate, "requests/s", beside[1])
+        theirs = f"LiteLLM {cpu_ms['LiteLLM']:.2f} ms" if "LiteLLM" in ports else ""
+        yield Figure(f"{what}: CPU a call, the recorder's included", cpu_ms[name], "ms", theirs)
 
 
 def _routed(port, count):
@@ -125,13 +139,14 @@ def run(folder, quick):
             for name, more in (("recording", ()), ("routing", route))
         }
         ports = {"direct": direct} | {name: proxy.port for name, proxy in proxies.items()}
+        pids = {name: proxy.process.pid for name, proxy in proxies.items()}
         if os.environ.get("JCP_SERVICES"):
-            ports["LiteLLM"] = stack.enter_context(_litellm(folder, url))
+            ports["LiteLLM"], pids["LiteLLM"] = stack.enter_context(_litellm(folder, url))
 
         def settle():
             assert not any(proxy.settled()["faults"] for proxy in proxies.values())
 
         yield from _routed(ports["routing"], 100 if quick else 1000)
         for size, count in ((2000, 1000), (200_000, 240)):
-            yield from _passed_on(ports, size, count // 8 if quick else count, settle)
+            yield from _passed_on(ports, pids, size, count // 8 if quick else count, settle)
         yield Figure("Calls that the recorders lost", sum(each.stop()["lost"] for each in proxies.values()), "calls")

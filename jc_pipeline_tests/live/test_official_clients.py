@@ -112,6 +112,19 @@ def test_a_wrapped_client_does_the_same(desk, shipped):
             router.wrap(object())
 
 
+def test_a_fault_of_ours_passes_the_call_on_and_is_said_once(desk, shipped, monkeypatch, caplog):
+    def broken(*_arguments):
+        raise KeyError("what a customer wrote")
+
+    for place in ("written", "Prompt"):
+        with Router(shipped, audit_rate=0, holdout=0) as router, monkeypatch.context() as changed:
+            changed.setattr(f"jc_pipeline.router.live.calls.{place}", broken)
+            before = desk.model.calls
+            work(desk.api, router.wrap(client_for(desk.api, desk.model.url)), LIVE[:2])
+            assert desk.model.calls - before == 8
+    assert (caplog.text.count("KeyError"), "customer wrote" in caplog.text) == (2, False)
+
+
 def triage(api, client, text, **options):
     user = {"role": "user", "content": text}
     if api == "chat":

@@ -5,12 +5,16 @@ import json
 import shutil
 from datetime import UTC, datetime, timedelta
 
+import dagster as dg
 import pytest
 
 from jc_pipeline import Router
 from jc_pipeline.choices.review.reviewed import approved_ids
+from jc_pipeline.core.dialects.sse import reply_body
 from jc_pipeline.pipeline.forgetting import forget
+from jc_pipeline.pipeline.graph import definitions_for
 from jc_pipeline.pipeline.intake import import_traces
+from jc_pipeline.pipeline.live_assets import live_traffic
 from jc_pipeline.policy.exporting import export_policy
 from jc_pipeline.policy.standing import export_if_due
 from jc_pipeline.report.summary import summarize
@@ -26,16 +30,16 @@ from jc_pipeline_tests.rows import write_lines
 EDITED = "Send the ticket to the best team for it. Be brief. Reply with exactly one of: billing, delivery, login"
 
 
-def request_of(number, system=DESK["triage"], model="desk-1"):
+def request_of(number, system=DESK["triage"], model="desk-1", stream=False):
     messages = [{"role": "system", "content": system}, {"role": "user", "content": ticket(number)[0]}]
-    return {"model": model, "messages": messages}
+    return {"model": model, "messages": messages, "stream": stream}
 
 
 def ask(proxy, number, **request):
     headers = {"Authorization": f"Bearer {KEY}", "X-Jcp-Task": f"t{number}"}
     reply = proxy.post(request_of(number, **request), "/v1/chat/completions", headers)
     assert reply.status == 200
-    return json.loads(reply.content)
+    return reply_body(reply.content, reply.getheader("Content-Type"))
 
 
 def is_routed(reply):
@@ -92,7 +96,7 @@ def test_a_prompt_edit_a_new_model_and_a_silent_drift_each_stop_routing_and_are_
         assert "where the study promised" in proxy.log
         assert "on desk-2" in proven_again()
 
-        model.drifted = True
+        model.drifted = request["stream"] = True
         wait_until(lambda: share_routed(20) == 0 and proxy.health()["switched_off"], interval=0)
         proxy.settled()
         run(study)
@@ -101,7 +105,7 @@ def test_a_prompt_edit_a_new_model_and_a_silent_drift_each_stop_routing_and_are_
         assert "the main model had drifted" in proven_again()
         billing = (number for number in numbers if "invoice" in ticket(number)[0])
         replies = [ask(proxy, next(billing), **request) for _ in range(20)]
-        assert {each["choices"][0]["message"]["content"] for each in replies if is_routed(each)} == {"Login."}
+        assert {each["content"] for each in replies if is_routed(each)} == {"Login."}
         assert proxy.stop()["faults"] == 0
     run(study)
     assert export_if_due(study) is None
@@ -176,7 +180,10 @@ def test_the_trial_measures_the_saving_and_a_worse_outcome_stops_routing(study, 
             outcome = {"task_id": replies[number]["id"], "score": not is_routed(replies[number])}
             assert proxy.post(outcome, "/jcp/outcomes").status == 202
         proxy.settled()
+        with study.editing_settings() as settings:
+            settings["live"] = {"export_to": "../shipped"}
         printed = " ".join(jcp("run").stdout.split())
+        assert Policy.read(jcp.folder / "shipped").rules
         assert f"{300 - main_calls} of 300 calls" in printed
         assert "routing is not proven" in printed
         assert 'id="live"' in study.report.read_text()
@@ -186,6 +193,15 @@ def test_the_trial_measures_the_saving_and_a_worse_outcome_stops_routing(study, 
         assert calls["low"] < calls["promised"] < calls["high"] < 0
         assert cost["difference"] == pytest.approx(calls["difference"] * USD_PER_CALL)
         assert (found["score"]["tasks"], found["duration_ms"]["tasks"]) == (6, 300)
+
+        defs, instance = definitions_for(str(study.root)), dg.DagsterInstance.ephemeral()
+        context = dg.build_sensor_context(instance=instance, definitions=defs, resources=defs.resources)
+        assert (type(live_traffic(context)), type(live_traffic(context))) == (dg.RunRequest, dg.SkipReason)
+        proxy.post({"task_id": "t1006", "score": 1}, "/jcp/outcomes")
+        proxy.settled()
+        request = live_traffic(context)
+        defs.resolve_job_def(live_traffic.job_name).execute_in_process(request.run_config, instance=instance)
+        assert sum(task["score"] is not None for task in rows(study, "live_tasks")) == 7
 
         scores = [{"task_id": f"t{number}", "score": int(not is_routed(reply))} for number, reply in replies.items()]
         assert "routing is worse" in jcp("attach", write_lines(jcp.folder / "outcomes.jsonl", scores)).stdout

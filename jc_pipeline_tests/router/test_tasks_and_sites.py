@@ -4,6 +4,7 @@ import msgspec
 
 from jc_pipeline.core.calls import ChatRequest, Message
 from jc_pipeline.router.exchange import request_in
+from jc_pipeline.router.live.records import as_prompt
 from jc_pipeline.router.live.sites import Sites
 from jc_pipeline.router.live.tasks import Conversations
 from jc_pipeline.router.policy import Policy
@@ -29,6 +30,15 @@ def test_workers_agree_on_a_conversation_and_examples_join_no_tasks():
     assert Conversations().turn_of(talk("Mine")).task_id == Conversations().turn_of(talk("Mine", "Yes", "More")).task_id
     conversations = Conversations()
     assert len({conversations.turn_of(talk("Example", "billing", f"Case {n}")).task_id for n in range(5)}) == 5
+
+
+def test_instructions_are_seen_beside_a_developer_message_and_a_tools_secrets_are_not():
+    tool = {"type": "mcp", "server_label": "shop", "authorization": "secret"}
+    prompt = as_prompt(
+        {"model": "m", "instructions": "A", "input": [{"role": "developer", "content": "B"}], "tools": [tool]}
+    )
+    assert [message.content for message in request_in(prompt).messages] == ["A", "B"]
+    assert "secret" not in str(prompt)
 
 
 def test_a_site_that_another_could_be_taken_for_needs_its_header(policy):

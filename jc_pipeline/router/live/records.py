@@ -3,7 +3,8 @@
 import uuid
 from datetime import datetime, timezone
 
-from jc_pipeline.core.dialects.replies import read_reply
+from jc_pipeline.core.dialects.messages import gist
+from jc_pipeline.core.dialects.replies import read_reply, tier_in
 from jc_pipeline.core.dialects.usage import read_usage, usage_of
 from jc_pipeline.core.dialects.values import Record, as_text, label, listed, mapping
 from jc_pipeline.core.routing_marks import FAIR
@@ -17,7 +18,7 @@ _REQUEST_FIELDS = (
     *("tools", "tool_choice", "parallel_tool_calls", "functions", "function_call"),
     *("response_format", "text", "output_config", "output_format", "reasoning", "reasoning_effort", "thinking"),
     *("temperature", "top_p", "top_k", "max_tokens", "max_completion_tokens", "max_output_tokens"),
-    *("stop", "stop_sequences", "seed", "n", "user", "safety_identifier"),
+    *("stop", "stop_sequences", "seed", "n", "user", "safety_identifier", "service_tier"),
 )
 _TOOL_SECRETS = ("authorization", "headers")  # of a remote MCP server
 
@@ -29,6 +30,9 @@ def as_prompt(request: Record) -> Record:
         kept.setdefault(PREVIOUS, "elsewhere")
     if isinstance(given := kept.get("input"), str):  # which may look like JSON, or like a transcript
         kept["input"] = [{"role": "user", "content": given}]
+    given = listed(kept.get("input"))
+    if kept.get("instructions") and given and gist(given[0])[0] == "system":  # a log's reader takes one for the other
+        kept["input"] = [{"role": "system", "content": kept.pop("instructions")}, *given]
     if any(secret in mapping(tool) for tool in listed(kept.get("tools")) for secret in _TOOL_SECRETS):
         kept["tools"] = [_without_secrets(tool) for tool in kept["tools"]]
     return kept
@@ -56,6 +60,7 @@ def log_line(
 def with_usage(entry: Entry, reply: Record) -> Entry:
     """The entry comes with an estimate of its input, which stands if the reply states no tokens."""
     entry.reply_id, entry.model = label(reply.get("id")), label(reply.get("model")) or entry.model
+    entry.service_tier = label(tier_in(reply))
     entry.cost_usd, usage = usage_of(reply).cost_usd, read_usage(mapping(reply.get("usage")))
     if usage[0] is None:
         said = read_reply(reply)

@@ -58,6 +58,7 @@ class Entry(msgspec.Struct, omit_defaults=True, gc=False):
     candidate_usd: float | None = None
     reply_id: str | None = None
     model: str | None = None
+    service_tier: str | None = None
     input_tokens: int | None = None
     output_tokens: int | None = None
     cached_tokens: int | None = None
