@@ -1,5 +1,6 @@
 """Calls to the chat APIs: followed, answered here where the policy allows, and otherwise relayed."""
 
+import asyncio
 from dataclasses import replace
 from functools import partial
 
@@ -13,11 +14,13 @@ from jc_pipeline.router.apis import ChatApi
 from jc_pipeline.router.live.calls import Call, LiveCalls, LocalReply
 
 _PARSED_INLINE_BYTES = 1 << 19
+_AUDIT_PATIENCE_S = 0.25
 
 
 class Chats:
     def __init__(self, calls: LiveCalls, workers: Workers) -> None:
         self._calls, self._workers = calls, workers
+        self._auditing: dict[str, asyncio.Future[None]] = {}  # by task
 
     async def begin(self, api: ChatApi, exchange: Exchange, caller: bytes) -> Call | None:
         """None for a request that cannot be followed, which is just relayed."""
@@ -39,6 +42,8 @@ class Chats:
     async def answer(self, call: Call, exchange: Exchange) -> web.Response | None:
         if call.reason != "routed":
             return None
+        if auditing := self._auditing.get(call.task.id):  # the task's last reply may bear on this call
+            await asyncio.wait([auditing], timeout=_AUDIT_PATIENCE_S)
 
         def attempt() -> tuple[Call, LocalReply | None]:
             own = replace(call)  # which goes on changing if it is given up on
@@ -63,7 +68,10 @@ class Chats:
             if call.whole is not call.asked and exchange.keep:
                 exchange.whole = msgspec.json.encode(call.whole)
             if call.audited:
-                self._workers.start(partial(self._audit, call, exchange.reply))
+                auditing = self._auditing[call.task.id] = self._workers.start(
+                    partial(self._audit, call, exchange.reply)
+                )
+                auditing.add_done_callback(lambda _done: self._auditing.pop(call.task.id, None))
             if call.is_stored and (reply := reply_in(exchange.reply)):
                 self._calls.follow(call, reply)
 
