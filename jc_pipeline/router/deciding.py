@@ -22,6 +22,7 @@ from jc_pipeline.models.cost.wallet import Wallet
 from jc_pipeline.router import exchange
 from jc_pipeline.router.audits import Audits
 from jc_pipeline.router.candidates import Candidate
+from jc_pipeline.router.chains import Chain
 from jc_pipeline.router.comparing import Comparer
 from jc_pipeline.router.decisions import Decision, Proposal, Reason, as_one_call
 from jc_pipeline.router.live.sites import Sites
@@ -70,7 +71,7 @@ class Decider:
         self._candidates: dict[str, Candidate] = {}
         for choice_id, rule in self.policy.rules.items():
             if (key := digest(rule.model, rule.settings, rule.whole_call)) not in shared:
-                shared[key] = Candidate(rule, folder, setup.timeout_s, self.policy, setup.wallet)
+                shared[key] = Chain(rule, folder, setup.timeout_s, self.policy, setup.wallet)
             self._candidates[choice_id] = shared[key]
 
     @property
