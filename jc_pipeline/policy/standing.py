@@ -8,7 +8,7 @@ from jc_pipeline.router.policy import POLICY_FILE, Policy
 from jc_pipeline.study.folder import Study
 from jc_pipeline.study.schemas.verdicts import RECOMMENDATIONS
 
-_WORTH_A_NEW_AUDIT = 0.05  # more of a choice's cases
+_WORTH_A_NEW_AUDIT = 0.05  # a change in the share of a choice's cases that is routed
 
 
 def export_if_due(study: Study) -> Path | None:
@@ -18,7 +18,8 @@ def export_if_due(study: Study) -> Path | None:
     folder, (now, _notes) = located(study.root, study.settings.live.export_to), current_policy(study)
     before = Policy.read(folder) if (folder / POLICY_FILE).exists() else Policy()
     if _terms(now) == _terms(before) and all(
-        rule.proof.coverage < before.rules[name].proof.coverage + _WORTH_A_NEW_AUDIT for name, rule in now.rules.items()
+        abs(rule.proof.coverage - before.rules[name].proof.coverage) < _WORTH_A_NEW_AUDIT
+        for name, rule in now.rules.items()
     ):
         return None
     return export_policy(study, folder).folder

@@ -1,5 +1,6 @@
 """Where a study finds what its routers have noted."""
 
+from datetime import UTC, datetime
 from pathlib import Path
 
 from jc_pipeline.core.digest import digest, file_stamp
@@ -15,6 +16,14 @@ def audit_folders(study: Study) -> list[Path]:
     """Of the policies that the study itself writes."""
     names = dict.fromkeys(filter(None, (POLICY_FOLDER, study.settings.live.export_to)))
     return [located(study.root, name) / AUDIT_FOLDER for name in names]
+
+
+def audit_times(study: Study) -> list[datetime]:
+    """When each log of `Router.decide` in those folders was begun and last written, whether or not it is imported."""
+    logs = [file for folder in audit_folders(study) for file in folder.glob("*-*.jsonl")]
+    begun = [int(nanoseconds) / 1e9 for file in logs if (nanoseconds := file.name.partition("-")[0]).isdigit()]
+    seconds = (*begun, *(file.stat().st_mtime for file in logs))
+    return [datetime.fromtimestamp(each, UTC).replace(tzinfo=None) for each in seconds]
 
 
 def trial_folders(study: Study) -> list[TrialFolder]:

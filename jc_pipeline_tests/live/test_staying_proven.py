@@ -163,6 +163,7 @@ def test_with_decide_the_audit_log_has_whole_tasks_and_outranks_the_agents_own_t
         [choice] = router.policy.rules
         assert {"routed", "audit", "held_out"} <= {decide(number).reason for number in range(1000, 1200)}
     write_lines(study.exports / "own.jsonl", own[3:])
+    assert import_traces(study, []).calls == 300
     import_traces(study, [policy / "audit"])
     calls = [step["task_id"] for step in rows(study, "steps") if step["kind"] == "llm" and step["task_id"][0] != "t"]
     assert 20 < len(set(calls)) == len(calls) / 2 < 45

@@ -24,10 +24,10 @@ from jc_pipeline.router.apis import WRITERS, ChatApi
 from jc_pipeline.router.apis.chat import restore_signatures
 from jc_pipeline.router.decisions import Decision, Proposal, Reason
 from jc_pipeline.router.forms import Unwritable, meets, written
-from jc_pipeline.router.live.chains import Chains, new_token
 from jc_pipeline.router.live.keys import Keys
 from jc_pipeline.router.live.records import as_prompt
 from jc_pipeline.router.live.sites import Site
+from jc_pipeline.router.live.stored_responses import Chains, new_token
 from jc_pipeline.router.live.tasks import Conversations, Turn
 from jc_pipeline.router.live.trial import Entry, Trial, TrialFolder, is_held_out
 from jc_pipeline.router.recent import Recent

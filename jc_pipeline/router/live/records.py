@@ -9,7 +9,7 @@ from jc_pipeline.core.dialects.usage import read_usage, usage_of
 from jc_pipeline.core.dialects.values import Record, as_text, label, listed, mapping
 from jc_pipeline.core.routing_marks import FAIR
 from jc_pipeline.models.cost.prices import estimated_tokens
-from jc_pipeline.router.live.chains import PREVIOUS, is_reference
+from jc_pipeline.router.live.stored_responses import PREVIOUS, is_reference
 from jc_pipeline.router.live.trial import Entry
 
 # A list of what to keep, since gateways accept keys and headers in the body too.

@@ -14,7 +14,7 @@ from xxhash import xxh3_64_intdigest
 
 from jc_pipeline.core.atomic import write_atomically
 from jc_pipeline.core.journal import Journal
-from jc_pipeline.router.live.chains import forget_replies
+from jc_pipeline.router.live.stored_responses import forget_replies
 from jc_pipeline.router.policy import Promise
 
 TRIAL_FOLDER = ".trial"  # hidden, so that `jcp import` passes over it

@@ -8,6 +8,7 @@ from jc_pipeline.core.digest import digest
 from jc_pipeline.study.folder import FORMAT_VERSION, Study
 from jc_pipeline.study.schemas.traces import LINKS, PROBLEMS, SCORES, STEPS
 from jc_pipeline.study.store import schema_of
+from jc_pipeline.study.trial_folders import audit_times
 from jc_pipeline.traces.joining.arranging import arranged, with_positions, with_tasks
 from jc_pipeline.traces.joining.costs import with_costs
 from jc_pipeline.traces.joining.gaps import gap_reports, with_gaps
@@ -43,7 +44,7 @@ def rebuild_steps(study: Study, manifest: Manifest) -> None:
     reorder(steps, order)
     steps = with_gaps(with_costs(with_positions(steps), settings.price_in, settings.price_out))
     by_source, notes = gap_reports(steps)
-    steps, routing = with_routed_tasks_aside(steps)
+    steps, routing = with_routed_tasks_aside(steps, audit_times(study))
     notes += routing
     scores = _scores(scores, steps)
     if stray := scores["task_id"].null_count():

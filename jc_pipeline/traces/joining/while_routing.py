@@ -1,6 +1,6 @@
 """Sets aside what an agent logged while it was routing, which shows the main model on the hard cases alone."""
 
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 import polars as pl
 
@@ -12,17 +12,17 @@ _A_SIGN_LASTS = timedelta(days=7)
 _WHY = "The agent was routing, so its own traces are no fair sample."
 
 
-def with_routed_tasks_aside(steps: pl.DataFrame) -> tuple[pl.DataFrame, list[str]]:
+def with_routed_tasks_aside(steps: pl.DataFrame, audited_at: list[datetime]) -> tuple[pl.DataFrame, list[str]]:
     """Their model calls become `other` steps. What a router logged of tasks drawn at random stays.
 
-    The signs of routing are such a log, and a reply that is marked as ours.
+    The signs of routing are such a log, the times of one that was not imported, and a reply that is marked as ours.
     """
     drawn = steps["trace_id"].cast(pl.String).str.starts_with(FAIR).fill_null(False)
     sign = drawn | steps["model"].cast(pl.String).str.contains(ROUTED, literal=True).fill_null(False)
-    if not sign.any():
+    if not (sign.any() or audited_at):
         return steps, []
     rows = steps.select("task_id", "source", at="started_at").with_columns(drawn=drawn, sign=sign)
-    signs = rows.filter("sign")["at"].drop_nulls().sort()
+    signs = rows.filter("sign")["at"].drop_nulls().extend(pl.Series(audited_at, dtype=pl.Datetime("us"))).sort()
     marked, lately = pl.col("sign") & ~pl.col("drawn"), sign
     if len(signs):
         passed = signs.search_sorted(rows["at"].fill_null(signs[0]), side="right").cast(pl.Int64)
