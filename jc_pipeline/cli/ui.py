@@ -11,7 +11,7 @@ def command(
     study: StudyOption = DEFAULT_STUDY,
     port: Annotated[int, typer.Option(min=1, max=65535, help="The port on 127.0.0.1.")] = 3000,
 ) -> None:
-    """Open Dagster's UI on the study, with its sensors running."""
+    """Serve the study's page and Dagster's UI, with the sensors running."""
     import socket
 
     from jc_pipeline.core.errors import InputError, JcpError
@@ -23,10 +23,9 @@ def command(
     if opened.is_locked("ui"):
         raise JcpError(f"`jcp ui` is already serving {opened.root}.")
     try:
-        socket.create_server(("127.0.0.1", port)).close()
+        listener = socket.create_server(("127.0.0.1", port))
     except OSError:
         raise InputError(f"Port {port} is in use. Give another with --port.") from None
     note(f"Starting Dagster for {opened.root}.")
-    with opened.locked("ui"):
-        if status := serve(opened, port):
-            raise JcpError(f"Dagster stopped with status {status}.")
+    with listener, opened.locked("ui"):
+        serve(opened, listener)

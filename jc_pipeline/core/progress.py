@@ -7,6 +7,8 @@ from contextlib import contextmanager
 # Trace text must not be able to drive the terminal.
 _CONTROLS = {code: "\ufffd" for code in (*range(0x20), *range(0x7F, 0xA0)) if chr(code) not in "\n\t"}
 
+_listeners: list[Callable[[str], None]] = []
+
 
 def printable(text: str) -> str:
     return text.translate(_CONTROLS)
@@ -14,6 +16,18 @@ def printable(text: str) -> str:
 
 def note(text: str) -> None:
     print(printable(text), file=sys.stderr, flush=True)
+    for listener in _listeners:
+        listener(printable(text))
+
+
+@contextmanager
+def listening(listener: Callable[[str], None]) -> Iterator[None]:
+    """Meanwhile, every thread's notes also go to `listener`."""
+    _listeners.append(listener)
+    try:
+        yield
+    finally:
+        _listeners.remove(listener)
 
 
 @contextmanager

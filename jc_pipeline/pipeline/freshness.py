@@ -1,5 +1,9 @@
-"""Whether a job's inputs have changed since it last succeeded. The command line and the sensors share this."""
+"""Whether a job's inputs have changed since it last succeeded. The command line and the sensors share this.
 
+It is kept in files, so that `jcp run` can tell without loading Dagster, which has the same stamps as data versions.
+"""
+
+import uuid
 from collections.abc import Mapping, Sequence
 from importlib.metadata import version
 from pathlib import Path
@@ -54,3 +58,13 @@ def mark_done(study: Study, job: str, run_tags: Mapping[str, str]) -> None:
 
 def mark_undone(study: Study, job: str) -> None:
     (study.state / f"{job}.done").unlink(missing_ok=True)
+
+
+def ask_again(study: Study) -> None:
+    """Have the sensors run the tests, and any job that failed, though no input has changed."""
+    mark_undone(study, TEST)
+    write_atomically(study.state / "attempt", uuid.uuid4().hex)
+
+
+def attempt(study: Study) -> str:
+    return digest(_contents([study.state / "attempt"]))

@@ -1,10 +1,14 @@
 """Everything that Dagster loads, for one study."""
 
+from importlib.metadata import version
+
 import dagster as dg
 
 from jc_pipeline.pipeline import checks, import_assets, result_assets, sensors, trial_assets
 from jc_pipeline.pipeline.cluster import celery_executor, is_clustered
 from jc_pipeline.pipeline.jobs import JOBS
+from jc_pipeline.pipeline.links import with_links
+from jc_pipeline.pipeline.outside_assets import OUTSIDE_ASSETS
 from jc_pipeline.pipeline.pull_sensor import live_projects
 from jc_pipeline.pipeline.resources import RunOptions, StudyFolder, ThroughTables
 from jc_pipeline.pipeline.shards import sharded_test_runs
@@ -12,21 +16,23 @@ from jc_pipeline.pipeline.shards import sharded_test_runs
 
 def definitions_for(root: str) -> dg.Definitions:
     """Loading these touches neither the study nor any key."""
-    clustered = is_clustered()
+    clustered, release = is_clustered(), version("jc-pipeline")
     assets = [
+        *OUTSIDE_ASSETS,
         *dg.load_assets_from_modules([import_assets]),
         trial_assets.students,
         trial_assets.baseline_runs,
         sharded_test_runs() if clustered else trial_assets.test_runs,
-        result_assets.statistics,
+        result_assets.results,
         result_assets.report,
         result_assets.findings,
     ]
     return dg.Definitions(
-        assets=assets,
-        asset_checks=dg.load_asset_checks_from_modules([checks]),
+        assets=dg.map_asset_specs(lambda spec: with_links(spec).replace_attributes(code_version=release), assets),
+        asset_checks=checks.CHECKS,
         jobs=JOBS,
         sensors=[
+            sensors.changed_inputs,
             sensors.new_exports,
             sensors.approved_choices,
             sensors.new_checkpoints,

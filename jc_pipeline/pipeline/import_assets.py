@@ -2,45 +2,58 @@
 
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import dagster as dg
 import polars as pl
 from pydantic import Field
 
 from jc_pipeline.choices.cases import build_cases
-from jc_pipeline.choices.review.reviewed import approved_ids, set_approval, sync_choices
-from jc_pipeline.pipeline.freshness import EVERY_TASK, IMPORT, mark_done, mark_undone
+from jc_pipeline.choices.review.file import read_entries
+from jc_pipeline.choices.review.reviewed import reviewed_choices, sync_choices
+from jc_pipeline.choices.review.terminal_cards import STATUS
+from jc_pipeline.core.digest import file_stamp
+from jc_pipeline.core.errors import JcpError
+from jc_pipeline.core.progress import note
+from jc_pipeline.pipeline.freshness import EVERY_TASK, IMPORT, exports_stamp, mark_done, mark_undone, tests_stamp
+from jc_pipeline.pipeline.gate import NOTHING_APPROVED
 from jc_pipeline.pipeline.intake import find_choices, import_traces, pull_sources, watched_paths
-from jc_pipeline.pipeline.metadata import columns_of, contents_of, preview
+from jc_pipeline.pipeline.materializing import Result, materialized, publish_if_last, version_of
+from jc_pipeline.pipeline.metadata import as_table, columns_of, preview
+from jc_pipeline.pipeline.outside_assets import record_inputs, test_inputs, watched_files
 from jc_pipeline.pipeline.partitions import all_partitions
 from jc_pipeline.pipeline.resources import RunOptions, StudyFolder
+from jc_pipeline.pipeline.run_notes import Stopped
 from jc_pipeline.pipeline.tasks import has_work
 from jc_pipeline.shadow.importing import import_records
+from jc_pipeline.study.folder import Study
 from jc_pipeline.study.schemas.choices import CASES, CHOICES
 from jc_pipeline.study.schemas.shadow import RECORDED_QUESTIONS
 from jc_pipeline.study.schemas.traces import PROBLEMS, STEPS
+from jc_pipeline.study_page.approving import decide
 from jc_pipeline.traces.importing import export_files
-from jc_pipeline.traces.inbox import waiting
-
-Result = dg.MaterializeResult[None]
+from jc_pipeline.traces.inbox import inbox_stamp, waiting
 
 
 @dg.asset(group_name="import", kinds={"json"})
-def pulled_traces(folder: StudyFolder) -> Result:
+def pulled_traces(context: dg.AssetExecutionContext, folder: StudyFolder) -> Result:
     """What is new in the study's Langfuse, LangSmith, Phoenix and MLflow projects."""
-    pulled, failures = pull_sources(folder.open())
+    pulled, failures = pull_sources(study := folder.open())
     if failures:
-        raise dg.Failure(" ".join(failures), allow_retries=False)
-    return dg.MaterializeResult(metadata={"traces": pulled})
+        note(cause := " ".join(failures))
+        raise Stopped(JcpError(cause))
+    record_inputs(study, context.instance)
+    return Result(metadata={"traces": pulled}, data_version=version_of(inbox_stamp(study)))
 
 
-@dg.asset(deps=[pulled_traces], group_name="import", kinds={"json"})
+@dg.asset(deps=[pulled_traces, watched_files], group_name="import", kinds={"json"})
 def raw_exports(folder: StudyFolder, options: RunOptions) -> Result:
     """The files in exports/, in the study's sources and inbox, and named for this run."""
     with folder.working() as study:
         files = [*export_files([*watched_paths(study), *map(Path, options.paths)]), *waiting(study)]
+        version = version_of(exports_stamp(study), options.paths)
     listing = pl.DataFrame({"file": [file.name for file in files[:20]]})
-    return dg.MaterializeResult(metadata={"files": len(files), "preview": preview(listing)})
+    return Result(metadata={"files": len(files), "preview": preview(listing)}, data_version=version)
 
 
 @dg.asset(deps=[raw_exports], group_name="import", kinds={"parquet", "duckdb"}, metadata=columns_of(STEPS))
@@ -49,7 +62,7 @@ def steps(folder: StudyFolder, options: RunOptions) -> Result:
     with folder.working() as study:
         summary = import_traces(study, [*map(Path, options.paths)])
         counts = {"traces": summary.traces, "tasks": summary.tasks, "problems": study.tables.count(PROBLEMS)}
-        return dg.MaterializeResult(metadata={**contents_of(study, STEPS), **counts})
+        return materialized(study, STEPS, counts)
 
 
 @dg.asset(deps=[raw_exports], group_name="import", kinds={"parquet"}, metadata=columns_of(RECORDED_QUESTIONS))
@@ -57,7 +70,7 @@ def decision_records(folder: StudyFolder, options: RunOptions) -> Result:
     """One row per question in shadowed traffic or a suite. Naming a candidate for these was the approval."""
     with folder.working() as study:
         import_records(study, [*watched_paths(study), *map(Path, options.paths)])
-        return dg.MaterializeResult(metadata=contents_of(study, RECORDED_QUESTIONS))
+        return materialized(study, RECORDED_QUESTIONS)
 
 
 @dg.asset(deps=[steps, decision_records], group_name="review", kinds={"yaml"}, metadata=columns_of(CHOICES))
@@ -66,10 +79,31 @@ def detected_choices(context: dg.AssetExecutionContext, folder: StudyFolder, opt
     with folder.working() as study:
         find_choices(study)
         all_partitions(study, context.instance)
+        record_inputs(study, context.instance)
         if options.publish_import:
-            study.publish()
+            publish_if_last(study)
         mark_done(study, IMPORT, context.run.tags)
-        return dg.MaterializeResult(metadata=contents_of(study, CHOICES))
+        # Not the table's own stamp, which each approval changes.
+        version = version_of(study.tables.stamp(STEPS), file_stamp(study.tables.files(CASES, "shadow")))
+        return Result(metadata=_every_choice(study), data_version=version)
+
+
+def _every_choice(study: Study) -> dict[str, Any]:
+    entries = read_entries(study)
+    rows = [
+        {
+            "choice": name,
+            "review": STATUS[choice.approved],
+            "options": ", ".join(choice.question.options),
+            "evidence": "; ".join(f"{heading}: {line}" for heading, line in entries[name].evidence.items()),
+        }
+        for name, choice in reviewed_choices(study).items()
+    ]
+    return {
+        "choices": as_table(rows, ["choice", "review", "options", "evidence"]),
+        **{status: sum(row["review"] == status for row in rows) for status in STATUS.values()},
+        "dagster/row_count": study.tables.count(CHOICES),
+    }
 
 
 class Review(dg.Config):
@@ -78,21 +112,25 @@ class Review(dg.Config):
 
 
 @dg.asset(
-    deps=[detected_choices], group_name="review", kinds={"yaml"}, output_required=False, metadata=columns_of(CHOICES)
+    deps=[detected_choices, test_inputs],
+    group_name="review",
+    kinds={"yaml"},
+    output_required=False,
+    metadata=columns_of(CHOICES),
 )
 def approval(context: dg.AssetExecutionContext, config: Review, folder: StudyFolder) -> Iterator[Result]:
-    """The gate. Edit choices.yaml, run `jcp approve`, or list ids in this asset's run config, which edits the file."""
+    """The gate, which choices.yaml opens. The job approve_choices edits that file from the Launchpad."""
     with folder.working() as study:
-        if config.approve:
-            set_approval(study, config.approve, True)
-        if config.reject:
-            set_approval(study, config.reject, False)
+        decide(study, config.approve, config.reject)
         sync_choices(study)
+        all_partitions(study, context.instance)
         if not has_work(study):
-            context.log.info("Waiting for approval: no choice in choices.yaml has `approve: true`.")
+            study.publish()
+            note(NOTHING_APPROVED)
             return
-        metadata = {**contents_of(study, CHOICES), "approved": len(approved_ids(study))}
-    yield dg.MaterializeResult(metadata=metadata)
+        publish_if_last(study)
+        result = Result(metadata=_every_choice(study), data_version=version_of(tests_stamp(study)))
+    yield result
 
 
 @dg.asset(deps=[approval], group_name="review", kinds={"parquet", "duckdb"}, metadata=columns_of(CASES))
@@ -101,4 +139,4 @@ def cases(folder: StudyFolder) -> Result:
     with folder.working() as study:
         mark_undone(study, EVERY_TASK)
         build_cases(study)
-        return dg.MaterializeResult(metadata=contents_of(study, CASES))
+        return materialized(study, CASES)

@@ -26,6 +26,7 @@ def prepared_home(study: Study) -> Path:
     settings = {
         "telemetry": {"enabled": False},
         "nux": {"enabled": False},
+        "python_logs": {"python_log_level": "WARNING"},  # or each event is also a line in the terminal
         "compute_logs": {
             "module": "dagster._core.storage.noop_compute_log_manager",
             "class": "NoOpComputeLogManager",

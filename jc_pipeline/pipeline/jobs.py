@@ -13,7 +13,7 @@ pull_job = dg.define_asset_job(
 )
 import_job = dg.define_asset_job(
     IMPORT,
-    dg.AssetSelection.assets(import_assets.detected_choices).upstream() - pulls,
+    dg.AssetSelection.assets(import_assets.detected_choices).upstream().materializable() - pulls,
     description="Read new exports and records, and find choices. Calls no model.",
     executor_def=dg.in_process_executor,  # the files may be on this machine alone
 )
@@ -25,12 +25,12 @@ approve_job = dg.define_asset_job(
 )
 test_job = dg.define_asset_job(
     TEST,
-    dg.AssetSelection.assets(import_assets.approval).downstream(),
+    dg.AssetSelection.assets(import_assets.approval).downstream().materializable(),
     description="Test the candidates on what is approved, up to the report.",
 )
 retest_job = dg.define_asset_job(
     "retest_candidates",
-    dg.AssetSelection.assets(trial_assets.test_runs).downstream(),
+    dg.AssetSelection.assets(trial_assets.test_runs).downstream().materializable(),
     description="Ask candidates' new checkpoints about the stored cases, with no baseline call.",
 )
 scan_job = dg.define_asset_job(SCAN, [result_assets.findings], description="Scan the study's tables again.")

@@ -1,5 +1,6 @@
 """What the UI shows of a table: its columns, its size and a few rows."""
 
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import dagster as dg
@@ -23,11 +24,18 @@ def contents_of(study: Study, table: Table) -> dict[str, Any]:
 
 
 def preview(rows: pl.DataFrame) -> dg.MetadataValue[Any]:
+    cut = [{name: _shortened(value) for name, value in row.items()} for row in rows.iter_rows(named=True)]
+    return as_table(cut, rows.columns)
+
+
+def _shortened(value: Any) -> str | None:
+    if value is None:
+        return None
+    text = str(value)
+    return text if len(text) <= _PREVIEW_CHARACTERS else f"{text[:_PREVIEW_CHARACTERS]}…"
+
+
+def as_table(rows: Sequence[Mapping[str, Any]], columns: Sequence[str]) -> dg.MetadataValue[Any]:
     """A table value, which the UI shows as text. Markdown would let a trace load an image from anywhere."""
-    records = [
-        dg.TableRecord(
-            {name: None if value is None else str(value)[:_PREVIEW_CHARACTERS] for name, value in row.items()}
-        )
-        for row in rows.iter_rows(named=True)
-    ]
-    return dg.MetadataValue.table(records, schema=dg.TableSchema([dg.TableColumn(name) for name in rows.columns]))
+    schema = dg.TableSchema([dg.TableColumn(name) for name in columns])
+    return dg.MetadataValue.table([dg.TableRecord(row) for row in rows], schema=schema)

@@ -6,11 +6,13 @@ from collections.abc import Collection, Iterable
 import dagster as dg
 
 from jc_pipeline.core.digest import digest
-from jc_pipeline.pipeline.tasks import all_tasks
+from jc_pipeline.pipeline.tasks import all_tasks, has_work
 from jc_pipeline.study.folder import Study
 
 BUCKETS = 32
 TASKS = dg.DynamicPartitionsDefinition(name="tasks")
+# The only partition until there is work. Over many, the UI launches a backfill, which counts waiting as failure.
+WAITING = "(approve a choice first)"
 
 _PLAIN = re.compile(r"[\w:@/=+-]+(\.[\w:@/=+-]+)*")
 
@@ -43,5 +45,6 @@ def range_tags(first: str, last: str) -> dict[str, str]:
 
 def all_partitions(study: Study, instance: dg.DagsterInstance) -> dict[str, str]:
     """Register the study's tasks, and return the tags that make one run cover them all. Empty if there are none."""
-    keys = register(instance, keys_by_task(all_tasks(study), study.settings.task_partitions).values())
+    most = study.settings.task_partitions
+    keys = register(instance, keys_by_task(all_tasks(study), most).values() if has_work(study) else [WAITING])
     return range_tags(keys[0], keys[-1]) if keys else {}

@@ -7,13 +7,13 @@ import dagster as dg
 from jc_pipeline.core.digest import digest
 from jc_pipeline.pipeline.intake import watched_projects
 from jc_pipeline.pipeline.jobs import pull_job
-from jc_pipeline.pipeline.sensors import Tick, _request, _sensor
+from jc_pipeline.pipeline.sensors import Tick, run_request, study_sensor
 from jc_pipeline.study.folder import Study
 
 _EVERY_S = 600
 
 
-@_sensor(pull_job, seconds=15)
+@study_sensor(pull_job, seconds=15)
 def live_projects(context: dg.SensorEvaluationContext, study: Study) -> Tick:
     """Pulls from the tracing projects among the study's sources: every ten minutes, and when that list changes."""
     if not (projects := watched_projects(study)):
@@ -23,4 +23,4 @@ def live_projects(context: dg.SensorEvaluationContext, study: Study) -> Tick:
     if pulled == stamp and 0 <= time.time() - float(when) < _EVERY_S:
         return dg.SkipReason("The last pull began under ten minutes ago.")
     context.update_cursor(f"{stamp} {time.time()}")
-    return _request({})
+    return run_request({})

@@ -8,8 +8,9 @@ import dagster as dg
 
 from jc_pipeline.core.errors import JcpError
 from jc_pipeline.harness.experiment import lend_keys
-from jc_pipeline.pipeline.freshness import IMPORT, INPUTS_TAG, SCAN, TEST, exports_stamp, is_done, tests_stamp
+from jc_pipeline.pipeline.freshness import IMPORT, INPUTS_TAG, SCAN, TEST, attempt, exports_stamp, is_done, tests_stamp
 from jc_pipeline.pipeline.jobs import import_job, retest_job, run_config, scan_job, test_job
+from jc_pipeline.pipeline.outside_assets import record_inputs
 from jc_pipeline.pipeline.partitions import all_partitions
 from jc_pipeline.pipeline.resources import StudyFolder
 from jc_pipeline.pipeline.tasks import has_work
@@ -33,7 +34,7 @@ def _reason_to_wait(study: Study, instance: dg.DagsterInstance) -> str | None:
     return None
 
 
-def _sensor(job: Any, seconds: int) -> Callable[[Watcher], dg.SensorDefinition]:
+def study_sensor(job: Any, seconds: int) -> Callable[[Watcher], dg.SensorDefinition]:
     def define(watch: Watcher) -> dg.SensorDefinition:
         def tick(context: dg.SensorEvaluationContext, folder: StudyFolder) -> Tick:
             try:
@@ -54,53 +55,61 @@ def _sensor(job: Any, seconds: int) -> Callable[[Watcher], dg.SensorDefinition]:
     return define
 
 
-def _request(tags: dict[str, str], **options: Any) -> dg.RunRequest:
+def run_request(tags: dict[str, str], **options: Any) -> dg.RunRequest:
     return dg.RunRequest(run_config=run_config(**options), tags={**tags, _AUTOMATIC_TAG: "true"})
 
 
 def _is_new(context: dg.SensorEvaluationContext, study: Study, job: str, stamp: str) -> bool:
     """Each state of the inputs is tried once, so that a run that fails is not repeated without end."""
-    tried = context.cursor == stamp
-    context.update_cursor(stamp)
+    tried = context.cursor == (cursor := f"{stamp} {attempt(study)}")
+    context.update_cursor(cursor)
     return not tried and not is_done(study, job, stamp)
 
 
-@_sensor(import_job, seconds=5)
+@study_sensor(None, seconds=5)
+def changed_inputs(context: dg.SensorEvaluationContext, study: Study) -> Tick:
+    """Starts nothing. It records new versions of the study's files, which marks what was made from them as stale."""
+    changed = record_inputs(study, context.instance)
+    return dg.SkipReason(f"New versions of {', '.join(changed)}." if changed else "No input has changed.")
+
+
+@study_sensor(import_job, seconds=3)
 def new_exports(context: dg.SensorEvaluationContext, study: Study) -> Tick:
     """Imports files that appear or change in exports/ and the study's sources, and newly recorded traffic."""
     stamp = exports_stamp(study)
     if not _is_new(context, study, IMPORT, stamp):
         return dg.SkipReason("No file is new or changed.")
-    return _request({INPUTS_TAG: stamp})
+    return run_request({INPUTS_TAG: stamp})
 
 
-@_sensor(test_job, seconds=2)
+@study_sensor(test_job, seconds=2)
 def approved_choices(context: dg.SensorEvaluationContext, study: Study) -> Tick:
     """Runs the tests when choices.yaml, study.yaml, the harness or the imported data change."""
     if not has_work(study):
+        all_partitions(study, context.instance)
         return dg.SkipReason("Waiting for approval in choices.yaml.")
     stamp = tests_stamp(study)
     if not _is_new(context, study, TEST, stamp) or not (partitions := all_partitions(study, context.instance)):
         return dg.SkipReason("Nothing has changed since the last run.")
-    return _request({**partitions, INPUTS_TAG: stamp})
+    return run_request({**partitions, INPUTS_TAG: stamp})
 
 
-@_sensor(retest_job, seconds=30)
+@study_sensor(retest_job, seconds=30)
 def new_checkpoints(context: dg.SensorEvaluationContext, study: Study) -> Tick:
     """Tests a candidate again when its folder, its Hugging Face revision or its endpoint's version changes."""
     lend_keys(study)
     moved = moved_checkpoints(study)
     if not _is_new(context, study, "checkpoints", json.dumps(moved)) or not moved:
         return dg.SkipReason("No candidate has a new version.")
-    return _request(all_partitions(study, context.instance), candidates=list(moved))
+    return run_request(all_partitions(study, context.instance), candidates=list(moved))
 
 
-@_sensor(scan_job, seconds=10)
+@study_sensor(scan_job, seconds=10)
 def changed_tables(context: dg.SensorEvaluationContext, study: Study) -> Tick:
     """Scans a table again when its file changes."""
     if not study.settings.scans or not _is_new(context, study, SCAN, stamp := scans_stamp(study)):
         return dg.SkipReason("No scanned table has changed.")
-    return _request({INPUTS_TAG: stamp})
+    return run_request({INPUTS_TAG: stamp})
 
 
 @dg.schedule(job=retest_job, cron_schedule="0 3 * * *")
@@ -111,4 +120,4 @@ def nightly_retest(context: dg.ScheduleEvaluationContext, folder: StudyFolder) -
         return dg.SkipReason(reason)
     if not has_work(study) or not (partitions := all_partitions(study, context.instance)):
         return dg.SkipReason("There are no cases to test.")
-    return _request(partitions, candidates=list(study.settings.tested))
+    return run_request(partitions, candidates=list(study.settings.tested))

@@ -1,53 +1,74 @@
-"""Dagster's web server and daemon, on loopback, for one study."""
+"""Dagster's web app, its daemons and the study's page, in one process and on one port of loopback.
 
-import json
+Dagster's own commands would leave its GraphQL API open to any web page, and that API approves choices and runs code.
+So this module, alone, uses the parts that those commands are made of.
+"""
+
+import logging
 import os
 import signal
 import socket
-import subprocess
-import sys
-import time
-from contextlib import suppress
+import warnings
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 
 import dagster as dg
+import uvicorn
+from dagster._core.workspace.context import WorkspaceProcessContext
+from dagster._core.workspace.load_target import ModuleTarget
+from dagster._daemon import controller, sensor
+from dagster_webserver.app import create_app_from_workspace_process_context
 
-from jc_pipeline.core.atomic import write_atomically
 from jc_pipeline.core.progress import note
+from jc_pipeline.pipeline.activity import Activity
 from jc_pipeline.pipeline.instance import prepared_home
-from jc_pipeline.pipeline.partitions import all_partitions
+from jc_pipeline.pipeline.links import ADDRESS
 from jc_pipeline.pipeline.sensors import UNFINISHED
 from jc_pipeline.study.folder import Study
+from jc_pipeline.study_page.app import study_app
 
-_WORKSPACE = {
-    "load_from": [{"python_module": {"module_name": "jc_pipeline.definitions", "location_name": "jc_pipeline"}}]
-}
+_POLL_MS = 2000
 
 
-def serve(study: Study, port: int) -> int:
-    """Serve until interrupted or terminated. Returns the exit status."""
-    with study.locked("run"):
-        home = prepared_home(study)
-        with dg.DagsterInstance.from_config(str(home)) as instance:
+def serve(study: Study, listener: socket.socket) -> None:
+    """Serve until interrupted or terminated."""
+    address = "http://{}:{}".format(*listener.getsockname())
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    warnings.simplefilter("ignore")
+    logging.getLogger("dagster").setLevel(logging.WARNING)
+    with suppress(KeyboardInterrupt), _workspace(study, address) as workspace, _daemons(workspace):
+        dagster = create_app_from_workspace_process_context(workspace, live_data_poll_rate=_POLL_MS)
+        app = study_app(study.root, Activity(workspace.instance), dagster)
+        config = uvicorn.Config(app, log_level="warning", lifespan="off", timeout_graceful_shutdown=2)
+        print(address, flush=True)
+        note("Open that address. Ctrl-C stops it.")
+        uvicorn.Server(config).run([listener])
+
+
+@contextmanager
+def _workspace(study: Study, address: str) -> Iterator[WorkspaceProcessContext]:
+    with ExitStack() as stack:
+        with study.locked("run"):
+            home = prepared_home(study)
+            instance = stack.enter_context(dg.DagsterInstance.from_config(str(home)))
             for run in instance.get_runs(dg.RunsFilter(statuses=UNFINISHED)):
                 instance.report_run_failed(run, "The process that ran it was stopped.")
-            all_partitions(study, instance)
-    write_atomically(home / "workspace.yaml", json.dumps(_WORKSPACE))
-    command = [sys.executable, "-P", "-m", "dagster", "dev", "--host", "127.0.0.1", "--port", str(port)]
-    environment = {"DAGSTER_HOME": str(home), "JCP_STUDY": str(study.root), "PYTHONWARNINGS": "ignore"}
-    # The working folder is the instance's own: Dagster reads .env and imports modules from there.
-    server = subprocess.Popen([*command, "--log-level", "warning"], cwd=home, env={**os.environ, **environment})
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    with suppress(KeyboardInterrupt):
-        while server.poll() is None and not _is_listening(port):
-            time.sleep(0.2)
-        if server.poll() is None:
-            note(f"Serving http://127.0.0.1:{port}. Ctrl-C stops it.")
-        return server.wait()
-    server.terminate()
-    server.wait()
-    return 0
+        os.environ.update(
+            {"DAGSTER_HOME": str(home), "JCP_STUDY": str(study.root), ADDRESS: address, "PYTHONWARNINGS": "ignore"}
+        )
+        os.chdir(home)  # Dagster's child processes import modules from the working folder
+        target = ModuleTarget(
+            module_name="jc_pipeline.definitions", attribute=None, working_directory=None, location_name="jc_pipeline"
+        )
+        yield stack.enter_context(WorkspaceProcessContext(instance, target, code_server_log_level="WARNING"))
 
 
-def _is_listening(port: int) -> bool:
-    with socket.socket() as probe:
-        return probe.connect_ex(("127.0.0.1", port)) == 0
+@contextmanager
+def _daemons(workspace: WorkspaceProcessContext) -> Iterator[None]:
+    # Dagster has no settings for these. At 5 and 30 s, "Materialize all" spends two minutes between its runs.
+    sensor.MIN_INTERVAL_LOOP_TIME = 1
+    controller.DEFAULT_DAEMON_INTERVAL_SECONDS = 1
+    with ExitStack() as stack:
+        daemons = [stack.enter_context(each) for each in controller.create_daemons_from_instance(workspace.instance)]
+        with controller.DagsterDaemonController(workspace, daemons):
+            yield

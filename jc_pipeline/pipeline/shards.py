@@ -1,9 +1,12 @@
 """test_runs for several machines: a step per shard of tasks makes the calls, and a last step writes the tables."""
 
+from collections.abc import Iterator
+
 import dagster as dg
 
 from jc_pipeline.core.digest import digest
 from jc_pipeline.pipeline.cluster import whole_number
+from jc_pipeline.pipeline.gate import may_test
 from jc_pipeline.pipeline.resources import RunOptions, StudyFolder
 from jc_pipeline.pipeline.tasks import all_tasks
 from jc_pipeline.pipeline.trial_assets import run_tests, selected_tasks, spending, test_runs
@@ -50,6 +53,10 @@ def _shard(number: int, shards: int) -> dg.OpDefinition:
     return shard
 
 
-@dg.op(name="record_answers", ins=_AFTER, out=dg.Out(dg.Nothing))
-def _record_answers(context: dg.OpExecutionContext, folder: StudyFolder, options: RunOptions) -> None:
-    context.add_output_metadata(run_tests(context, folder, options))
+@dg.op(name="record_answers", ins=_AFTER, out=dg.Out(dg.Nothing, is_required=False))
+def _record_answers(
+    context: dg.OpExecutionContext, folder: StudyFolder, options: RunOptions
+) -> Iterator[dg.Output[None]]:
+    if may_test(context, folder):
+        result = run_tests(context, folder, options)
+        yield dg.Output(None, metadata=result.metadata, data_version=result.data_version)

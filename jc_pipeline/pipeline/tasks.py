@@ -7,6 +7,7 @@ from jc_pipeline.harness.tasks import harness_task_ids
 from jc_pipeline.study.folder import Study
 from jc_pipeline.study.schemas.choices import CASES
 from jc_pipeline.study.schemas.traces import STEPS
+from jc_pipeline.study.schemas.verdicts import VERDICTS
 from jc_pipeline.trials.assignments import in_random_order
 
 
@@ -22,5 +23,5 @@ def sampled_tasks(study: Study, size: int) -> set[str]:
 
 
 def has_work(study: Study) -> bool:
-    """Cases count even with nothing approved: they need no approval, or it was withdrawn and their verdicts must go."""
-    return bool(approved_ids(study) or study.settings.harness or study.tables.count(CASES))
+    """Cases and verdicts count with nothing approved: they need no approval, or must go as it was withdrawn."""
+    return bool(approved_ids(study) or study.settings.harness or any(map(study.tables.count, (CASES, VERDICTS))))

@@ -5,7 +5,6 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
-from typing import Any
 
 import dagster as dg
 
@@ -13,15 +12,20 @@ from jc_pipeline.core.progress import note
 from jc_pipeline.harness.experiment import lend_keys
 from jc_pipeline.harness.running import run_arms, run_student_arms
 from jc_pipeline.models.failures import CostLimitReached
-from jc_pipeline.pipeline.import_assets import Result, cases
-from jc_pipeline.pipeline.metadata import columns_of, contents_of
+from jc_pipeline.pipeline.freshness import EVERY_TASK, mark_undone
+from jc_pipeline.pipeline.gate import may_test
+from jc_pipeline.pipeline.import_assets import cases
+from jc_pipeline.pipeline.materializing import Result, materialized
+from jc_pipeline.pipeline.metadata import columns_of
+from jc_pipeline.pipeline.outside_assets import record_answers
 from jc_pipeline.pipeline.partitions import TASKS, keys_by_task
 from jc_pipeline.pipeline.resources import RunOptions, StudyFolder
 from jc_pipeline.pipeline.tasks import all_tasks, sampled_tasks
 from jc_pipeline.study.folder import Study
 from jc_pipeline.study.schemas.answers import ANSWERS
 from jc_pipeline.study.schemas.runs import RUNS
-from jc_pipeline.study.schemas.student import SPLITS
+from jc_pipeline.study.schemas.student import SPLITS, STUDENTS
+from jc_pipeline.study.schemas.table import Table
 from jc_pipeline.trials.assignments import named_candidates
 from jc_pipeline.trials.baseline import run_baseline
 from jc_pipeline.trials.order_check import check_option_order
@@ -38,7 +42,7 @@ def students(folder: StudyFolder) -> Result:
     """A small classifier per choice, fitted on one side of its tasks and judged on the other."""
     with folder.working() as study:
         fit_students(study)
-        return dg.MaterializeResult(metadata=contents_of(study, SPLITS))
+        return materialized(study, SPLITS, also=[STUDENTS])
 
 
 @dg.asset(
@@ -47,18 +51,21 @@ def students(folder: StudyFolder) -> Result:
     kinds={"parquet", "duckdb"},
     partitions_def=TASKS,
     backfill_policy=_ONE_RUN,
+    output_required=False,
     metadata=columns_of(RUNS),
 )
-def baseline_runs(context: dg.AssetExecutionContext, folder: StudyFolder, options: RunOptions) -> Result:
+def baseline_runs(context: dg.AssetExecutionContext, folder: StudyFolder, options: RunOptions) -> Iterator[Result]:
     """One row per task as the main model does it: from the log, sent again live, or run by a harness.
 
     A harness runs a task's other arms here too, because fair timing has them take turns.
     """
+    if not may_test(context.op_execution_context, folder):
+        return
     with folder.working() as study, spending(study) as counts:
         tasks, redo = selected_tasks(study, context.partition_keys, options)
         counts.update(run_baseline(study, tasks, redo))
         counts.update(run_arms(study, tasks, redo))
-    return _described_once(context, {**contents_of(study, RUNS), **counts})
+    yield _described_once(context, _answered(context.op_execution_context, study, RUNS, counts))
 
 
 @dg.asset(
@@ -67,20 +74,29 @@ def baseline_runs(context: dg.AssetExecutionContext, folder: StudyFolder, option
     kinds={"parquet", "duckdb"},
     partitions_def=TASKS,
     backfill_policy=_ONE_RUN,
+    output_required=False,
     metadata=columns_of(ANSWERS),
 )
-def test_runs(context: dg.AssetExecutionContext, folder: StudyFolder, options: RunOptions) -> Result:
+def test_runs(context: dg.AssetExecutionContext, folder: StudyFolder, options: RunOptions) -> Iterator[Result]:
     """One row per case and candidate. Cases that a candidate's current version has answered are skipped."""
-    return _described_once(context, run_tests(context.op_execution_context, folder, options))
+    if may_test(context.op_execution_context, folder):
+        yield _described_once(context, run_tests(context.op_execution_context, folder, options))
 
 
-def _described_once(context: dg.AssetExecutionContext, metadata: dict[str, Any]) -> Result:
+def _answered(context: dg.OpExecutionContext, study: Study, table: Table, counts: Counter[str]) -> Result:
+    mark_undone(study, EVERY_TASK)
+    record_answers(study, context.instance)
+    return materialized(study, table, counts)
+
+
+def _described_once(context: dg.AssetExecutionContext, result: Result) -> Result:
     """The preview is of the whole table, so only the last partition carries it."""
+    metadata = dict(result.metadata or {})
     context.add_asset_metadata({"preview": metadata.pop("preview")}, partition_key=context.partition_keys[-1])
-    return dg.MaterializeResult(metadata=metadata)
+    return Result(metadata=metadata, data_version=result.data_version)
 
 
-def run_tests(context: dg.OpExecutionContext, folder: StudyFolder, options: RunOptions) -> dict[str, Any]:
+def run_tests(context: dg.OpExecutionContext, folder: StudyFolder, options: RunOptions) -> Result:
     """Every stage has its turn after a stop at max_cost, so that none keeps answers to a question since edited."""
     with folder.working() as study:
         tasks, redo = selected_tasks(study, context.partition_keys, options)
@@ -99,7 +115,7 @@ def run_tests(context: dg.OpExecutionContext, folder: StudyFolder, options: RunO
             with spending(study) as made:
                 made.update(stage())
             counts.update(made)
-    return {**contents_of(study, ANSWERS), **counts}
+    return _answered(context, study, ANSWERS, counts)
 
 
 def selected_tasks(study: Study, keys: Sequence[str], options: RunOptions) -> tuple[set[str] | None, bool]:

@@ -9,7 +9,7 @@ from jc_pipeline.core import figures
 
 
 @cache
-def _environment() -> Environment:
+def shared_environment() -> Environment:
     environment = Environment(
         loader=PackageLoader("jc_pipeline.report"),
         autoescape=True,
@@ -31,4 +31,4 @@ def _with_code(text: str) -> Markup:
 
 
 def render(template: str, **values: object) -> str:
-    return _environment().get_template(template).render(**values)
+    return shared_environment().get_template(template).render(**values)

@@ -29,8 +29,12 @@ class _Line:
 
 def write_queue(study: Study) -> Path:
     path = study.root / QUEUE_PAGE
-    write_atomically(path, render("queue.html", scans=[_section(study, scan) for scan in scans_in(study)]))
+    write_atomically(path, render("queue.html", scans=queue_sections(study)))
     return path
+
+
+def queue_sections(study: Study) -> list[dict[str, Any]]:
+    return [_section(study, scan) for scan in scans_in(study)]
 
 
 def _section(study: Study, scan: dict[str, Any]) -> dict[str, Any]:

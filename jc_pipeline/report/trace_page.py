@@ -24,8 +24,12 @@ def trace_page_file(study: Study) -> Path:
 
 def write_trace_page(study: Study, view: TraceView, path: Path, study_flag: Path | None) -> None:
     """`study_flag` is what the approve command needs after --study, if anything."""
+    write_atomically(path, trace_page(study, view, study_flag))
+
+
+def trace_page(study: Study, view: TraceView, study_flag: Path | None) -> str:
     entries = read_entries(study)
-    page = render(
+    return render(
         "trace_page.html",
         view=view,
         text=trace_text,
@@ -34,7 +38,6 @@ def write_trace_page(study: Study, view: TraceView, path: Path, study_flag: Path
         made={made.choice_id for step in view.steps for made in step.choices},
         study_flag=f" --study {shlex.quote(str(study_flag))}" if study_flag else "",
     )
-    write_atomically(path, page)
 
 
 def _rows(view: TraceView) -> list[dict[str, Any]]:

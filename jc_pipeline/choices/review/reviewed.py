@@ -39,6 +39,13 @@ def choices_by_site(study: Study) -> dict[str, list[Choice]]:
 
 def set_approval(study: Study, ids: Iterable[str], approve: bool | None) -> list[str]:
     """Returns the ids that changed. `all` stands for every undecided choice: it undoes no decision."""
+    changed = write_approval(study, ids, approve)
+    sync_choices(study)
+    return changed
+
+
+def write_approval(study: Study, ids: Iterable[str], approve: bool | None) -> list[str]:
+    """To choices.yaml alone, which does not wait for a run."""
     with study.locked("choices"):
         document, entries = read_review(study)
         undecided = [name for name, entry in entries.items() if entry.approve is None]
@@ -53,7 +60,6 @@ def set_approval(study: Study, ids: Iterable[str], approve: bool | None) -> list
             document["choices"][name].pop("notice", None)
         if changed:
             write_review(study, document)
-    sync_choices(study)
     return changed
 
 

@@ -7,6 +7,7 @@ from typing import Any
 import msgspec
 import polars as pl
 
+from jc_pipeline.core.digest import digest
 from jc_pipeline.core.errors import InputError
 from jc_pipeline.scan.findings import part_of
 from jc_pipeline.scan.pointers import MISSING, as_pointer, value_at
@@ -33,6 +34,10 @@ class Item(msgspec.Struct):
     @property
     def is_open(self) -> bool:
         return self.status in ("unreviewed", "reconsider", "deferred")
+
+    @property
+    def entry_digest(self) -> str:
+        return digest(self.entry)
 
 
 def scans_in(study: Study, name: str | None = None) -> list[dict[str, Any]]:
