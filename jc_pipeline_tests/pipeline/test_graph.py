@@ -8,11 +8,12 @@ import pytest
 
 from jc_pipeline.core.errors import JcpError
 from jc_pipeline.pipeline import sensors
-from jc_pipeline.pipeline.freshness import TEST
+from jc_pipeline.pipeline.freshness import TEST, ask_again
 from jc_pipeline.pipeline.graph import definitions_for
 from jc_pipeline.pipeline.instance import prepared_home
 from jc_pipeline.pipeline.partitions import BUCKETS, all_partitions, keys_by_task
 from jc_pipeline.study.folder import Study
+from jc_pipeline.study.schemas.choices import CASES
 from jc_pipeline.study.schemas.scan import FINDINGS
 from jc_pipeline.study.schemas.verdicts import PERFORMANCE, VERDICTS
 from jc_pipeline_tests.call_logs import cases_asked, message_of, stub_candidate, write_settings
@@ -34,6 +35,10 @@ class Graph:
     def tick(self, sensor):
         context = dg.build_sensor_context(instance=self.instance, definitions=self.defs, resources=self.defs.resources)
         return sensor(context)
+
+    def plotted(self, asset, figure):
+        records = self.instance.fetch_materializations(dg.AssetKey(asset), limit=10, ascending=True).records
+        return [record.asset_materialization.metadata[figure].value for record in records]
 
     def follow(self, sensor):
         request = self.tick(sensor)
@@ -61,10 +66,12 @@ def test_no_route_reaches_a_model_without_approval(graph, imported, stub):
     # The cases are left over from an approval that is then withdrawn by editing the file.
     graph.run("approve_choices", run_config={"ops": {"approval": {"config": {"approve": ["all"]}}}})
     graph.run(TEST, ["cases"])
+    tags = all_partitions(graph.study, graph.instance)
     review = graph.study.choices_file
     assert review.read_text().count("approve: true") == 2
     review.write_text(review.read_text().replace("approve: true", "approve: false"))
-    assert graph.run(TEST, ["students", "baseline_runs", "test_runs"], tags=tags).success
+    assert not graph.run(TEST, ["baseline_runs", "test_runs"], tags=tags).get_asset_materialization_events()
+    assert graph.run(TEST, ["cases", "students", "baseline_runs", "test_runs", "statistics"], tags=tags).success
     assert stub.calls == 0
 
 
@@ -75,6 +82,8 @@ def test_sensors_run_what_is_approved_one_task_again_and_a_new_checkpoint(graph,
     assert len(graph.instance.get_materialized_partitions(dg.AssetKey("test_runs"))) == 150
     assert result.asset_materializations_for_node("cases")[0].metadata["dagster/row_count"].value == 150
     assert graph.study.tables.read(VERDICTS).select("verdict", "looks").rows() == [("swap", "many")]
+    assert graph.plotted("statistics", "coverage: router, small") == [1.0]
+    assert graph.plotted("savings", "calls_per_1000_tasks: traces") == [1000.0]
     assert isinstance(graph.tick(sensors.approved_choices), dg.SkipReason)
     assert isinstance(graph.tick(sensors.new_checkpoints), dg.SkipReason)
 
@@ -87,12 +96,36 @@ def test_sensors_run_what_is_approved_one_task_again_and_a_new_checkpoint(graph,
     assert not retest.asset_materializations_for_node("baseline_runs")
     assert graph.study.tables.read(VERDICTS).select("model_version", "verdict").rows() == [("stub-2", "keep")]
     assert set(graph.study.tables.read(PERFORMANCE)["model_version"]) == {"stub-1", "stub-2"}
+    assert graph.plotted("savings", "calls_per_1000_tasks: traces") == [1000.0, 0.0]
+    assert [check.check_name for check in retest.get_asset_check_evaluations() if not check.passed] == [
+        "the_budget_is_kept"
+    ]
 
     # Old answers must not pass for answers to an edited question.
     review = graph.study.choices_file
     review.write_text(review.read_text().replace("Send the message to a team", "Pick the team"))
+    assert graph.tick(sensors.changed_inputs).skip_message == "New versions of test_inputs."
     with pytest.raises(JcpError, match="edited since it was tested"):
         graph.run(TEST, ["statistics"])
+
+
+def test_a_rule_that_guards_the_verdicts_stops_the_run(graph, imported, stub):
+    imported("approve", "router")
+    graph.run(TEST, ["cases"])
+    graph.study.tables.write(CASES, graph.study.tables.read(CASES).head(1), "twin")
+    result = graph.run(TEST, tags=all_partitions(graph.study, graph.instance), raise_on_error=False)
+    assert [check.check_name for check in result.get_asset_check_evaluations() if not check.passed] == [
+        "case_ids_are_unique"
+    ]
+    assert (result.success, stub.calls) == (False, 0)
+
+
+def test_a_sensor_tries_the_same_inputs_once_unless_it_is_asked_again(graph):
+    context = dg.build_sensor_context(instance=graph.instance, definitions=graph.defs, resources=graph.defs.resources)
+    assert isinstance(sensors.new_exports(context), dg.RunRequest)
+    assert isinstance(sensors.new_exports(context), dg.SkipReason)
+    ask_again(graph.study)
+    assert isinstance(sensors.new_exports(context), dg.RunRequest)
 
 
 def test_sensors_leave_a_copied_study_alone(imported, stub):
