@@ -2,7 +2,7 @@
 
 import dagster as dg
 
-from jc_pipeline.pipeline.freshness import TEST, ask_again, is_done, tests_stamp
+from jc_pipeline.pipeline.freshness import IMPORT, TEST, ask_again, exports_stamp, has_sources, is_done, tests_stamp
 from jc_pipeline.pipeline.outside_assets import answers
 from jc_pipeline.pipeline.run_notes import notes_of
 from jc_pipeline.pipeline.tasks import has_work
@@ -33,8 +33,10 @@ class Activity:
             for record in self._instance.get_run_records(limit=most)
         ]
 
-    def test_is_due(self, study: Study) -> bool:
-        return has_work(study) and not is_done(study, TEST, tests_stamp(study))
+    def due_job(self, study: Study) -> str | None:
+        if has_sources(study) and not is_done(study, IMPORT, exports_stamp(study)):
+            return IMPORT
+        return TEST if has_work(study) and not is_done(study, TEST, tests_stamp(study)) else None
 
     def has_unjudged_answers(self) -> bool:
         events = self._instance.get_latest_materialization_events([answers.key, _STATISTICS])

@@ -18,7 +18,7 @@ from jc_pipeline.study.schemas.choices import CASES
 from jc_pipeline.study.schemas.runs import ATTACHED_SCORES, ATTACHED_TRUTHS
 from jc_pipeline.study.schemas.traces import SCORES, STEPS
 from jc_pipeline.traces.importing import export_files
-from jc_pipeline.traces.inbox import inbox_stamp
+from jc_pipeline.traces.inbox import inbox_stamp, waiting
 
 IMPORT, TEST, SCAN = "import_exports", "test_choices", "scan_tables"
 EVERY_TASK = "every_task"  # the test job, with no limit and no candidate left out
@@ -28,6 +28,12 @@ INPUTS_TAG = "jcp/inputs"
 def exports_stamp(study: Study) -> str:
     files = file_stamp(export_files(watched_paths(study))), inbox_stamp(study)
     return digest(version("jc-pipeline"), files, records_stamp(study), _contents([study.settings_file]))
+
+
+def has_sources(study: Study) -> bool:
+    """False for a new study, in which an import would only keep the first real one waiting."""
+    files = export_files([folder for folder in (study.exports, study.records) if folder.exists()])
+    return bool(files or waiting(study) or study.settings.sources or study.tables.files(STEPS))
 
 
 def tests_stamp(study: Study) -> str:

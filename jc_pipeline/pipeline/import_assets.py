@@ -19,7 +19,7 @@ from jc_pipeline.pipeline.freshness import EVERY_TASK, IMPORT, exports_stamp, ma
 from jc_pipeline.pipeline.gate import NOTHING_APPROVED
 from jc_pipeline.pipeline.intake import find_choices, import_traces, pull_sources, watched_paths
 from jc_pipeline.pipeline.materializing import Result, materialized, publish_if_last, version_of
-from jc_pipeline.pipeline.metadata import as_table, columns_of, preview
+from jc_pipeline.pipeline.metadata import columns_of, preview
 from jc_pipeline.pipeline.outside_assets import record_inputs, test_inputs, watched_files
 from jc_pipeline.pipeline.partitions import all_partitions
 from jc_pipeline.pipeline.resources import RunOptions, StudyFolder
@@ -73,7 +73,7 @@ def decision_records(folder: StudyFolder, options: RunOptions) -> Result:
         return materialized(study, RECORDED_QUESTIONS)
 
 
-@dg.asset(deps=[steps, decision_records], group_name="review", kinds={"yaml"}, metadata=columns_of(CHOICES))
+@dg.asset(deps=[steps, decision_records], group_name="review", kinds={"yaml"})
 def detected_choices(context: dg.AssetExecutionContext, folder: StudyFolder, options: RunOptions) -> Result:
     """One row per closed-set choice, found by rules and written to choices.yaml for review."""
     with folder.working() as study:
@@ -89,21 +89,14 @@ def detected_choices(context: dg.AssetExecutionContext, folder: StudyFolder, opt
 
 
 def _every_choice(study: Study) -> dict[str, Any]:
+    """As text, which wraps. The UI would cut a table off at the side."""
     entries = read_entries(study)
-    rows = [
-        {
-            "choice": name,
-            "review": STATUS[choice.approved],
-            "options": ", ".join(choice.question.options),
-            "evidence": "; ".join(f"{heading}: {line}" for heading, line in entries[name].evidence.items()),
-        }
-        for name, choice in reviewed_choices(study).items()
-    ]
-    return {
-        "choices": as_table(rows, ["choice", "review", "options", "evidence"]),
-        **{status: sum(row["review"] == status for row in rows) for status in STATUS.values()},
-        "dagster/row_count": study.tables.count(CHOICES),
-    }
+    metadata: dict[str, Any] = {"dagster/row_count": study.tables.count(CHOICES)}
+    for name, choice in reviewed_choices(study).items():
+        lines = {"review": STATUS[choice.approved], "options": ", ".join(choice.question.options)}
+        lines |= entries[name].evidence
+        metadata[f"choice {name}"] = " ".join(f"{heading.capitalize()}: {line}." for heading, line in lines.items())
+    return metadata
 
 
 class Review(dg.Config):
@@ -116,7 +109,6 @@ class Review(dg.Config):
     group_name="review",
     kinds={"yaml"},
     output_required=False,
-    metadata=columns_of(CHOICES),
 )
 def approval(context: dg.AssetExecutionContext, config: Review, folder: StudyFolder) -> Iterator[Result]:
     """The gate, which choices.yaml opens. The job approve_choices edits that file from the Launchpad."""

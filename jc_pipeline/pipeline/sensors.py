@@ -8,7 +8,17 @@ import dagster as dg
 
 from jc_pipeline.core.errors import JcpError
 from jc_pipeline.harness.experiment import lend_keys
-from jc_pipeline.pipeline.freshness import IMPORT, INPUTS_TAG, SCAN, TEST, attempt, exports_stamp, is_done, tests_stamp
+from jc_pipeline.pipeline.freshness import (
+    IMPORT,
+    INPUTS_TAG,
+    SCAN,
+    TEST,
+    attempt,
+    exports_stamp,
+    has_sources,
+    is_done,
+    tests_stamp,
+)
 from jc_pipeline.pipeline.jobs import import_job, retest_job, run_config, scan_job, test_job
 from jc_pipeline.pipeline.outside_assets import record_inputs
 from jc_pipeline.pipeline.partitions import all_partitions
@@ -77,7 +87,7 @@ def changed_inputs(context: dg.SensorEvaluationContext, study: Study) -> Tick:
 def new_exports(context: dg.SensorEvaluationContext, study: Study) -> Tick:
     """Imports files that appear or change in exports/ and the study's sources, and newly recorded traffic."""
     stamp = exports_stamp(study)
-    if not _is_new(context, study, IMPORT, stamp):
+    if not has_sources(study) or not _is_new(context, study, IMPORT, stamp):
         return dg.SkipReason("No file is new or changed.")
     return run_request({INPUTS_TAG: stamp})
 
@@ -104,7 +114,7 @@ def new_checkpoints(context: dg.SensorEvaluationContext, study: Study) -> Tick:
     return run_request(all_partitions(study, context.instance), candidates=list(moved))
 
 
-@study_sensor(scan_job, seconds=10)
+@study_sensor(scan_job, seconds=5)
 def changed_tables(context: dg.SensorEvaluationContext, study: Study) -> Tick:
     """Scans a table again when its file changes."""
     if not study.settings.scans or not _is_new(context, study, SCAN, stamp := scans_stamp(study)):

@@ -19,10 +19,12 @@ from dagster._core.workspace.load_target import ModuleTarget
 from dagster._daemon import controller, sensor
 from dagster_webserver.app import create_app_from_workspace_process_context
 
+from jc_pipeline.core.errors import JcpError
 from jc_pipeline.core.progress import note
 from jc_pipeline.pipeline.activity import Activity
 from jc_pipeline.pipeline.instance import prepared_home
 from jc_pipeline.pipeline.links import ADDRESS
+from jc_pipeline.pipeline.partitions import all_partitions
 from jc_pipeline.pipeline.sensors import UNFINISHED
 from jc_pipeline.study.folder import Study
 from jc_pipeline.study_page.app import study_app
@@ -53,6 +55,8 @@ def _workspace(study: Study, address: str) -> Iterator[WorkspaceProcessContext]:
             instance = stack.enter_context(dg.DagsterInstance.from_config(str(home)))
             for run in instance.get_runs(dg.RunsFilter(statuses=UNFINISHED)):
                 instance.report_run_failed(run, "The process that ran it was stopped.")
+            with suppress(JcpError):  # the study's page says what is wrong
+                all_partitions(study, instance)
         os.environ.update(
             {"DAGSTER_HOME": str(home), "JCP_STUDY": str(study.root), ADDRESS: address, "PYTHONWARNINGS": "ignore"}
         )

@@ -39,19 +39,18 @@ def overview(study: Study, orchestrator: Orchestrator) -> dict[str, Any]:
         "scans": study.tables.read(SCANS).to_dicts(),
         "runs": runs,
     }
-    return shown | {"step": _run_step(study, orchestrator, runs) or _user_step(study, shown)}
+    return shown | (_run_step(study, orchestrator, runs) or {"step": _user_step(study, shown)})
 
 
-def _run_step(study: Study, orchestrator: Orchestrator, runs: list[Run]) -> str | None:
+def _run_step(study: Study, orchestrator: Orchestrator, runs: list[Run]) -> dict[str, Any] | None:
     if not study.trusted:
-        return "trust"
-    if any(run.state == "running" for run in runs):
-        return "running"
-    if runs and runs[0].state != "done":
-        return "failed"
-    if orchestrator.test_is_due(study):
-        return "due"
-    return "judge" if orchestrator.has_unjudged_answers() else None
+        return {"step": "trust"}
+    if running := next((run for run in runs if run.state == "running"), None):
+        return {"step": "running", "run": running}
+    if job := orchestrator.due_job(study):
+        tried = next((run for run in runs if run.job == job), None)
+        return {"step": "failed", "run": tried} if tried and tried.state != "done" else {"step": "due", "job": job}
+    return {"step": "judge"} if orchestrator.has_unjudged_answers() else None
 
 
 def _user_step(study: Study, shown: dict[str, Any]) -> str:

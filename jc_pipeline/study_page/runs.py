@@ -22,7 +22,8 @@ class Orchestrator(Protocol):
     def latest_runs(self, study: Study, most: int) -> list[Run]:
         """Newest first."""
 
-    def test_is_due(self, study: Study) -> bool: ...
+    def due_job(self, study: Study) -> str | None:
+        """The first whose inputs have changed since it last succeeded."""
 
     def has_unjudged_answers(self) -> bool: ...
 

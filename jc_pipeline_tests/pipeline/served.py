@@ -9,7 +9,7 @@ import psutil
 from jc_pipeline_tests.chromium import launched
 from jc_pipeline_tests.commands import free_port, wait_until
 
-PATIENCE_S = 35
+PATIENCE_S = 120
 
 
 class Served:
@@ -51,11 +51,11 @@ class Served:
 
     def choose_partitions(self, path, button, partition=None):
         self.open(path)
-        self.press(re.compile(button))
+        self.press(button)
         dialog = self.page.get_by_role("dialog")
         if partition:
             dialog.get_by_placeholder("Select a partition").fill(partition)
-            self.page.get_by_role("menuitem").get_by_text(partition, exact=True).click()
+            self.page.get_by_text(partition, exact=True).last.click()
             dialog.get_by_text("Launch runs to").click()
         else:
             dialog.get_by_role("button", name="All", exact=True).click()

@@ -67,7 +67,7 @@ def query(ui, sql):
 
 def test_a_dropped_export_shows_every_choice_with_its_options_and_evidence(ui):
     ui.open("/assets/detected_choices")
-    rows = ui.page.get_by_role("row").filter(has_text="the prompt lists them").filter(has_not=ui.page.locator("tr"))
+    rows = ui.page.get_by_role("row").filter(has_text="the prompt lists them")
     rows.first.scroll_into_view_if_needed()
     ui.page.screenshot(path="/tmp/uiw/t1.png")  # SHOT
     assert sum(", ".join(DESKS) in text for text in rows.all_inner_texts()) == len(SITES)
@@ -83,7 +83,7 @@ def test_a_dropped_export_shows_every_choice_with_its_options_and_evidence(ui):
 
 
 def test_before_approval_materializing_says_to_approve_and_fails_nothing(ui, model):
-    for path, button in (("/asset-groups", "Materialize all"), ("/assets/test_runs", "^Materialize")):
+    for path, button in (("/asset-groups", "Materialize all"), ("/assets/test_runs", "Materialize…")):
         ui.choose_partitions(path, button)
         ui.page.screenshot(path="/tmp/uiw/t3.png")  # SHOT
         with ui.launching() as run:
@@ -156,7 +156,8 @@ def test_a_partition_that_is_redone_can_be_queried_and_makes_the_verdicts_stale(
     answer = "SELECT round(confidence, 2) FROM answers JOIN cases USING (case_id) WHERE task_id = 't42'"
     assert query(ui, answer) == [(0.97,)]
     model.answer = lambda *question: (right_answer(*question)[0], 0.99)
-    ui.choose_partitions("/assets/test_runs", "^Materialize", "t42")
+    ui.choose_partitions("/assets/test_runs", "Materialize…", "t42")
+    ui.page.screenshot(path="/tmp/uiw/t12.png")  # SHOT
     with ui.launching():
         ui.press("Launch")
     assert cases_asked(model) == asked + 1
@@ -191,7 +192,7 @@ def test_a_finding_is_ruled_on_and_a_renamed_file_is_told_of_in_the_run(ui, mode
     field = ui.page.locator(".doubt", has_text=MARKUP)
     field.get_by_label("Note").fill("a typo")
     field.get_by_role("button", name="It is an error").click()
-    ui.see("Saved")
+    ui.see(re.compile("^Saved$"))
     ui.page.screenshot(path="/tmp/uiw/t10.png")  # SHOT
     (ruling,) = (json.loads(line) for file in ui.jcp.study.glob("rulings/*") for line in file.read_text().splitlines())
     assert (ruling["entry_id"], ruling["decision"], ruling["note"]) == ("2", "confirmed-error", "a typo")

@@ -27,7 +27,9 @@ MARKUP = "<img src=x onerror=alert(1)>\"'"
 
 def client_of(root, runs=()):
     orchestrator = SimpleNamespace(
-        latest_runs=lambda _study, _most: list(runs), test_is_due=lambda _study: False, has_unjudged_answers=bool
+        latest_runs=lambda _study, _most: list(runs),
+        due_job=lambda _study: runs[0].job if runs else None,
+        has_unjudged_answers=lambda: False,
     )
     return TestClient(study_app(root, orchestrator, PlainTextResponse("Dagster")), ADDRESS)
 
