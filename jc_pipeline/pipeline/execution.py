@@ -15,11 +15,13 @@ from jc_pipeline.pipeline.graph import definitions_for
 from jc_pipeline.pipeline.instance import home_of, prepared_home
 from jc_pipeline.pipeline.jobs import run_config
 from jc_pipeline.pipeline.partitions import all_partitions, keys_by_task, range_tags
+from jc_pipeline.pipeline.run_notes import Stopped
 from jc_pipeline.pipeline.tasks import all_tasks
 from jc_pipeline.study.folder import Study
 
 # The command line reports progress and failures in its own words. The events still reach the UI.
 _QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
+_STOPPED = f"{Stopped.__module__}.{Stopped.__name__}: "
 
 
 def execute(study: Study, job: str, tags: dict[str, str], **options: Any) -> None:
@@ -60,7 +62,7 @@ def _on_workers(study: Study, instance: dg.DagsterInstance, config: dict[str, An
     with dg.execute_job(job, instance, run_config=config, tags=tags) as result:
         if not result.success:
             errors = (event.step_failure_data.error for event in result.get_step_failure_events())
-            causes = [(error.cause or error).message.strip() for error in errors if error]
+            causes = [(error.cause or error).message.strip().removeprefix(_STOPPED) for error in errors if error]
             raise JcpError(causes[0] if causes else "A worker failed. `jcp ui` shows the run.")
 
 

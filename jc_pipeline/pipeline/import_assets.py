@@ -23,7 +23,7 @@ from jc_pipeline.pipeline.metadata import columns_of, preview
 from jc_pipeline.pipeline.outside_assets import record_inputs, test_inputs, watched_files
 from jc_pipeline.pipeline.partitions import all_partitions
 from jc_pipeline.pipeline.resources import RunOptions, StudyFolder
-from jc_pipeline.pipeline.run_notes import Stopped
+from jc_pipeline.pipeline.run_notes import told_in_run
 from jc_pipeline.pipeline.tasks import has_work
 from jc_pipeline.shadow.importing import import_records
 from jc_pipeline.study.folder import Study
@@ -38,10 +38,10 @@ from jc_pipeline.traces.inbox import inbox_stamp, waiting
 @dg.asset(group_name="import", kinds={"json"})
 def pulled_traces(context: dg.AssetExecutionContext, folder: StudyFolder) -> Result:
     """What is new in the study's Langfuse, LangSmith, Phoenix and MLflow projects."""
-    pulled, failures = pull_sources(study := folder.open())
-    if failures:
-        note(cause := " ".join(failures))
-        raise Stopped(JcpError(cause))
+    with told_in_run(study := folder.open()):
+        pulled, failures = pull_sources(study)
+        if failures:
+            raise JcpError(" ".join(failures))
     record_inputs(study, context.instance)
     return Result(metadata={"traces": pulled}, data_version=version_of(inbox_stamp(study)))
 

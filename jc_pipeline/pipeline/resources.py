@@ -1,57 +1,35 @@
 """What assets are given: the study, and what this run was asked to do."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from typing import Self
+from contextlib import contextmanager
 
 import dagster as dg
 from pydantic import Field
 
-from jc_pipeline.core.errors import JcpError
-from jc_pipeline.core.progress import listening
 from jc_pipeline.pipeline.outside_assets import record_inputs
 from jc_pipeline.pipeline.results import upgrade
-from jc_pipeline.pipeline.run_notes import Stopped, keep_note
+from jc_pipeline.pipeline.run_notes import told_in_run
 from jc_pipeline.study.folder import Study
 
 
 class StudyFolder(dg.ConfigurableResource):  # type: ignore[type-arg]
     root: str
 
-    @contextmanager
-    def yield_for_execution(self, context: dg.InitResourceContext) -> Iterator[Self]:
-        """A run begins by recording the versions of its inputs, and its notes go to its log."""
-        run, instance, log = context.run, context.instance, context.log
-        if not (run and instance and log):
-            yield self  # to a sensor
-            return
-        study = self.open()
-
-        def tell(text: str) -> None:
-            log.warning(text)
-            keep_note(study, run.run_id, text)
-
-        record_inputs(study, instance)
-        with listening(tell):
-            yield self
+    def setup_for_execution(self, context: dg.InitResourceContext) -> None:
+        """A run begins by recording the versions of its inputs. A sensor has no run."""
+        if context.run and context.instance:
+            record_inputs(self.open(), context.instance)
 
     def open(self) -> Study:
         return Study.open(self.root)
 
     @contextmanager
     def working(self) -> Iterator[Study]:
-        """The study, with its settings as they are now and no other writer."""
+        """The study, with its settings as they are now and no other writer. Notes go to the run's log."""
         study = self.open()
-        try:
-            with study.locked():
-                upgrade(study)
-                yield study
-        except JcpError as error:
-            context = dg.OpExecutionContext.get()
-            context.log.error(str(error))
-            with suppress(OSError):  # a full disk must not hide the cause
-                keep_note(study, context.run_id, str(error))
-            raise Stopped(error) from None
+        with told_in_run(study), study.locked():
+            upgrade(study)
+            yield study
 
 
 class RunOptions(dg.ConfigurableResource):  # type: ignore[type-arg]

@@ -95,10 +95,10 @@ def _verdict_figures(study: Study) -> dict[str, float]:
 
 def _saving_figures(study: Study) -> dict[str, float]:
     return {
-        f"{figure}: {row['origin']}": row[figure]
+        f"{figure}: {row['origin']}": row[figure] if row["swaps"] else 0.0
         for row in study.tables.read(SAVINGS).iter_rows(named=True)
         for figure in ("calls_per_1000_tasks", "usd_per_1000_tasks", "seconds_per_1000_tasks", "share_of_bill")
-        if row[figure] is not None
+        if row[figure] is not None or not row["swaps"]
     }
 
 

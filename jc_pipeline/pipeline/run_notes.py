@@ -1,11 +1,14 @@
 """The product's own words about a run, for its log in Dagster and for the study's page."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import dagster as dg
 
 from jc_pipeline.core.atomic import private_folder
 from jc_pipeline.core.errors import JcpError
+from jc_pipeline.core.progress import listening
 from jc_pipeline.pipeline.instance import home_of
 from jc_pipeline.study.folder import Study
 
@@ -18,12 +21,30 @@ class Stopped(dg.Failure, JcpError):
         self.exit_code = cause.exit_code
 
 
+@contextmanager
+def told_in_run(study: Study) -> Iterator[None]:
+    """Within a step: notes become warnings in the run's log, and a failure is told in its own sentence."""
+    context = dg.OpExecutionContext.get()
+
+    def tell(text: str, level: str = "WARNING") -> None:
+        context.log.log(level, text)
+        with suppress(OSError):  # a full disk must not hide the cause
+            _keep_note(study, context.run_id, text)
+
+    try:
+        with listening(tell):
+            yield
+    except JcpError as error:
+        tell(str(error), "ERROR")
+        raise Stopped(error) from None
+
+
 def _file(study: Study, run_id: str) -> Path:
     """Apart from the run's events, of which there are thousands, and deleted with them."""
     return home_of(study) / "notes" / run_id
 
 
-def keep_note(study: Study, run_id: str, text: str) -> None:
+def _keep_note(study: Study, run_id: str, text: str) -> None:
     path = _file(study, run_id)
     private_folder(path.parent)
     path.touch(0o600)

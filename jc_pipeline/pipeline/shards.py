@@ -8,6 +8,7 @@ from jc_pipeline.core.digest import digest
 from jc_pipeline.pipeline.cluster import whole_number
 from jc_pipeline.pipeline.gate import may_test
 from jc_pipeline.pipeline.resources import RunOptions, StudyFolder
+from jc_pipeline.pipeline.run_notes import told_in_run
 from jc_pipeline.pipeline.tasks import all_tasks
 from jc_pipeline.pipeline.trial_assets import run_tests, selected_tasks, spending, test_runs
 from jc_pipeline.trials.testing import fill_cache
@@ -43,7 +44,7 @@ def _shard(number: int, shards: int) -> dg.OpDefinition:
     def shard(context: dg.OpExecutionContext, folder: StudyFolder, options: RunOptions) -> None:
         study = folder.open()
         # A slow step can be delivered twice. The second copy waits here, then finds every answer cached.
-        with study.locked(f"shard-{number}"), spending(study):
+        with told_in_run(study), study.locked(f"shard-{number}"), spending(study):
             tasks, redo = selected_tasks(study, context.partition_keys, options)
             every = all_tasks(study) if tasks is None else tasks
             if not redo:

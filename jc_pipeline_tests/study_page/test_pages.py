@@ -113,12 +113,12 @@ def test_the_page_follows_the_study_and_shows_its_text_as_text(client, study):
     study.choices_file.write_text(good.replace("approve: null", "approve: perhaps"))
     assert "choices.yaml, line" in client.get("/study/", params={"unless": stamp}).text
 
-    study.choices_file.write_text(good.replace("  router:", f"  {json.dumps(MARKUP)}:"))
+    study.choices_file.write_text(good.replace("site: router", f"site: {json.dumps(MARKUP)}"))
     failed = Run("1", "import_exports", "failed", datetime.now(UTC), [f"Cannot read {MARKUP}."])
     page = client_of(study.root, [failed]).get("/study/").text
     assert "<img" not in page + client.get("/study/traces", params={"find": MARKUP}).text
     assert f"Importing failed.</strong> Cannot read {MARKUP}" in html.unescape(page)
-    assert MARKUP in [json.loads(html.unescape(name)) for name in re.findall(r'data-choice="([^"]*)"', page)]
+    assert f"<dd>{MARKUP} (text)" in html.unescape(page)
     assert "has no trace or task" in client.get("/study/trace", params={"id": "absent"}).text
 
 

@@ -3,7 +3,7 @@ const trouble = document.getElementById("trouble");
 const UNREACHABLE = "This page is out of date: jcp ui cannot be reached.";
 const served = new Map([...main.children].map((section) => [section.id, section.outerHTML]));
 const edited = () => [...main.querySelectorAll(".choice input:checked")].filter((radio) => !radio.defaultChecked);
-const choiceOf = (radio) => JSON.parse(radio.closest(".choice").dataset.choice);
+const choiceOf = (radio) => radio.closest(".choice").dataset.choice;
 
 function say(text) {
   trouble.textContent = text;
