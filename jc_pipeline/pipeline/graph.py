@@ -1,6 +1,7 @@
 """Everything that Dagster loads, for one study."""
 
 from importlib.metadata import version
+from typing import Any
 
 import dagster as dg
 
@@ -17,7 +18,7 @@ from jc_pipeline.pipeline.shards import sharded_test_runs
 def definitions_for(root: str) -> dg.Definitions:
     """Loading these touches neither the study nor any key."""
     clustered, release = is_clustered(), version("jc-pipeline")
-    assets = [
+    assets: list[Any] = [
         *OUTSIDE_ASSETS,
         *dg.load_assets_from_modules([import_assets]),
         trial_assets.students,

@@ -20,6 +20,7 @@ from jc_pipeline.pipeline.trial_assets import test_runs
 from jc_pipeline.report.page import write_report
 from jc_pipeline.report.queue import write_queue
 from jc_pipeline.report.summary import summarize
+from jc_pipeline.report.text import SYNTHETIC
 from jc_pipeline.scan.saved import run_scans
 from jc_pipeline.shadow.actions import apply_actions
 from jc_pipeline.shadow.measures import measure_traffic
@@ -120,8 +121,9 @@ def report(context: dg.AssetExecutionContext, folder: StudyFolder) -> Result:
         }
         for row in summary.recommendations[:_MOST_PLOTTED]
     ]
-    metadata = {
-        "summary": " ".join([summary.headline, *(f"{figure.value} {figure.label}." for figure in summary.figures)]),
+    figures = [f"{figure.value} {figure.label}." for figure in summary.figures]
+    metadata: dict[str, Any] = {
+        "summary": " ".join([*[SYNTHETIC] * summary.synthetic, summary.headline, *summary.warnings, *figures]),
         "verdicts": as_table(verdicts, ["choice", "verdict", "candidate", "coverage", "agreement"]),
         "page": dg.MetadataValue.path(page),
     }

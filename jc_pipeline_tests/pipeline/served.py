@@ -22,6 +22,9 @@ class Served:
     def see(self, text):
         self.page.get_by_text(text).first.wait_for()
 
+    def follow(self, name):
+        self.page.get_by_role("link", name=name).click()
+
     def press(self, name):
         self.page.get_by_role("button", name=name).last.click()
 
@@ -76,7 +79,9 @@ def serving(jcp):
             context = chromium.new_context(viewport={"width": 1280, "height": 900})
             context.set_default_timeout(PATIENCE_S * 1000)
             context.route(re.compile(r"^(?!http://(127\.0\.0\.1|localhost):)"), lambda route: route.abort())
-            yield Served(jcp, address, context.new_page())
+            page = context.new_page()
+            page.add_locator_handler(page.get_by_role("button", name="Confirm"), lambda button: button.click())
+            yield Served(jcp, address, page)
             family = [parent := psutil.Process(server.pid), *parent.children(recursive=True)]
             sockets = [each for process in family for each in process.net_connections() if each.status == "LISTEN"]
             assert [tuple(each.laddr) for each in sockets] == [("127.0.0.1", port)]

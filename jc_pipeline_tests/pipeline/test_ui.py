@@ -72,7 +72,8 @@ def test_a_dropped_export_shows_every_choice_with_its_options_and_evidence(ui):
     ui.page.screenshot(path="/tmp/uiw/t1.png")  # SHOT
     assert sum(", ".join(DESKS) in text for text in rows.all_inner_texts()) == len(SITES)
 
-    ui.open(ui.page.get_by_role("link", name="Read and approve").get_attribute("href").removeprefix(ui.address))
+    ui.follow("Read and approve")
+    ui.see("6 choices waiting")
     card = ui.page.locator(".choice", has_text="sorter_e")
     assert card.locator("dd code").all_inner_texts() == DESKS
     assert MARKUP in card.locator("pre").text_content()
@@ -135,7 +136,7 @@ def test_approval_on_the_page_leads_to_a_report_that_opens_from_there_and_from_i
     ]
     ui.open("/")
     ui.page.screenshot(path="/tmp/uiw/t6.png")  # SHOT
-    ui.page.get_by_role("link", name="Open the report").click()
+    ui.follow("Open the report")
     ui.page.get_by_role("heading", name="Hand over 1 of 1", level=1).wait_for()
     ui.page.screenshot(path="/tmp/uiw/t7.png")  # SHOT
     ui.page.get_by_role("link", name="Traces", exact=True).click()
@@ -147,7 +148,8 @@ def test_approval_on_the_page_leads_to_a_report_that_opens_from_there_and_from_i
     verdict.scroll_into_view_if_needed()
     ui.page.screenshot(path="/tmp/uiw/t9.png")  # SHOT
     assert verdict.bounding_box()["height"] < 50
-    assert ui.page.get_by_role("link", name="Open the report").get_attribute("href") == f"{ui.address}/study/report"
+    ui.follow("Open the report")
+    ui.see("Method and limits")
     assert ui.stale_assets() == set()
 
 
@@ -188,7 +190,7 @@ def test_a_finding_is_ruled_on_and_a_renamed_file_is_told_of_in_the_run(ui, mode
     ui.jcp("scan", table, "--id-column", "id", "--model", "small")
     model.answer = right_answer
     ui.open("/assets/findings")
-    ui.open(ui.page.get_by_role("link", name="Open the review queue").get_attribute("href").removeprefix(ui.address))
+    ui.follow("Open the review queue")
     field = ui.page.locator(".doubt", has_text=MARKUP)
     field.get_by_label("Note").fill("a typo")
     field.get_by_role("button", name="It is an error").click()
