@@ -57,8 +57,8 @@ class Served:
         self.press(button)
         dialog = self.page.get_by_role("dialog")
         if partition:
-            dialog.get_by_placeholder("Select a partition").fill(partition)
-            self.page.get_by_text(partition, exact=True).last.click()
+            dialog.get_by_text("Select a partition").click()
+            self.page.get_by_test_id(f"menu-item-{partition}").click()
             dialog.get_by_text("Launch runs to").click()
         else:
             dialog.get_by_role("button", name="All", exact=True).click()

@@ -155,10 +155,10 @@ def test_approval_on_the_page_leads_to_a_report_that_opens_from_there_and_from_i
 
 def test_a_partition_that_is_redone_can_be_queried_and_makes_the_verdicts_stale(tested, model):
     ui, asked = tested, cases_asked(model)
-    answer = "SELECT round(confidence, 2) FROM answers JOIN cases USING (case_id) WHERE task_id = 't42'"
+    answer = "SELECT round(confidence, 2) FROM answers JOIN cases USING (case_id) WHERE task_id = 't1'"
     assert query(ui, answer) == [(0.97,)]
     model.answer = lambda *question: (right_answer(*question)[0], 0.99)
-    ui.choose_partitions("/assets/test_runs", "Materialize…", "t42")
+    ui.choose_partitions("/assets/test_runs", "Materialize…", "t1")
     ui.page.screenshot(path="/tmp/uiw/t12.png")  # SHOT
     with ui.launching():
         ui.press("Launch")
