@@ -58,7 +58,7 @@ class Served:
         dialog = self.page.get_by_role("dialog")
         if partition:
             dialog.get_by_text("Select a partition").click()
-            self.page.get_by_test_id(f"menu-item-{partition}").click()
+            self.page.locator("label").get_by_text(partition, exact=True).first.click()
             dialog.get_by_text("Launch runs to").click()
         else:
             dialog.get_by_role("button", name="All", exact=True).click()

@@ -44,7 +44,6 @@ def ui(tmp_path_factory, model):
     with serving(jcp) as served:
         served.open("/")
         served.see("Next: add an export")
-        served.page.screenshot(path="/tmp/uiw/t0.png")  # SHOT
         served.page.evaluate(DROP, export())
         served.see("6 choices waiting")
         yield served
@@ -69,7 +68,6 @@ def test_a_dropped_export_shows_every_choice_with_its_options_and_evidence(ui):
     ui.open("/assets/detected_choices")
     rows = ui.page.get_by_role("row").filter(has_text="the prompt lists them")
     rows.first.scroll_into_view_if_needed()
-    ui.page.screenshot(path="/tmp/uiw/t1.png")  # SHOT
     assert sum(", ".join(DESKS) in text for text in rows.all_inner_texts()) == len(SITES)
 
     ui.follow("Read and approve")
@@ -80,17 +78,14 @@ def test_a_dropped_export_shows_every_choice_with_its_options_and_evidence(ui):
     assert not ui.page.locator("img").count()
     card.get_by_role("link").click()
     ui.page.get_by_role("heading", name="Steps").wait_for()
-    ui.page.screenshot(path="/tmp/uiw/t2.png")  # SHOT
 
 
 def test_before_approval_materializing_says_to_approve_and_fails_nothing(ui, model):
     for path, button in (("/asset-groups", "Materialize all"), ("/assets/test_runs", "Materialize…")):
         ui.choose_partitions(path, button)
-        ui.page.screenshot(path="/tmp/uiw/t3.png")  # SHOT
         with ui.launching() as run:
             ui.press("Launch")
         ui.see_in_log(run, "Approve a choice first")
-        ui.page.screenshot(path="/tmp/uiw/t4.png")  # SHOT
     counts = ui.graphql('{assetNodes(assetKeys:[{path:["test_runs"]}]){partitionStats{numMaterialized numFailed}}}')
     assert counts["assetNodes"] == [{"partitionStats": {"numMaterialized": 0, "numFailed": 0}}]
     assert model.calls == 0
@@ -107,7 +102,6 @@ def test_a_mistyped_id_changes_nothing_and_the_runs_open_page_says_so(ui, model)
     ui.see(re.compile("there is no choice 'ruoter'. The ids are: .*sorter_e"))
     ui.see(re.compile("^Failure$"))
     ui.see("Errored (1)")
-    ui.page.screenshot(path="/tmp/uiw/t5.png")  # SHOT
     assert (ui.jcp.study / "choices.yaml").read_text() == before
     assert model.calls == 0
 
@@ -135,18 +129,14 @@ def test_approval_on_the_page_leads_to_a_report_that_opens_from_there_and_from_i
         ("sorter_a", False),
     ]
     ui.open("/")
-    ui.page.screenshot(path="/tmp/uiw/t6.png")  # SHOT
     ui.follow("Open the report")
     ui.page.get_by_role("heading", name="Hand over 1 of 1", level=1).wait_for()
-    ui.page.screenshot(path="/tmp/uiw/t7.png")  # SHOT
     ui.page.get_by_role("link", name="Traces", exact=True).click()
     ui.see("1 to 100 of 150")
-    ui.page.screenshot(path="/tmp/uiw/t8.png")  # SHOT
 
     ui.open("/assets/report")
     verdict = ui.page.get_by_role("cell", name="swap", exact=True)
     verdict.scroll_into_view_if_needed()
-    ui.page.screenshot(path="/tmp/uiw/t9.png")  # SHOT
     assert verdict.bounding_box()["height"] < 50
     ui.follow("Open the report")
     ui.see("Method and limits")
@@ -159,7 +149,6 @@ def test_a_partition_that_is_redone_can_be_queried_and_makes_the_verdicts_stale(
     assert query(ui, answer) == [(0.97,)]
     model.answer = lambda *question: (right_answer(*question)[0], 0.99)
     ui.choose_partitions("/assets/test_runs", "Materialize…", "t1")
-    ui.page.screenshot(path="/tmp/uiw/t12.png")  # SHOT
     with ui.launching():
         ui.press("Launch")
     assert cases_asked(model) == asked + 1
@@ -195,7 +184,6 @@ def test_a_finding_is_ruled_on_and_a_renamed_file_is_told_of_in_the_run(ui, mode
     field.get_by_label("Note").fill("a typo")
     field.get_by_role("button", name="It is an error").click()
     ui.see(re.compile("^Saved$"))
-    ui.page.screenshot(path="/tmp/uiw/t10.png")  # SHOT
     (ruling,) = (json.loads(line) for file in ui.jcp.study.glob("rulings/*") for line in file.read_text().splitlines())
     assert (ruling["entry_id"], ruling["decision"], ruling["note"]) == ("2", "confirmed-error", "a typo")
 
@@ -213,4 +201,3 @@ def test_reaching_max_cost_is_told_of_in_the_run_and_on_the_page(tested, model):
     ui.see_in_log(run, re.compile("max_cost.*[Rr]aise"))
     ui.open("/")
     ui.see(re.compile("max_cost.*[Rr]aise"))
-    ui.page.screenshot(path="/tmp/uiw/t11.png", full_page=True)  # SHOT
