@@ -76,7 +76,7 @@ def _is_new(context: dg.SensorEvaluationContext, study: Study, job: str, stamp: 
     return not tried and not is_done(study, job, stamp)
 
 
-@study_sensor(None, seconds=5)
+@study_sensor(None, seconds=10)
 def changed_inputs(context: dg.SensorEvaluationContext, study: Study) -> Tick:
     """Starts nothing. It records new versions of the study's files, which marks what was made from them as stale."""
     changed = record_inputs(study, context.instance)

@@ -69,10 +69,10 @@ def _workspace(study: Study, address: str) -> Iterator[WorkspaceProcessContext]:
 
 @contextmanager
 def _daemons(workspace: WorkspaceProcessContext) -> Iterator[None]:
-    # Dagster has no settings for these. At 5 and 30 s, "Materialize all" spends two minutes between its runs.
-    sensor.MIN_INTERVAL_LOOP_TIME = 1
-    controller.DEFAULT_DAEMON_INTERVAL_SECONDS = 1
     with ExitStack() as stack:
         daemons = [stack.enter_context(each) for each in controller.create_daemons_from_instance(workspace.instance)]
+        # Dagster has no settings for how often it looks at sensors (5 s) and at backfills (30 s between runs).
+        sensor.MIN_INTERVAL_LOOP_TIME = 1
+        controller.DEFAULT_DAEMON_INTERVAL_SECONDS = 1
         with controller.DagsterDaemonController(workspace, daemons):
             yield
