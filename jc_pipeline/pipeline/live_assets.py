@@ -4,10 +4,10 @@ import dagster as dg
 
 from jc_pipeline.live.measuring import measure_trials
 from jc_pipeline.pipeline.freshness import LIVE
-from jc_pipeline.pipeline.import_assets import Result
+from jc_pipeline.pipeline.materializing import Result
 from jc_pipeline.pipeline.metadata import columns_of, contents_of
 from jc_pipeline.pipeline.resources import StudyFolder
-from jc_pipeline.pipeline.result_assets import statistics
+from jc_pipeline.pipeline.result_assets import savings
 from jc_pipeline.pipeline.sensors import Tick, _is_new, _request, _sensor
 from jc_pipeline.policy.omissions import left_out, recommended_swaps
 from jc_pipeline.policy.standing import export_if_due
@@ -29,7 +29,7 @@ def live_trial(folder: StudyFolder) -> Result:
         return dg.MaterializeResult(metadata=contents_of(study, LIVE_COMPARISONS))
 
 
-@dg.asset(deps=[statistics], group_name="live", kinds={"json"})
+@dg.asset(deps=[savings], group_name="live", kinds={"json"})
 def standing_export(folder: StudyFolder) -> Result:
     """The policy, if study.yaml has `live.export_to` and what is proven has changed. Otherwise it does nothing."""
     with folder.working() as study:
