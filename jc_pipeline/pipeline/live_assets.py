@@ -8,7 +8,7 @@ from jc_pipeline.pipeline.materializing import Result
 from jc_pipeline.pipeline.metadata import columns_of, contents_of
 from jc_pipeline.pipeline.resources import StudyFolder
 from jc_pipeline.pipeline.result_assets import savings
-from jc_pipeline.pipeline.sensors import Tick, _is_new, _request, _sensor
+from jc_pipeline.pipeline.sensors import Tick, is_new, run_request, study_sensor
 from jc_pipeline.policy.omissions import left_out, recommended_swaps
 from jc_pipeline.policy.standing import export_if_due
 from jc_pipeline.report.page import write_report
@@ -42,9 +42,9 @@ live_job = dg.define_asset_job(
 )
 
 
-@_sensor(live_job, seconds=60)
+@study_sensor(live_job, seconds=60)
 def live_traffic(context: dg.SensorEvaluationContext, study: Study) -> Tick:
     """Measures the live trial again when a router has added calls or outcomes to it."""
-    if not trial_folders(study) or not _is_new(context, study, LIVE, trials_stamp(study)):
+    if not trial_folders(study) or not is_new(context, study, LIVE, trials_stamp(study)):
         return dg.SkipReason("No router has reported anything new.")
-    return _request({})
+    return run_request({})
