@@ -1,6 +1,7 @@
 """jcp export"""
 
 from pathlib import Path
+from shlex import quote
 from typing import Annotated
 
 import typer
@@ -48,8 +49,10 @@ def command(
             for rule in rules
         ]
         print_table(("Choice", "Model", "Threshold", "Routes", "Differs on at most", "Cases per task"), rows)
-        print(printable(f"\nPolicy: {export.folder}\nTo use it, start from {SNIPPET_FILE} in that folder."))
-        print(printable(f"The agent needs: {install_line(export.policy, export.folder)}"))
+        print(printable(f"\nPolicy: {export.folder}\n"))
+        print(printable(f"To route with no new code: jcp shadow --upstream URL --route {quote(str(export.folder))}"))
+        print(f"To route in Python: Router(policy).wrap(client), or start from {SNIPPET_FILE} in that folder.")
+        print(printable(f"For that, the agent needs: {install_line(export.policy, export.folder)}"))
     else:
         print(printable(f"No swap is recommended, so the policy in {export.folder} routes nothing."))
         print("`jcp report` says what each choice needs.")

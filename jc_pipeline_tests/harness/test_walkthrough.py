@@ -1,12 +1,13 @@
 """The worked example: a choice that agrees 97% of the time and hurts the task, then a policy that does not."""
 
-import subprocess
 import sys
 
 from jc_pipeline.study.folder import Study
+from jc_pipeline_tests.guides import Shell, blocks
 from jc_pipeline_tests.harness.harnesses import notes_on
 from jc_pipeline_tests.rows import row, rows
 
+GUIDE = "docs/walkthrough.md"
 ADOPTED = """
 import sys
 sys.path.insert(0, "study/policy")
@@ -16,7 +17,15 @@ print(may_book("Find me a flight to Oslo in March. Max $900. Just book it.", lam
 
 
 def test_from_traces_to_an_adopted_policy(jcp):
-    printed = " ".join(jcp("demo", "--harness").stdout.split())
+    shell, study = Shell(jcp.folder), Study(jcp.study)
+    demo, both_ways, queries, verify, export = blocks(GUIDE, "sh")
+    quoted, routing = blocks(GUIDE, "python")
+    shell(demo)
+    assert {"triage", "may_book"} <= {each["choice_id"] for each in rows(study, "verdicts", verdict="swap")}
+    printed = " ".join(shell(both_ways).stdout.split())
+    agent = (jcp.study / "harness/travel.py").read_text()
+    assert [line for line in quoted.splitlines() if line.strip() not in agent] == []
+    assert {"worse", "safe", "show_offer"} <= set(shell(queries).stdout.split())
     study = Study.open(jcp.study)
     verdict = row(study, "verdicts", choice_id="harness.show_offer.noul", model="small")
     assert (verdict["verdict"], round(verdict["agreement"], 2)) == ("swap", 0.97)
@@ -29,8 +38,8 @@ def test_from_traces_to_an_adopted_policy(jcp):
     assert "harness.show_offer.noul is left out" in jcp("export").stderr
     assert "harness.show_offer.noul" in jcp("report", "--fail-on", "keep", code=1).stderr
 
-    study.settings_file.write_text(study.settings_file.read_text().replace("keep: []", "keep: [show_offer]"))
-    jcp("run", "--verify")
+    study.settings_file.write_text(study.settings_file.read_text().replace("keep: []", *blocks(GUIDE, "yaml")))
+    shell(verify)
     assert row(study, "comparisons", arm="policy", metric="score")["verdict"] == "safe"
     assert row(study, "comparisons", arm="policy", metric="main_calls")["high"] < -2
     verified = {run["task_id"] for run in rows(study, "runs", arm="policy")}
@@ -39,6 +48,7 @@ def test_from_traces_to_an_adopted_policy(jcp):
     assert routed == {"triage", "may_book", "check_offers.next"}
     assert "says nothing of them: harness.check_offers.choice" in notes_on(study, "policy")
 
-    jcp("export")
-    used = subprocess.run([sys.executable, "-c", ADOPTED], cwd=jcp.folder, capture_output=True, text=True, check=True)
+    shell(export)
+    assert shell(routing, sys.executable).stdout == "flights True\n"
+    used = shell(ADOPTED, sys.executable)
     assert used.stdout == "true\n"
