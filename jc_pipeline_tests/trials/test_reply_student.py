@@ -16,18 +16,20 @@ from jc_pipeline.core.errors import InputError
 from jc_pipeline.core.questions import Question, state_to_columns
 from jc_pipeline.core.templates import split
 from jc_pipeline.demo import shop
+from jc_pipeline.demo.agent import MAIN_MODEL
 from jc_pipeline.demo.shoppers import shoppers
 from jc_pipeline.pipeline.forgetting import forget
 from jc_pipeline.pipeline.results import write_results
 from jc_pipeline.policy.exporting import export_policy
 from jc_pipeline.report.summary import summarize
-from jc_pipeline.router.exchange import request_in, wire_message
+from jc_pipeline.router.exchange import request_in, wire_call, wire_message
 from jc_pipeline.router.router import Router
 from jc_pipeline.router.whole_reply import agreement, share_spared
 from jc_pipeline.study.folder import Study
 from jc_pipeline_tests.benchmarks.bench_tool_agent import CHOICE, served
 from jc_pipeline_tests.benchmarks.shop_harness import add_harness
 from jc_pipeline_tests.rows import row, rows, write_lines
+from jc_pipeline_tests.stub_server import Stub
 from jc_pipeline_tests.student.tickets import add_calls, new_study, ticket
 from jc_pipeline_tests.trials.whole_calls import judge, review
 
@@ -88,11 +90,11 @@ def test_the_audit_waits_for_the_main_models_later_calls(shop_study, tmp_path, t
         assert router.decide(CHOICE, request=visit.request, main=lambda: aside, task_id=task_id).reason == "audit"
         assert router.status()[CHOICE].audited == 0
         visit.step(aside)
-        router._audit_rate = 0
+        vars(router._setup)["audit_rate"] = 0  # so that only the waiting keeps the next call from being routed
         if then != "falls silent":
             reply = found if then == "looks it up" else Message("assistant", "Who is this?")
             assert router.decide(CHOICE, request=visit.request, main=lambda: reply, task_id=task_id).reason == "audit"
-    assert router.status()[CHOICE] == (False, 1, disagreed)
+    assert router.status()[CHOICE][:3] == (False, 1, disagreed)
 
 
 def test_a_change_to_the_look_ups_outdates_the_verdict(shop_study, tmp_path):
@@ -254,3 +256,18 @@ def test_what_agrees_and_how_much_of_a_call_it_saves(ours, main, agreed, spared)
     site = [Choice(id="c", site="s", field="tool", question=question, options_from="schema", look_ups=("get", "find"))]
     assert agreement(site, ChatRequest(), reply(ours), list(map(reply, main))) is agreed
     assert share_spared(site, ChatRequest(), reply(ours), reply(main[0])) == spared
+
+
+def test_a_wrapped_client_gets_its_look_up_from_the_student(shop_study, tmp_path):
+    import openai
+
+    shopper = next(each for each in shoppers(50, 3, 1) if each.email in each.opening)
+    with Stub() as main, Router(shop_study.root / "policy", audit_rate=0, holdout=0, audit_folder=tmp_path) as router:
+        client = router.wrap(openai.OpenAI(base_url=main.url, api_key="none"))
+        reply = client.chat.completions.create(model=MAIN_MODEL, **wire_call(shop.Visit(shopper).request))
+        assert not main.bodies
+    (call,) = reply.choices[0].message.tool_calls
+    assert (call.function.name, json.loads(call.function.arguments)) == (
+        "find_customer_by_email",
+        {"email": shopper.email},
+    )
