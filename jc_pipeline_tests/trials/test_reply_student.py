@@ -264,8 +264,9 @@ def test_a_wrapped_client_gets_its_look_up_from_the_student(shop_study, tmp_path
     shopper = next(each for each in shoppers(50, 3, 1) if each.email in each.opening)
     with Stub() as main, Router(shop_study.root / "policy", audit_rate=0, holdout=0, audit_folder=tmp_path) as router:
         client = router.wrap(openai.OpenAI(base_url=main.url, api_key="none"))
+        client.chat.completions.create(model=MAIN_MODEL, messages=[{"role": "user", "content": "Is the key good?"}])
         reply = client.chat.completions.create(model=MAIN_MODEL, **wire_call(shop.Visit(shopper).request))
-        assert not main.bodies
+        assert len(main.bodies) == 1
     (call,) = reply.choices[0].message.tool_calls
     assert (call.function.name, json.loads(call.function.arguments)) == (
         "find_customer_by_email",
