@@ -69,7 +69,7 @@ def run_request(tags: dict[str, str], **options: Any) -> dg.RunRequest:
     return dg.RunRequest(run_config=run_config(**options), tags={**tags, _AUTOMATIC_TAG: "true"})
 
 
-def _is_new(context: dg.SensorEvaluationContext, study: Study, job: str, stamp: str) -> bool:
+def is_new(context: dg.SensorEvaluationContext, study: Study, job: str, stamp: str) -> bool:
     """Each state of the inputs is tried once, so that a run that fails is not repeated without end."""
     tried = context.cursor == (cursor := f"{stamp} {attempt(study)}")
     context.update_cursor(cursor)
@@ -87,7 +87,7 @@ def changed_inputs(context: dg.SensorEvaluationContext, study: Study) -> Tick:
 def new_exports(context: dg.SensorEvaluationContext, study: Study) -> Tick:
     """Imports files that appear or change in exports/ and the study's sources, and newly recorded traffic."""
     stamp = exports_stamp(study)
-    if not has_sources(study) or not _is_new(context, study, IMPORT, stamp):
+    if not has_sources(study) or not is_new(context, study, IMPORT, stamp):
         return dg.SkipReason("No file is new or changed.")
     return run_request({INPUTS_TAG: stamp})
 
@@ -99,7 +99,7 @@ def approved_choices(context: dg.SensorEvaluationContext, study: Study) -> Tick:
         all_partitions(study, context.instance)
         return dg.SkipReason("Waiting for approval in choices.yaml.")
     stamp = tests_stamp(study)
-    if not _is_new(context, study, TEST, stamp) or not (partitions := all_partitions(study, context.instance)):
+    if not is_new(context, study, TEST, stamp) or not (partitions := all_partitions(study, context.instance)):
         return dg.SkipReason("Nothing has changed since the last run.")
     return run_request({**partitions, INPUTS_TAG: stamp})
 
@@ -109,7 +109,7 @@ def new_checkpoints(context: dg.SensorEvaluationContext, study: Study) -> Tick:
     """Tests a candidate again when its folder, its Hugging Face revision or its endpoint's version changes."""
     lend_keys(study)
     moved = moved_checkpoints(study)
-    if not _is_new(context, study, "checkpoints", json.dumps(moved)) or not moved:
+    if not is_new(context, study, "checkpoints", json.dumps(moved)) or not moved:
         return dg.SkipReason("No candidate has a new version.")
     return run_request(all_partitions(study, context.instance), candidates=list(moved))
 
@@ -117,7 +117,7 @@ def new_checkpoints(context: dg.SensorEvaluationContext, study: Study) -> Tick:
 @study_sensor(scan_job, seconds=5)
 def changed_tables(context: dg.SensorEvaluationContext, study: Study) -> Tick:
     """Scans a table again when its file changes."""
-    if not study.settings.scans or not _is_new(context, study, SCAN, stamp := scans_stamp(study)):
+    if not study.settings.scans or not is_new(context, study, SCAN, stamp := scans_stamp(study)):
         return dg.SkipReason("No scanned table has changed.")
     return run_request({INPUTS_TAG: stamp})
 
