@@ -5,7 +5,7 @@ from typing import Any
 
 import dagster as dg
 
-from jc_pipeline.pipeline import checks, import_assets, result_assets, sensors, trial_assets
+from jc_pipeline.pipeline import checks, import_assets, live_assets, result_assets, sensors, trial_assets
 from jc_pipeline.pipeline.cluster import celery_executor, is_clustered
 from jc_pipeline.pipeline.jobs import JOBS
 from jc_pipeline.pipeline.links import with_links
@@ -27,11 +27,13 @@ def definitions_for(root: str) -> dg.Definitions:
         result_assets.results,
         result_assets.report,
         result_assets.findings,
+        live_assets.live_trial,
+        live_assets.standing_export,
     ]
     return dg.Definitions(
         assets=dg.map_asset_specs(lambda spec: with_links(spec).replace_attributes(code_version=release), assets),
         asset_checks=checks.CHECKS,
-        jobs=JOBS,
+        jobs=[*JOBS, live_assets.live_job],
         sensors=[
             sensors.changed_inputs,
             sensors.new_exports,
@@ -39,6 +41,7 @@ def definitions_for(root: str) -> dg.Definitions:
             sensors.new_checkpoints,
             sensors.changed_tables,
             live_projects,
+            live_assets.live_traffic,
         ],
         schedules=[sensors.nightly_retest],
         resources={"folder": StudyFolder(root=root), "options": RunOptions(), "io_manager": ThroughTables()},

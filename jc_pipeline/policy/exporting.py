@@ -19,6 +19,7 @@ from jc_pipeline.core.questions import Question, Request
 from jc_pipeline.models.checkpoints import code_files
 from jc_pipeline.models.evaluator import Evaluator
 from jc_pipeline.models.settings import ModelSettings
+from jc_pipeline.policy.for_live_calls import for_live_calls
 from jc_pipeline.policy.omissions import actions_file, left_out, recommended_swaps
 from jc_pipeline.policy.snippet import STATE_PLACEHOLDER, code_names, prompt_of, snippet_of
 from jc_pipeline.policy.staleness import why_stale
@@ -26,16 +27,18 @@ from jc_pipeline.router.audits import AUDIT_FOLDER, forget_audits
 from jc_pipeline.router.policy import POLICY_FILE, Policy, Proof, Rule
 from jc_pipeline.router.requirements import install_line
 from jc_pipeline.student.model import CARD_FILE, WEIGHTS_FILE, Card
+from jc_pipeline.student.replies.files import REPLY_FILES, writes_replies
 from jc_pipeline.study.current_cases import current_cases
 from jc_pipeline.study.folder import Study
 from jc_pipeline.study.schemas.shadow import RECORDED_QUESTIONS
 from jc_pipeline.study.schemas.table import Row
 from jc_pipeline.study.schemas.verdicts import RECOMMENDATIONS
+from jc_pipeline.study.trial_folders import POLICY_FOLDER, drifted_at
 from jc_pipeline.trials.students.fitting import fitted_settings
 from jc_pipeline.trials.students.gate_store import stored_gate
 from jc_pipeline.verdicts.terms import outdated_choices
 
-DEFAULT_FOLDER = "policy"
+DEFAULT_FOLDER = POLICY_FOLDER
 SNIPPET_FILE = "snippet.py"
 _PARTS = _STUDENTS, _MODELS, _PROMPTS, _ACTIONS = "students", "models", "prompts", "actions"
 _RARELY_NEW = 0.01
@@ -53,6 +56,7 @@ def export_policy(study: Study, folder: Path | None = None, on_trial: bool = Fal
     folder = (folder or study.root / DEFAULT_FOLDER).resolve()
     with study.locked():
         policy, notes = current_policy(study, on_trial)
+        policy = for_live_calls(study, policy)
         earlier = _earlier_policy(folder).choices
         retired = {choice_id: msgspec.structs.replace(choice, retired=True) for choice_id, choice in earlier.items()}
         policy = msgspec.structs.replace(policy, choices=retired | policy.choices)
@@ -137,6 +141,8 @@ def _rule(study: Study, swap: dict[str, Any], model: ModelSettings, question: Qu
         with Evaluator(swap["model"], model, root=study.root) as evaluator:
             prompt = evaluator.wire_requests(Request(STATE_PLACEHOLDER, {choice_id: question}))
     settings = _settings_in_policy(study, model)
+    if swap["whole_call"] and not model.fitted:
+        settings["whole_call"] = True
     gate, gate_student = stored_gate(study, swap) or (None, None)
     partners = [step.model for step in gate.steps[1:]] if gate else []
     options_vary, known_options = _options_met(study, choice_id, question)
@@ -154,10 +160,12 @@ def _rule(study: Study, swap: dict[str, Any], model: ModelSettings, question: Qu
         cases_per_task=swap["cases_per_task"],
         never_route=tuple(swap["never_route"] or ()),
         whole_call=bool(swap["whole_call"]),
+        caps_offers=bool(swap["whole_call"]),
         together=tuple(swap["together"] or ()),
         needs_reply=tuple(swap["needs_reply"] or ()),
         main_models=_main_models(study, choice_id) if swap["origin"] == "shadow" else (),
         actions=(code := actions_file(study, swap)) and _actions_in_policy(study, code),
+        drifted_at=drifted_at(study).get(swap["site"]) if choice else None,
         proof=msgspec.convert(swap, Proof),
     )
 
@@ -243,6 +251,8 @@ def _files_of(study: Study, rule: Rule) -> list[tuple[Path, Path]]:
 
 def _student_files(student: Path) -> list[Path]:
     """What is known of the tasks that it learnt from stays behind."""
+    if writes_replies(student):
+        return [student / name for name in REPLY_FILES]
     card = Card.read(student)
     encoder = (student.parent / card.encoder).glob("[!.]*") if card and card.encoder else ()
     return [student / WEIGHTS_FILE, student / CARD_FILE, *encoder]

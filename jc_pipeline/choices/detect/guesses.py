@@ -3,10 +3,10 @@
 import re
 from collections.abc import Sequence
 
+from jc_pipeline.choices.detect.look_ups import name_words
 from jc_pipeline.choices.detect.observed import FEWEST_PROMPTS, is_action, is_free_text, is_label, labels_in
 from jc_pipeline.choices.detect.prompt_options import cached_menus
 from jc_pipeline.choices.sites.sample import Call
-from jc_pipeline.choices.writing_options import name_words
 from jc_pipeline.core.options import folded, matcher
 from jc_pipeline.core.replies.fields import FIRST, TEXT, name_of
 
