@@ -25,6 +25,7 @@ from jc_pipeline.study.schemas.choices import BARREN_CALLS, CASE_DRAFTS, CASES
 from jc_pipeline.study.schemas.runs import ATTACHED_TRUTHS
 from jc_pipeline.study.schemas.traces import STEPS
 from jc_pipeline.study.store import conform, schema_of
+from jc_pipeline.study.time_order import IN_TIME
 from jc_pipeline.study.truths import with_attached_truth
 from jc_pipeline.traces.payloads import LoggedCall, call_features, logged_calls
 
@@ -79,6 +80,7 @@ def _calls(study: Study, sites: dict[str, list[Choice]]) -> pl.DataFrame:
             call_ms="duration_ms",
             call_input_tokens="input_tokens",
             call_output_tokens="output_tokens",
+            cached_by_next=pl.col("cached_tokens").shift(-1).over("task_id", "run_id", "site", order_by=IN_TIME),
         )
     )
     if not sites or not study.tables.files(STEPS):
@@ -184,4 +186,16 @@ def _framed(study: Study, rows: list[tuple[Any, ...]], calls: pl.DataFrame) -> p
     )
     estimated = pl.when(cost.is_not_null()).then(logged.is_null() | pl.col("cost_from").eq_missing("list"))
     case_id = pl.format("{}@{}", "choice_id", "step_id")
-    return conform(CASES, frame.with_columns(case_id=case_id, call_cost_usd=cost, call_estimated=estimated))
+    passed_on = cost * _share_passed_on(study, frame)
+    frame = frame.with_columns(call_cost_usd=cost, call_estimated=estimated, call_passes_on_usd=passed_on)
+    return conform(CASES, frame.with_columns(case_id=case_id))
+
+
+def _share_passed_on(study: Study, calls: pl.DataFrame) -> pl.Expr:
+    """The next call read this one's new tokens from the cache. Were this one spared, it would pay for them in full."""
+    if not calls["cached_by_next"].max():
+        return pl.lit(0.0)
+    later = pl.min_horizontal(pl.col("cached_by_next").fill_null(0), "input_tokens")
+    all_cached = calls.with_columns(cached_tokens=pl.max_horizontal("cached_tokens", later))
+    now, least = (costs_of(each, study.settings.price_in, study.settings.price_out) for each in (calls, all_cached))
+    return pl.lit(1 - least / now).fill_nan(0).fill_null(0)

@@ -45,7 +45,7 @@ def replay_arms(study: Study) -> pl.DataFrame:
 def replayed_runs(study: Study, answers: pl.LazyFrame) -> pl.DataFrame:
     """Rows of RUNS from answers that also have `arm` and `routed`, for the tasks that an arm answered in full."""
     cases = current_cases(study, "traces").select(
-        "case_id", "choice_id", "task_id", "step_id", "reference", "call_choices", "needs_rest"
+        "case_id", "choice_id", "task_id", "step_id", "reference", "call_choices", "needs_rest", "call_passes_on_usd"
     )
     answered = cases.join(answers.drop("choice_id"), on="case_id").collect(engine="streaming").lazy()
     due = (
@@ -61,7 +61,7 @@ def replayed_runs(study: Study, answers: pl.LazyFrame) -> pl.DataFrame:
         .group_by("arm", "task_id", "step_id")
         .agg(
             pl.col("routed", "changed").sum(),
-            pl.col("call_choices", "needs_rest", "whole_call", "spares").max(),
+            pl.col("call_choices", "needs_rest", "whole_call", "spares", "call_passes_on_usd").max(),
             decisions=pl.len(),
             added_ms=pl.col("latency_ms").max(),
             added_usd=total(
@@ -81,6 +81,7 @@ def replayed_runs(study: Study, answers: pl.LazyFrame) -> pl.DataFrame:
         .with_columns(
             *(pl.when(saved).then(name).otherwise(0).alias(name) for name in MEASURES),
             pl.col("added_ms").fill_null(0),
+            pl.col("added_usd") + saved * pl.col("call_passes_on_usd").fill_null(0),
             main_calls=saved,
         )
         .group_by("arm", "task_id")

@@ -108,7 +108,8 @@ def _judged(study: Study, cases: pl.DataFrame, entrants: pl.DataFrame, answers: 
 
 def _cases(study: Study) -> pl.DataFrame:
     cases = current_cases(study).select(
-        *("case_id", "choice_id", "state", "started_at", "call_choices", "needs_rest", "call_cost_usd", "call_ms"),
+        *("case_id", "choice_id", "state", "started_at", "call_choices", "needs_rest", "call_ms"),
+        pl.col("call_cost_usd") - pl.col("call_passes_on_usd").fill_null(0),
         pl.col("call_estimated").fill_null(False),
         pl.col("task_id", "step_id").fill_null(pl.col("case_id")),
         pl.col("reference", "truth", "slice", "user_id").cast(pl.Categorical),

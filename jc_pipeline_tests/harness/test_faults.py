@@ -204,7 +204,7 @@ def test_tasks_get_distinct_ids_and_a_bad_line_is_named(tmp_path):
     path.write_bytes(b'\xef\xbb\xbf{"id": 7}\r\n\r\n{"q": 1}\r\n{"id": "7"}\r\n{"id": "7#2"}')
     assert [task.id for task in read_tasks(path)] == ["7", "t0002", "7#2", "7#2#2"]
     path.write_text('{"id": 1}\n[1]\n')
-    with pytest.raises(InputError, match="line 2: not a JSON object"):
+    with pytest.raises(InputError, match="line 2: the line is not a JSON object"):
         read_tasks(path)
 
 

@@ -70,6 +70,10 @@ CASES = Table(
         "call_choices": ("int", "How many choices the reply holds, approved or not, less any marked unused."),
         "needs_rest": ("bool", "Whether the reply also holds arguments or text that are needed."),
         "call_cost_usd": ("float", "What the whole call cost."),
+        "call_passes_on_usd": (
+            "float",
+            "Of that, what the next call would pay for tokens that this one cached.",
+        ),
         "call_estimated": ("bool", "Whether that cost rests on list prices, or on tokens estimated from the text."),
         "call_ms": ("float", "How long the whole call took."),
         "call_input_tokens": ("int", "The whole call's input."),

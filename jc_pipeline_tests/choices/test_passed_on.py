@@ -1,0 +1,20 @@
+"""A spared call's new tokens are still paid for by the next call. The calls are synthetic."""
+
+import pytest
+
+from jc_pipeline.models.cost.prices import listed_price
+from jc_pipeline_tests.rows import row
+from jc_pipeline_tests.student.tickets import add_calls, call, judge, new_study
+
+
+@pytest.mark.parametrize("cached", [0, 2000])
+def test_tokens_that_the_next_call_read_from_the_cache_are_not_saved(tmp_path, cached):
+    def logged(number):
+        usage = {"input_tokens": 2000, "output_tokens": 2, "cached_tokens": cached * (number % 2)}
+        return call(number) | usage | {"task_id": f"t{number // 2}", "model": "gpt-4o"}
+
+    study, price = new_study(tmp_path), listed_price("gpt-4o")
+    add_calls(study, map(logged, range(1400)))
+    judge(study)
+    verdict = row(study, "verdicts")
+    assert verdict["saving_per_1000"] / verdict["coverage"] == pytest.approx(1000 * price.cost(2000, 2, cached))
