@@ -30,7 +30,7 @@ def command(
     from jc_pipeline.core.progress import note
     from jc_pipeline.study.folder import Study
 
-    opened = Study.open(study)
+    opened = Study.existing(study)
     named = [*(ids or ()), *([ALL] if every else ())]
     if not reviewed_choices(opened) and not named:
         note(f"{opened.root} has no choices yet. `jcp import PATH` finds them in your traces.")

@@ -40,9 +40,11 @@ def command(
     from jc_pipeline.scan.job import Job
     from jc_pipeline.scan.output.comparison import compare
     from jc_pipeline.scan.output.formats import destination, write_rows
+    from jc_pipeline.scan.output.printed import is_printed
     from jc_pipeline.study.folder import Study
 
-    opened = Study.open(study)
+    # A study is made only to keep a model's answers in.
+    opened = Study(study) if all(not file.is_file() or is_printed(file) for file in (old, new)) else Study.open(study)
     before, after = (Job(opened, asking.settings(file, threshold=threshold), **vars(caching)) for file in (old, new))
     inputs = [*before.files, *after.files]
     with destination(output, inputs) as write, destination(markdown, inputs) as write_summary:

@@ -27,7 +27,7 @@ def command(
     from jc_pipeline.router.requirements import install_line
     from jc_pipeline.study.folder import Study
 
-    upgrade(opened := Study.open(study))
+    upgrade(opened := Study.existing(study))
     export = export_policy(opened, folder)
     rules = export.policy.rules.values()
     for text in export.notes:

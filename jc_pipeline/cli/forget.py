@@ -19,7 +19,7 @@ def command(
     from jc_pipeline.pipeline.forgetting import forget
     from jc_pipeline.study.folder import Study
 
-    gone = forget(Study.open(study), ids)
+    gone = forget(Study.existing(study), ids)
     if as_json:
         print_json(gone)
     elif len(gone.unknown) < len(ids):

@@ -29,7 +29,7 @@ def command(
     from jc_pipeline.verdicts.labels.drawing import draw_sheet
     from jc_pipeline.verdicts.labels.rulings import NO_OPTION, read_rulings
 
-    opened = Study.open(study)
+    opened = Study.existing(study)
     if sheet is None:
         with opened.locked():
             drawn = draw_sheet(opened, out, size, choice or ())

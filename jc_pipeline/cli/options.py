@@ -11,7 +11,9 @@ from jc_pipeline.core.progress import printable
 
 StudyOption = Annotated[
     Path,
-    typer.Option("--study", envvar="JCP_STUDY", metavar="DIR", help="The study folder; created if need be."),
+    typer.Option(
+        "--study", envvar="JCP_STUDY", metavar="DIR", help="The study folder. Commands that add to a study create it."
+    ),
 ]
 DEFAULT_STUDY = Path("study")
 

@@ -25,7 +25,7 @@ def command(
     from jc_pipeline.scan.output.formats import destination, write_rows
     from jc_pipeline.study.folder import Study
 
-    job = Job(Study.open(study), asking.settings(file), offline=True)
+    job = Job(Study(study), asking.settings(file), offline=True)
     with job.assessor() as assessor:
         with destination(output, job.files) as write:
             write_rows(islice(previews(assessor, job.entries()), limit), write, "json" if as_json else "jsonl")

@@ -39,7 +39,7 @@ def command(
     from jc_pipeline.shadow.importing import import_for_replay
     from jc_pipeline.study.folder import Study
 
-    opened = Study.open(study)
+    opened = Study.open(study) if paths else Study.existing(study)
     with opened.locked():
         import_for_replay(opened, paths or [])
     names = candidates_to_ask(opened, candidate or [], config, actions, budget)

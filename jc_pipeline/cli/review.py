@@ -29,7 +29,7 @@ def _open(context: typer.Context, study: Path) -> "Study":
     from jc_pipeline.study.folder import Study
 
     source = context.get_parameter_source("study")
-    return Study.open(study if source and source.name == "COMMANDLINE" else context.obj)
+    return Study.existing(study if source and source.name == "COMMANDLINE" else context.obj)
 
 
 def _queue(

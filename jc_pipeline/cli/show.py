@@ -35,7 +35,7 @@ def command(
     from jc_pipeline.report.trace_view import find_trace, trace_list, view_trace
     from jc_pipeline.study.folder import Study
 
-    opened = Study.open(study)
+    opened = Study.existing(study)
     traces = trace_list(opened)
     if listing:
         if as_json:
@@ -53,7 +53,7 @@ def command(
         from jc_pipeline.report.trace_page import trace_page_file, write_trace_page
 
         page = out or trace_page_file(opened)
-        write_trace_page(opened, view, page, None if study == DEFAULT_STUDY else study)
+        write_trace_page(opened, view, page, traces)
         if as_json:
             print_json({"trace_id": view.trace_id, "page": page})
         else:

@@ -19,7 +19,7 @@ def command(
     from jc_pipeline.study.database import queried
     from jc_pipeline.study.folder import Study
 
-    opened = Study.open(study)
+    opened = Study.existing(study)
     if not opened.database.exists():
         opened.publish()
     with queried(opened.database, query) as result:

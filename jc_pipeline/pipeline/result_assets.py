@@ -18,6 +18,7 @@ from jc_pipeline.shadow.actions import apply_actions
 from jc_pipeline.shadow.measures import measure_traffic
 from jc_pipeline.study.schemas.scan import FINDINGS
 from jc_pipeline.study.schemas.verdicts import VERDICTS
+from jc_pipeline.verdicts.edits import record_settings
 from jc_pipeline.verdicts.terms import outdated_choices
 
 
@@ -32,6 +33,7 @@ def statistics(context: dg.AssetExecutionContext, folder: StudyFolder, options: 
         apply_actions(study)
         measure_traffic(study)
         counts = write_results(study, options.verify)
+        record_settings(study)
         return dg.MaterializeResult(metadata={**contents_of(study, VERDICTS), **counts})
 
 

@@ -4,18 +4,26 @@ from jc_pipeline.choices.cases import build_cases
 from jc_pipeline.choices.detect.detection import detect_choices
 from jc_pipeline.core.progress import note
 from jc_pipeline.harness.comparing.comparisons import compare_arms
+from jc_pipeline.pipeline.freshness import EVERY_TASK, IMPORT, TEST, mark_undone
 from jc_pipeline.policy.omissions import left_out, recommended_swaps
 from jc_pipeline.policy.verify import verify_policy
+from jc_pipeline.shadow.actions import set_differs
 from jc_pipeline.shadow.cases import write_cases
+from jc_pipeline.shadow.measures import measure_traffic
 from jc_pipeline.shadow.recorded import PART
 from jc_pipeline.study.folder import Study
+from jc_pipeline.study.schemas.answers import ANSWERS
 from jc_pipeline.study.schemas.choices import CASES
+from jc_pipeline.study.schemas.shadow import ACTIONS
 from jc_pipeline.study.schemas.traces import STEPS
 from jc_pipeline.study.schemas.verdicts import VERDICTS
 from jc_pipeline.traces.joining.tables import rebuild_steps
 from jc_pipeline.traces.manifest import Manifest
+from jc_pipeline.trials.answer_store import ANSWER_KEY
+from jc_pipeline.trials.logged_runs import write_logged_runs
 from jc_pipeline.trials.testing import discard_outdated_answers
 from jc_pipeline.verdicts.bills import leave_out
+from jc_pipeline.verdicts.edits import DATA, JUDGING, PRICES, edits, record_settings
 from jc_pipeline.verdicts.engine import compute_verdicts
 
 
@@ -26,7 +34,45 @@ def write_results(study: Study, verify: bool = False) -> dict[str, int]:
         verify_policy(study)
     compare_arms(study)
     leave_out(study, left_out(study, recommended_swaps(study)))
+    record_settings(study, {*JUDGING, DATA})
     return counts
+
+
+def catch_up(study: Study) -> None:
+    """Apply the edits to study.yaml that stored answers are enough for. After any other, that is left to a run."""
+    with study.locked():
+        upgrade(study)
+        if not (edited := edits(study)) or not edited <= JUDGING | PRICES:
+            return
+        note(f"Working the results out again from stored answers, with the new {', '.join(sorted(edited))}.")
+        # If the edit is undone, the next run must not take its work to be done.
+        for job in (IMPORT, TEST, EVERY_TASK):
+            mark_undone(study, job)
+        if edited & PRICES:
+            _reprice(study)
+        measure_traffic(study)
+        write_results(study)
+        record_settings(study)
+        study.publish()
+
+
+def _reprice(study: Study) -> None:
+    """The app's own code is not run, so what it made of each answer is carried over."""
+    differing = study.tables.scan(ANSWERS).select(*ANSWER_KEY, "differs").drop_nulls("differs").collect()
+    _rebuild_cases(study)
+    if study.tables.files(ACTIONS):
+        set_differs(study, differing.unique(ANSWER_KEY))
+    if study.tables.files(STEPS):
+        write_logged_runs(study)
+
+
+def _rebuild_cases(study: Study) -> None:
+    if study.tables.files(STEPS):
+        rebuild_steps(study, Manifest.of(study))
+        detect_choices(study)
+        build_cases(study)
+    if study.tables.files(CASES, PART):
+        write_cases(study)
 
 
 def upgrade(study: Study) -> None:
@@ -34,15 +80,11 @@ def upgrade(study: Study) -> None:
     with study.locked():
         if not study.is_of_earlier_format:
             return
-        if study.tables.files(STEPS):
-            rebuild_steps(study, Manifest.of(study))
-            detect_choices(study)
-            build_cases(study)
-        if study.tables.files(CASES, PART):
-            write_cases(study)
+        _rebuild_cases(study)
         if study.tables.count(VERDICTS):
             note("An earlier release made this study, so its verdicts are worked out again from its stored answers.")
             discard_outdated_answers(study)
             write_results(study)
+            record_settings(study)
         study.mark_format()
         study.publish()

@@ -71,7 +71,7 @@ def export_policy(study: Study, folder: Path | None = None, on_trial: bool = Fal
             with replacing(folder / copy) as draft:
                 shutil.copyfile(source, draft)
         install = install_line(policy, folder)
-        write_atomically(folder / SNIPPET_FILE, f"# {install}\n" + snippet_of(policy))
+        write_atomically(folder / SNIPPET_FILE, f"# {install}\n" + snippet_of(policy, folder))
         policy.write(folder)
     wanted = written | {parent for file in written for parent in file.parents}
     for stale in sorted({path for part in _PARTS for path in (folder / part).rglob("*")} - wanted, reverse=True):

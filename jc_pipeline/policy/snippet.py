@@ -4,12 +4,13 @@ import builtins
 import keyword
 import re
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 
 import msgspec
 
 from jc_pipeline.core.choice import ORIGIN
 from jc_pipeline.router.exchange import plain_prompt
-from jc_pipeline.router.policy import Policy, Rule
+from jc_pipeline.router.policy import POLICY_FILE, Policy, Rule
 
 STATE_PLACEHOLDER = "{{ state }}"
 
@@ -25,8 +26,14 @@ from pathlib import Path
 
 from jc_pipeline import Router
 
-router = Router(Path(__file__).parent)
+# The policy is beside this file or, once the code is pasted elsewhere, where it was exported to.
+router = Router(Path(__file__).parent if Path(__file__).with_name({policy_file!r}).exists() else {folder!r})
 '''
+_PASTED_OPENING = """\
+from jc_pipeline import Router
+
+router = Router({folder!r})
+"""
 _FUNCTION = """
 
 {comments}
@@ -40,11 +47,20 @@ async def {name}_async({given}, main, task_id{options}):
 _TAKEN = {"router", "Router", "Path", *dir(builtins)}
 
 
-def snippet_of(policy: Policy) -> str:
+def snippet_of(policy: Policy, folder: Path) -> str:
+    """The module that is kept in the policy's folder."""
+    return _OPENING.format(policy_file=POLICY_FILE, folder=str(folder)) + _functions_of(policy)
+
+
+def code_to_paste(policy: Policy, folder: Path) -> str:
+    return _PASTED_OPENING.format(folder=str(folder)) + _functions_of(policy)
+
+
+def _functions_of(policy: Policy) -> str:
     """Trace text reaches the code only through `repr`."""
     calls = _by_call(policy.rules.values())
     names = code_names(rules[0].choice_id if len(rules) == 1 else rules[0].site or "" for rules in calls)
-    return _OPENING + "".join(map(_functions_for, names, calls))
+    return "".join(map(_functions_for, names, calls))
 
 
 def code_names(texts: Iterable[str]) -> list[str]:

@@ -1,7 +1,7 @@
 """What the page shows about each choice, within a size that does not grow with the study."""
 
-from collections import defaultdict
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,16 +9,20 @@ import polars as pl
 
 from jc_pipeline.core.questions import state_from_columns
 from jc_pipeline.report.charts import reliability_chart, threshold_chart
+from jc_pipeline.report.summary import standing
 from jc_pipeline.study.folder import Study
 from jc_pipeline.study.schemas import verdicts
 from jc_pipeline.study.schemas.answers import BASELINE
 from jc_pipeline.study.schemas.choices import CASES, CHOICES
 from jc_pipeline.study.schemas.table import Row, Table
+from jc_pipeline.verdicts.harm import harm_found
 
 MOST_CHOICES = 20
 _MOST_CANDIDATES = 4
 _MOST_EXAMPLES = 20
 _MOST_OPTIONS = 12
+_MOST_COLUMNS = 6  # that fit a phone
+_FEWEST_POINTS = 3  # that make a chart
 _MOST_CHARACTERS = 700
 _LATEST_TURNS = 3
 OTHER, FAILED = "(other)", "(failed)"
@@ -26,11 +30,17 @@ OTHER, FAILED = "(other)", "(failed)"
 
 @dataclass
 class Confusion:
+    """A matrix if it is narrow enough to be seen whole, and else a list."""
+
     answers: list[str]
     rows: list[tuple[str, list[int]]]  # a reference, and its cases by answer
+    mix_ups: list[tuple[str, str, int]]
+    rest: int  # cases of the mix-ups that are not listed
 
 
-def choice_details(study: Study, recommendations: Sequence[Row], redact: bool) -> list[dict[str, Any]]:
+def choice_details(
+    study: Study, recommendations: Sequence[Row], outdated: Collection[str], redact: bool
+) -> list[dict[str, Any]]:
     shown = recommendations[:MOST_CHOICES]
     ids = [row["choice_id"] for row in shown]
 
@@ -40,6 +50,11 @@ def choice_details(study: Study, recommendations: Sequence[Row], redact: bool) -
 
     names = ("VERDICTS", "BUDGET_VERDICTS", "PERFORMANCE", "THRESHOLDS", "CONFUSION", "BREAKDOWNS", "CALIBRATION")
     tables = {name.lower(): rows_of(getattr(verdicts, name)) for name in (*names, "ACCURACY")}
+    for model in {row["model"] for rows in tables["verdicts"].values() for row in rows}:
+        own_verdicts = [row for rows in tables["verdicts"].values() for row in rows if row["model"] == model]
+        harmful = harm_found(study, own_verdicts).sites
+        for row in own_verdicts:
+            row["standing"] = standing(row, harmful, outdated)
     choices, examples = rows_of(CHOICES), _examples(study, ids)
     details = []
     for recommendation in shown:
@@ -72,16 +87,20 @@ def _versions(own: dict[str, list[Row]]) -> list[Row]:
 def _candidate(choice: Row, verdict: Row, own: dict[str, list[Row]], redact: bool) -> dict[str, Any]:
     rows = {name: [row for row in table if row["model"] == verdict["model"]] for name, table in own.items()}
     curve = sorted((row for row in rows["thresholds"] if row["routed"]), key=lambda row: -row["threshold"])
+    curve = curve if len(curve) >= _FEWEST_POINTS else []
+    budgets = sorted(rows["budget_verdicts"], key=lambda row: row["budget"])
+    worth_comparing = verdict["standing"] == verdict["verdict"] and any(row["verdict"] == "swap" for row in budgets)
     bins = sorted(rows["calibration"], key=lambda row: row["bin"])
     chosen = [number for number, row in enumerate(curve) if row["threshold"] == verdict["threshold"]]
     return {
         "verdict": verdict,
+        "standing": verdict["standing"],
         "performance": next((row for row in rows["performance"] if row["current"]), None),
-        "budgets": sorted(rows["budget_verdicts"], key=lambda row: row["budget"]),
+        "budgets": budgets if worth_comparing else [],
         "curve": curve,
         "start": chosen[0] if chosen else len(curve) - 1,
-        "curve_chart": threshold_chart(curve, verdict["budget"]) if curve else None,
-        "reliability_chart": reliability_chart(bins) if bins else None,
+        "curve_chart": threshold_chart(curve, verdict["budget"], verdict["on_actions"]) if curve else None,
+        "reliability_chart": reliability_chart(bins, verdict["on_actions"]) if len(bins) >= _FEWEST_POINTS else None,
         "confusion": _confusion(rows["confusion"], choice["options"]),
         "breakdowns": _breakdowns(rows["breakdowns"], choice["options"], redact),
         "accuracy": rows["accuracy"],
@@ -89,21 +108,20 @@ def _candidate(choice: Row, verdict: Row, own: dict[str, list[Row]], redact: boo
 
 
 def _confusion(cells: list[Row], options: list[str]) -> Confusion:
-    """Past a dozen options, those with the most disagreement are kept and the rest are pooled."""
-    weight = {option: [0, 0] for option in options}
+    """Replies that are no option are trace text, so they are pooled."""
+    counts: Counter[tuple[str, str]] = Counter()
+    known = set(options)
     for cell in cells:
-        for option in {cell["reference"], cell["answer"]} & weight.keys():
-            weight[option][cell["reference"] == cell["answer"]] += cell["cases"]
-    kept = sorted(options, key=weight.__getitem__, reverse=True)[:_MOST_OPTIONS]
-    names = [option for option in options if option in kept and any(weight[option])]
-    counts: defaultdict[tuple[str, str], int] = defaultdict(int)
-    for cell in cells:
-        reference = cell["reference"] if cell["reference"] in kept else OTHER
-        answer = FAILED if cell["answer"] is None else cell["answer"] if cell["answer"] in kept else OTHER
-        counts[reference, answer] += cell["cases"]
-    answers = names + [name for name in (OTHER, FAILED) if any(answer == name for _, answer in counts)]
-    references = [name for name in (*names, OTHER) if any(reference == name for reference, _ in counts)]
-    return Confusion(answers, [(name, [counts[name, answer] for answer in answers]) for name in references])
+        reference, answer = (name if name in known else OTHER for name in (cell["reference"], cell["answer"]))
+        counts[reference, FAILED if cell["answer"] is None else answer] += cell["cases"]
+    said, given = {reference for reference, _ in counts}, {answer for _, answer in counts}
+    answers = [name for name in (*options, OTHER, FAILED) if name in said or name in given]
+    if len(answers) <= _MOST_COLUMNS:
+        rows = [(name, [counts[name, answer] for answer in answers]) for name in answers if name in said]
+        return Confusion(answers, rows, [], 0)
+    mix_ups = [(*pair, cases) for pair, cases in counts.items() if pair[0] != pair[1]]
+    mix_ups.sort(key=lambda mix_up: (-mix_up[2], mix_up))
+    return Confusion([], [], mix_ups[:_MOST_OPTIONS], sum(cases for _, _, cases in mix_ups[_MOST_OPTIONS:]))
 
 
 def _breakdowns(rows: list[Row], options: list[str], redact: bool) -> list[Row]:

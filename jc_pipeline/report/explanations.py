@@ -152,10 +152,9 @@ def _more_data(verdict: Row, choice: Row, is_student: bool, other: str) -> str:
     if verdict["reason"] == "likely_over_budget" and is_student and verdict["tasks"] < _STILL_LEARNING:
         return f"The student has had few tasks to learn from, so import several times as many, or {other}."
     if verdict["reason"] == "likely_over_budget":
-        collect = f" Or import about {_to_collect(verdict, choice, is_student)}." if in_reach else ""
-        return f"More data would probably say keep, so {other}.{collect}"
+        return f"More data would probably say keep, so {other}."
     if in_reach:
-        return f"Import about {_to_collect(verdict, choice, is_student)}, then run again."
+        return f"Import about {_to_collect(verdict, choice, is_student)}, which would probably prove a swap."
     if verdict["reason"] in ("no_cases", "few_tasks", "repeated_tasks"):
         # A student learns from about half of a small study, and only the rest is evidence.
         fewest = Promise(verdict["budget"], verdict["level"]).sharing(share_of_look(1)).fewest_tasks * (1 + is_student)

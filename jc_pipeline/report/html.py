@@ -1,11 +1,16 @@
 """The template environment that every page shares. Whatever it is given is escaped."""
 
+import shlex
 from functools import cache
+from pathlib import Path
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from jinja2 import Environment, PackageLoader, StrictUndefined, pass_context
+from jinja2.runtime import Context
 from markupsafe import Markup
 
 from jc_pipeline.core import figures
+
+_COMMAND = Markup('<span class="command"><code>{}</code> <button type="button" class="copy">Copy</button></span>')
 
 
 @cache
@@ -20,14 +25,34 @@ def _environment() -> Environment:
     environment.filters.update(
         {name: getattr(figures, name) for name in ("percent", "usd", "number", "duration", "threshold", "counted")}
     )
-    environment.filters["with_code"] = _with_code
+    environment.filters.update(with_code=_with_code, command=_command, quoted=shlex.quote)
     return environment
 
 
-def _with_code(text: str) -> Markup:
-    """Shows `this` as code."""
-    pieces = enumerate(text.split("`"))
-    return Markup().join(Markup("<code>{}</code>").format(piece) if index % 2 else piece for index, piece in pieces)
+@pass_context
+def _with_code(context: Context, text: str) -> Markup:
+    """Shows `this` as code, and `jcp this` as a command."""
+
+    def code(piece: str) -> Markup:
+        try:
+            words = shlex.split(piece)
+        except ValueError:
+            words = []
+        return _command(context, words[1:]) if words[:1] == ["jcp"] else Markup("<code>{}</code>").format(piece)
+
+    return Markup().join(code(piece) if index % 2 else piece for index, piece in enumerate(text.split("`")))
+
+
+@pass_context
+def _command(context: Context, arguments: list[str]) -> Markup:
+    """A command that works from any folder, with a button that copies it."""
+    return _COMMAND.format(command_line(arguments, context["study_folder"]))
+
+
+def command_line(arguments: list[str], study_folder: Path | None) -> str:
+    """Options go before any `--`. A page that is made for sharing does not say where the study is."""
+    end = arguments.index("--") if "--" in arguments else len(arguments)
+    return shlex.join(["jcp", *arguments[:end], "--study", str(study_folder or "DIR"), *arguments[end:]])
 
 
 def render(template: str, **values: object) -> str:

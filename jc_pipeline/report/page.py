@@ -8,16 +8,18 @@ import polars as pl
 
 from jc_pipeline.core.atomic import write_atomically
 from jc_pipeline.core.errors import InputError
-from jc_pipeline.policy.exporting import current_policy
-from jc_pipeline.policy.snippet import prompt_of, snippet_of
+from jc_pipeline.policy.exporting import DEFAULT_FOLDER, current_policy
+from jc_pipeline.policy.snippet import code_to_paste, prompt_of
 from jc_pipeline.report.call_map import call_map
 from jc_pipeline.report.details import MOST_CHOICES, choice_details
+from jc_pipeline.report.headline import at_each_budget
 from jc_pipeline.report.html import render
 from jc_pipeline.report.redaction import without_prompt_names
 from jc_pipeline.report.side_by_side import walks
 from jc_pipeline.report.summary import summarize
 from jc_pipeline.report.text import SYNTHETIC
 from jc_pipeline.report.traffic import one_off_questions
+from jc_pipeline.router.requirements import install_line
 from jc_pipeline.study.folder import Study
 from jc_pipeline.study.schemas.answers import BASELINE
 from jc_pipeline.study.schemas.runs import ARMS
@@ -29,6 +31,7 @@ _MOST_ROWS = 60
 def write_report(study: Study, redact: bool = False, output: Path | None = None) -> Path:
     summary = summarize(study, redact)
     advised = {advice.choice_id for advice in summary.advice}
+    recommendations = [row for row in summary.recommendations if row["choice_id"] in advised]
     shown = dict(
         summary=summary,
         settings=study.settings,
@@ -36,8 +39,10 @@ def write_report(study: Study, redact: bool = False, output: Path | None = None)
         release=version("jc-pipeline"),
         redact=redact,
         most_rows=_MOST_ROWS,
-        details=choice_details(study, [row for row in summary.recommendations if row["choice_id"] in advised], redact),
-        call_map=call_map(study, summary.recommendations),
+        study_folder=None if redact else study.root,
+        budgets=[] if summary.outdated else at_each_budget(study),
+        details=choice_details(study, recommendations, summary.outdated, redact),
+        call_map=call_map(study, [] if summary.outdated else summary.recommendations),
         walks=[] if redact else walks(study),
         adoption=None if redact else _adoption(study),
         arms=_arms(study, redact),
@@ -56,7 +61,13 @@ def _adoption(study: Study) -> dict[str, Any] | None:
     if not policy.rules:
         return None
     prompts = {choice_id: prompt_of(rule) for choice_id, rule in list(policy.rules.items())[:MOST_CHOICES]}
-    return {"prompts": prompts, "snippet": snippet_of(policy), "notes": notes[:MOST_CHOICES]}
+    return {
+        "prompts": prompts,
+        # A student's files are at the same paths in the study as they will be in the policy.
+        "install": install_line(policy, study.root),
+        "code": code_to_paste(policy, study.root / DEFAULT_FOLDER),
+        "notes": notes[:MOST_CHOICES],
+    }
 
 
 def _arms(study: Study, redact: bool) -> list[dict[str, Any]]:

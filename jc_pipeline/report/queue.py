@@ -29,7 +29,8 @@ class _Line:
 
 def write_queue(study: Study) -> Path:
     path = study.root / QUEUE_PAGE
-    write_atomically(path, render("queue.html", scans=[_section(study, scan) for scan in scans_in(study)]))
+    scans = [_section(study, scan) for scan in scans_in(study)]
+    write_atomically(path, render("queue.html", scans=scans, study_folder=study.root))
     return path
 
 

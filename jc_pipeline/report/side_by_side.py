@@ -1,7 +1,8 @@
-"""A few tasks, step by step: as they ran, and with the smaller model. Tasks where something changed come first."""
+"""A few tasks, step by step: as they ran, and with the smaller model. Those that were harmed or changed come first."""
 
-from dataclasses import dataclass
-from itertools import zip_longest
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from difflib import SequenceMatcher
 
 import polars as pl
 
@@ -9,7 +10,7 @@ from jc_pipeline.report.details import clipped
 from jc_pipeline.study.folder import Study
 from jc_pipeline.study.schemas.answers import ANSWERS, BASELINE
 from jc_pipeline.study.schemas.choices import CASES
-from jc_pipeline.study.schemas.runs import RUN_STEPS
+from jc_pipeline.study.schemas.runs import RUN_STEPS, RUNS
 from jc_pipeline.study.schemas.table import Row
 from jc_pipeline.study.schemas.traces import STEPS
 from jc_pipeline.study.schemas.verdicts import ROUTES
@@ -29,31 +30,80 @@ class Step:
     changed: bool = False
 
 
+Pair = tuple[Step | None, Step | None]
+
+
 @dataclass
 class Walk:
     task_id: str
     arm: str
-    steps: list[tuple[Step | None, Step | None]]
+    steps: list[Pair]
+    start: int  # of the steps shown, among all
+    length: int
+    whole: list[str]  # the arguments of a command that shows all
+    scores: tuple[float, float] | None = None  # the baseline's and the arm's
+    stopped: str | None = None
+
+    @property
+    def harmed(self) -> bool:
+        return bool(self.scores and self.scores[1] < self.scores[0])
 
 
 def walks(study: Study) -> list[Walk]:
     return _harness_walks(study) or _replay_walks(study)
 
 
+def _walk(task_id: str, arm: str, pairs: Sequence[Pair], whole: list[str]) -> Walk:
+    """Of a long task, the part where it first changes is shown."""
+    first = next((place for place, (old, new) in enumerate(pairs) if not (old and new) or new.changed), 0)
+    start = 0 if first < _MOST_STEPS else min(first - _MOST_STEPS // 4, len(pairs) - _MOST_STEPS)
+    return Walk(task_id, arm, list(pairs[start : start + _MOST_STEPS]), start, len(pairs), whole)
+
+
 def _harness_walks(study: Study) -> list[Walk]:
-    steps = study.tables.scan(RUN_STEPS).filter(mode="harness")
-    runs = steps.filter(pl.col("arm") != BASELINE).group_by("task_id", "arm").agg(pl.col("changed").any()).collect()
-    runs = runs.sort("task_id", "arm").with_columns(rank=pl.int_range(pl.len()).over("arm", "changed"))
-    picked = runs.sort(pl.col("rank"), ~pl.col("changed"), "arm").head(_TASKS)
+    steps, runs = (study.tables.scan(table).filter(mode="harness") for table in (RUN_STEPS, RUNS))
+    changes = steps.filter(pl.col("arm") != BASELINE).group_by("task_id", "arm").agg(pl.col("changed").any())
+    picked = (
+        changes.join(runs.select("task_id", "arm", "score", "stopped"), on=["task_id", "arm"])
+        .join(runs.filter(arm=BASELINE).select("task_id", before="score"), on="task_id")
+        .with_columns(harmed=(pl.col("score") < pl.col("before")).fill_null(False))
+        .sort("task_id", "arm")
+        .with_columns(rank=pl.int_range(pl.len()).over("arm", "harmed", "changed"))
+        .sort(pl.col("rank") // (1 + pl.col("harmed")), ~pl.col("harmed"), ~pl.col("changed"), "arm", "task_id")
+        .head(_TASKS)
+        .sort(~pl.col("harmed"), maintain_order=True)
+        .collect()
+    )
     rows = steps.filter(pl.col("task_id").is_in(picked["task_id"].implode())).sort("position").collect()
 
-    def side(task_id: str, arm: str) -> list[Step]:
-        return list(map(_harness_step, rows.filter(task_id=task_id, arm=arm).head(_MOST_STEPS).iter_rows(named=True)))
+    def walk(run: Row) -> Walk:
+        task_id, arm = run["task_id"], run["arm"]
+        pairs = _aligned(*(rows.filter(task_id=task_id, arm=side).to_dicts() for side in (BASELINE, arm)))
+        quoted = task_id.replace("'", "''")
+        query = f"SELECT arm, name, output FROM run_steps WHERE task_id = '{quoted}' ORDER BY arm, position"
+        scores = None if None in (run["before"], run["score"]) else (run["before"], run["score"])
+        return replace(_walk(task_id, arm, pairs, ["sql", query, "--json"]), scores=scores, stopped=run["stopped"])
 
-    return [
-        Walk(task_id, arm, list(zip_longest(side(task_id, BASELINE), side(task_id, arm))))
-        for task_id, arm in picked.select("task_id", "arm").iter_rows()
-    ]
+    return list(map(walk, picked.to_dicts()))
+
+
+def _aligned(old: list[Row], new: list[Row]) -> list[Pair]:
+    """Steps with the same input are paired first, so that one skipped round of a loop does not shift the others."""
+
+    def paired(old: list[Row], new: list[Row], keys: Sequence[tuple[str, ...]]) -> Iterator[Pair]:
+        if not keys:
+            yield from ((_harness_step(row), None) for row in old)
+            yield from ((None, _harness_step(row)) for row in new)
+            return
+        named = ([tuple(row[column] for column in keys[0]) for row in side] for side in (old, new))
+        for kind, start, end, new_start, new_end in SequenceMatcher(None, *named, autojunk=False).get_opcodes():
+            before, after = old[start:end], new[new_start:new_end]
+            if kind == "equal":
+                yield from zip(map(_harness_step, before), map(_harness_step, after), strict=True)
+            else:
+                yield from paired(before, after, keys[1:])
+
+    return list(paired(old, new, [("kind", "name", "key", "input"), ("kind", "name", "key")]))
 
 
 def _harness_step(row: Row) -> Step:
@@ -67,6 +117,8 @@ def _harness_step(row: Row) -> Step:
 def _replay_walks(study: Study) -> list[Walk]:
     cases = study.tables.scan(CASES).select("case_id", "trace_id", "step_id", "reference")
     routes = study.tables.scan(ROUTES).join(cases, on="case_id").collect()
+    if not routes["routed"].any():
+        return []
     interest = routes.group_by("trace_id").agg(
         changed=(pl.col("routed") & pl.col("disagreed")).any(), routed=pl.col("routed").sum(), cases=pl.len()
     )
@@ -80,13 +132,11 @@ def _replay_walks(study: Study) -> list[Walk]:
     latency = timings.group_by("case_id").agg(pl.col("latency_ms").last()).collect()
     decided = routes.join(latency, on="case_id", how="left").rows_by_key("step_id", named=True)
     return [
-        Walk(
+        _walk(
             trace["task_id"][0],
             "the recommendation",
-            [
-                _replayed(step, decided.get(step["step_id"], []))
-                for step in trace.head(_MOST_STEPS).iter_rows(named=True)
-            ],
+            [_replayed(step, decided.get(step["step_id"], [])) for step in trace.iter_rows(named=True)],
+            ["show", "--", trace["trace_id"][0]],
         )
         for trace in (steps.filter(trace_id=trace_id) for trace_id in picked["trace_id"])
     ]

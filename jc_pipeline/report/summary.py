@@ -1,12 +1,14 @@
 """What a study found, as the first screen, the terminal, Markdown and JSON all tell it."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 import msgspec
 import polars as pl
 
-from jc_pipeline.core.figures import counted, duration, number, percent, usd
+from jc_pipeline.core.figures import counted, percent
 from jc_pipeline.report.explanations import finding, next_step
+from jc_pipeline.report.headline import ORIGINS, Figure, headline_of
+from jc_pipeline.report.one_step import OneStep, one_step
 from jc_pipeline.report.traffic import changed_actions, observations, one_off_questions
 from jc_pipeline.report.versions import changes_by_choice
 from jc_pipeline.study.current_cases import IN_USE
@@ -20,12 +22,12 @@ from jc_pipeline.study.schemas.student import STUDENTS
 from jc_pipeline.study.schemas.table import Row
 from jc_pipeline.study.schemas.traces import PROBLEMS
 from jc_pipeline.study.schemas.verdicts import LOOKS, PERFORMANCE, RECOMMENDATIONS, SAVINGS, VERDICTS
+from jc_pipeline.verdicts.edits import CHOICES_EDITED, DATA, edits
 from jc_pipeline.verdicts.harm import Harm, harm_found
 from jc_pipeline.verdicts.terms import outdated_choices
 
 _OUTDATED = "These results are out of date."
 _ORDER = {"swap": 0, "not proven": 1, "keep": 2}
-_ORIGINS = {"traces": "traced", "harness": "harness", "shadow": "recorded", "scan": "scanned"}
 
 
 class Advice(msgspec.Struct):
@@ -38,11 +40,7 @@ class Advice(msgspec.Struct):
     agreement: str
     next_step: str
     lowers_score: bool
-
-
-class Figure(msgspec.Struct):
-    value: str
-    label: str
+    standing: str  # the verdict, or else harmful or out of date
 
 
 class Summary(msgspec.Struct):
@@ -50,10 +48,12 @@ class Summary(msgspec.Struct):
     synthetic: bool
     headline: str
     figures: list[Figure]
+    other_savings: list[str]
     warnings: list[str]
     outdated: list[str]  # choices whose verdict is from before an edit
     observed: list[str]
     advice: list[Advice]
+    one_step: OneStep | None
     notes: list[str]
     verdicts: list[Row]
     recommendations: list[Row]
@@ -82,17 +82,20 @@ def summarize(study: Study, redact: bool = False) -> Summary:
     observed = list(observations(traffic, agreements, changes))
     if one_offs:
         observed.append(f"{len(one_offs):,} questions were asked once or twice each, which is too few for a verdict.")
+    headline, advice = headline_of([] if outdated else savings), list(_advice(study, advised, harm, outdated, redact))
     return Summary(
         title=study.settings.title or study.root.name,
         synthetic=study.settings.synthetic,
         headline=_OUTDATED if outdated else _headline(study, advised, harm),
-        figures=[
-            figure for saving in savings if saving["swaps"] for figure in _figures(study, saving, len(savings) > 1)
-        ],
-        warnings=[*([_outdated_warning(outdated)] if outdated else []), *harm.warnings],
+        figures=[*headline.figures, *headline.monthly(study.settings.monthly_tasks)],
+        other_savings=headline.others,
+        warnings=[*([_outdated_warning(outdated)] if outdated else _edit_warnings(study)), *harm.warnings],
         outdated=outdated,
         observed=observed,
-        advice=list(_advice(study, advised, harm, outdated, redact)),
+        advice=advice,
+        one_step=None
+        if outdated
+        else one_step(advised, [each.finding for each in advice], [each.next_step for each in advice]),
         notes=list(_notes(study, advised, savings, arms)),
         verdicts=tables.read(VERDICTS).to_dicts(),
         recommendations=recommendations,
@@ -107,7 +110,12 @@ def summarize(study: Study, redact: bool = False) -> Summary:
 
 def _outdated_warning(choice_ids: list[str]) -> str:
     named = ", ".join(choice_ids[:3]) + (f" and {len(choice_ids) - 3:,} more" if len(choice_ids) > 3 else "")
-    return f"The approval, wording, budget or candidate of {named} has changed since it was tested. Run jcp run again."
+    return f"The approval, wording, budget or candidate of {named} has changed since it was tested. Run `jcp run`."
+
+
+def _edit_warnings(study: Study) -> Iterator[str]:
+    if edited := sorted(edits(study) - {DATA, CHOICES_EDITED}):
+        yield f"These results are from before a change to {', '.join(edited)} in study.yaml. Run `jcp run`."
 
 
 def _headline(study: Study, recommendations: list[Row], harm: Harm) -> str:
@@ -133,23 +141,11 @@ def _headline(study: Study, recommendations: list[Row], harm: Harm) -> str:
     return "Nothing has been tested yet."
 
 
-def _figures(study: Study, saving: Row, several: bool) -> Iterator[Figure]:
-    tasks = f"{_ORIGINS[saving['origin']]} tasks" if several else "tasks"
-    per = f"per 1,000 {tasks}"
-    about = "about " if saving["estimated"] else ""
-    calls, money, seconds = (saving[f"{unit}_per_1000_tasks"] for unit in ("calls", "usd", "seconds"))
-    yield Figure(number(calls), f"main-model calls saved {per}, of {number(saving['main_calls_per_1000_tasks'])}")
-    if money is None:
-        whose = "the main model" if saving["bill_per_1000_tasks"] is None else "the candidate"
-        where = "shadow.prices" if saving["origin"] == "shadow" else "price_in and price_out"
-        yield Figure("unknown", f"money saved: set {where} for {whose} in study.yaml")
-    else:
-        share = "" if saving["share_of_bill"] is None else f", {percent(saving['share_of_bill'], 0)} of the bill"
-        yield Figure(about + usd(abs(money)), f"{'saved' if money >= 0 else 'MORE spent'} {per}{share}")
-    if seconds is not None:
-        yield Figure(duration(abs(seconds) * 1000), f"of model time {'saved' if seconds >= 0 else 'ADDED'} {per}")
-    if saving["usd_per_month"] is not None:
-        yield Figure(about + usd(saving["usd_per_month"]), f"a month, at {study.settings.monthly_tasks:,} {tasks}")
+def standing(verdict: Row, harmful: Collection[str], outdated: Collection[str]) -> str:
+    """The word to show for a verdict. A swap that must not be adopted never reads as one."""
+    if verdict["choice_id"] in outdated:
+        return "out of date"
+    return "harmful" if verdict["choice_id"] in harmful else str(verdict["verdict"])
 
 
 def _advice(
@@ -166,20 +162,23 @@ def _advice(
         key = row["choice_id"], row["model"]
         student, measured = students.get(key), performance.get(key)
         step = next_step(row, choices.get(key[0], {}), student is not None)
-        if site := harm.sites.get(key[0]):
+        if site := harm.sites.get(key[0], "").replace("`", "'"):
             step = f"Do not adopt it: a full run scored lower. Add {site} to `harness.keep`, then `jcp run --verify`."
         if key[0] in outdated:
-            step = "This verdict is out of date. `jcp run` makes it again."
+            step = "This verdict is out of date. The next run makes it again."
         agreement = ""
         if measured and measured["cases"]:
             failed = f" ({measured['failed']:,} failed)" if measured["failed"] else ""
+            agrees = "leads the app to the same action in" if row["on_actions"] else "agrees on"
             agreement = (
-                f"With no threshold {row['model']} agrees on {percent(measured['agreement'])} of "
+                f"With no threshold {row['model']} {agrees} {percent(measured['agreement'])} of "
                 f"{counted(measured['cases'], 'case')}{failed}; always picking the commonest option would score "
                 f"{percent(measured['commonest_agreement'])}."
             )
         found = " ".join(filter(None, (changes.get(key[0]), finding(row, student["reason"] if student else None))))
-        yield Advice(*key, row["verdict"], found, agreement, step, key[0] in harm.sites)
+        if site:
+            found = f"It lowered the task score, although it keeps the budget: {found}"
+        yield Advice(*key, row["verdict"], found, agreement, step, bool(site), standing(row, harm.sites, outdated))
 
 
 def _choice_facts(study: Study, unproven: list[str]) -> dict[str, Row]:
@@ -206,7 +205,7 @@ def _notes(study: Study, recommendations: list[Row], savings: list[Row], arms: l
     for saving in savings:
         if saving["swaps"] and saving["task_change"] is not None:
             yield (
-                f"With these swaps, {percent(saving['task_change'])} of {_ORIGINS[saving['origin']]} tasks met a "
+                f"With these swaps, {percent(saving['task_change'])} of {ORIGINS[saving['origin']]} tasks met a "
                 f"changed choice in the test; it could be up to {percent(min(saving['task_change_high'], 1))}."
             )
     if any(saving["swaps"] and saving["estimated"] for saving in savings):

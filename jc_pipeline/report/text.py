@@ -13,7 +13,7 @@ from jc_pipeline.study.schemas.table import Row
 
 SYNTHETIC = "Synthetic data and a stand-in main model: these figures describe no real agent."
 _MOST_CHOICES = 20
-_COLOURS = {"swap": "green", "not proven": "yellow", "keep": "red"}
+_COLOURS = {"swap": "green", "not proven": "yellow", "keep": "red", "harmful": "red", "out of date": "yellow"}
 
 
 def as_text(summary: Summary) -> str:
@@ -32,11 +32,13 @@ def as_text(summary: Summary) -> str:
     lines += [style(wrapped(summary.headline), bold=True)]
     lines += [wrapped(f"{figure.value} {figure.label}", 2) for figure in summary.figures]
     lines += [style(wrapped(warning, 2), fg="red") for warning in summary.warnings]
-    lines += [wrapped(text, 2, "- ") for text in summary.observed]
+    lines += [wrapped(text, 2, "- ") for text in (*summary.other_savings, *summary.observed)]
     for advice in summary.advice[:_MOST_CHOICES]:
-        verdict = style(f"{advice.verdict:<11}", fg=_COLOURS[advice.verdict], bold=True)
+        verdict = style(f"{advice.standing:<11}", fg=_COLOURS[advice.standing], bold=True)
         lines += ["", f"{verdict} {style(printable(advice.choice_id), bold=True)}"]
         lines += [wrapped(text, 12) for text in (advice.finding, advice.agreement, f"Next: {advice.next_step}") if text]
+    if (step := summary.one_step) and len(summary.advice) > 1:
+        lines += ["", wrapped(f"Start with {step.choice_id}, the closest to a swap. {step.remedy}")]
     for heading, entries in _lists(summary):
         lines += ["", style(heading, bold=True), *(wrapped(entry, 2, "- ") for entry in entries)]
     return "\n".join(lines)
@@ -46,12 +48,12 @@ def as_markdown(summary: Summary) -> str:
     lines = [f"# {_escaped(summary.title)}", "", *([f"> {SYNTHETIC}", ""] if summary.synthetic else [])]
     lines += [f"**{_escaped(summary.headline)}**", ""]
     lines += [f"- **{_escaped(figure.value)}** {_escaped(figure.label)}" for figure in summary.figures]
-    lines += [f"- {_escaped(text)}" for text in summary.observed]
+    lines += [f"- {_escaped(text)}" for text in (*summary.other_savings, *summary.observed)]
     lines += [f"\n> **Warning:** {_escaped(warning)}" for warning in summary.warnings]
     if summary.advice:
         lines += ["", "| Choice | Verdict | Finding | Next |", "|---|---|---|---|"]
     for advice in summary.advice[:_MOST_CHOICES]:
-        cells = advice.choice_id, advice.verdict, f"{advice.finding} {advice.agreement}", advice.next_step
+        cells = advice.choice_id, advice.standing, f"{advice.finding} {advice.agreement}", advice.next_step
         lines.append(f"| {' | '.join(map(_escaped, cells))} |")
     for heading, entries in _lists(summary):
         lines += ["", f"## {heading}", "", *(f"- {_escaped(entry)}" for entry in entries)]
@@ -83,7 +85,8 @@ def _lists(summary: Summary) -> Iterator[tuple[str, list[str]]]:
 
 def _verdict(row: Row) -> str:
     routed = f" {percent(row['coverage'], 0)} at {threshold(row['threshold'])}" if row["verdict"] == "swap" else ""
-    return f"{row['choice_id']}, {row['model']}: {row['verdict']}{routed}; agreement {percent(row['agreement'])}"
+    measure = "same action" if row["on_actions"] else "agreement"
+    return f"{row['choice_id']}, {row['model']}: {row['verdict']}{routed}; {measure} {percent(row['agreement'])}"
 
 
 def _arm(arm: Row, comparisons: list[Row]) -> str:

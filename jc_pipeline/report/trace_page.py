@@ -1,8 +1,9 @@
 """One trace as a self-contained page: a timeline, each step's payloads, and the choices to tick."""
 
-import shlex
 from pathlib import Path
 from typing import Any
+
+import polars as pl
 
 from jc_pipeline.choices.review.file import read_entries
 from jc_pipeline.choices.review.reviewed import reviewed_choices
@@ -10,10 +11,12 @@ from jc_pipeline.core.atomic import write_atomically
 from jc_pipeline.core.calls import Message
 from jc_pipeline.core.templates import turn_text
 from jc_pipeline.report import trace_text
-from jc_pipeline.report.html import render
+from jc_pipeline.report.html import command_line, render
 from jc_pipeline.report.trace_view import Step, TraceView
 from jc_pipeline.study.folder import Study
+from jc_pipeline.study.schemas.table import Row
 
+_MOST_OTHERS = 200
 _LONGEST_TEXT = 20_000
 _LONGEST_MINOR_TEXT = 2_000  # wrappers repeat what their children hold
 
@@ -22,8 +25,8 @@ def trace_page_file(study: Study) -> Path:
     return study.root / "trace.html"
 
 
-def write_trace_page(study: Study, view: TraceView, path: Path, study_flag: Path | None) -> None:
-    """`study_flag` is what the approve command needs after --study, if anything."""
+def write_trace_page(study: Study, view: TraceView, path: Path, traces: pl.DataFrame) -> None:
+    """`traces` is the study's `trace_list`."""
     entries = read_entries(study)
     page = render(
         "trace_page.html",
@@ -32,9 +35,20 @@ def write_trace_page(study: Study, view: TraceView, path: Path, study_flag: Path
         rows=_rows(view),
         choices=[(choice, entries[name].evidence) for name, choice in reviewed_choices(study).items()],
         made={made.choice_id for step in view.steps for made in step.choices},
-        study_flag=f" --study {shlex.quote(str(study_flag))}" if study_flag else "",
+        study_folder=study.root,
+        approve=command_line(["approve", "--"], study.root),
+        traces=len(traces),
+        others=_others(study, view, path, traces),
     )
     write_atomically(path, page)
+
+
+def _others(study: Study, view: TraceView, path: Path, traces: pl.DataFrame) -> list[tuple[Row, str]]:
+    """The traces after this one, each with the command that puts it on this page. The page holds none of their text."""
+    place = traces["trace_id"].index_of(view.trace_id) or 0
+    following = pl.concat([traces.slice(place + 1), traces.head(place)]).head(_MOST_OTHERS)
+    where = ["--html"] if path == trace_page_file(study) else ["--output", str(path.resolve())]
+    return [(row, command_line(["show", *where, "--", row["trace_id"]], study.root)) for row in following.to_dicts()]
 
 
 def _rows(view: TraceView) -> list[dict[str, Any]]:
@@ -89,5 +103,5 @@ def _shared_start(one: list[Message], other: list[Message]) -> int:
 def _shortened(text: str, limit: int) -> str:
     if len(text) <= limit:
         return text
-    cut = f"[{len(text) - limit:,} characters are left out here; jcp show --json has them]"
+    cut = f"[{len(text) - limit:,} characters are left out here; the trace's JSON has them]"
     return f"{text[: limit // 2]}\n{cut}\n{text[-limit // 2 :]}"

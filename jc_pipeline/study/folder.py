@@ -55,6 +55,20 @@ class Study:
             study._create()
         return study
 
+    @classmethod
+    def existing(cls, root: Path) -> "Study":
+        """For a command that has nothing to work on in a new study, and so must not leave one behind."""
+        if not (study := cls(root)).exists:
+            raise InputError(
+                f"There is no study in {study.root}. Name yours with --study DIR, "
+                "or start one with `jcp run PATH`, `jcp scan FILE` or `jcp demo`."
+            )
+        return cls.open(root)
+
+    @property
+    def exists(self) -> bool:
+        return self._format_file.exists() or self.settings_file.exists()
+
     def _check_format(self) -> None:
         found = self._format_file.read_text(encoding="utf-8").strip()
         if not found.isdigit() or int(found) > FORMAT_VERSION:

@@ -60,7 +60,7 @@ def compute_verdicts(study: Study) -> dict[str, int]:
         .join(judged.entrants, on="entrant", maintain_order="left")
         .join(looks.group_by(CANDIDATE).agg(looks=pl.n_unique("look")), on=CANDIDATE, how="left", maintain_order="left")
     )
-    results[tables.BUDGET_VERDICTS] = at_all_budgets.sort("entrant", "budget")
+    results[tables.BUDGET_VERDICTS] = _with_best(study, at_all_budgets, today).sort("entrant", "budget")
     results[tables.SAVINGS] = bills.totals(recommended, today)
     results[tables.RECOMMENDATIONS] = recommended
     results[tables.VERDICTS] = verdicts
@@ -112,6 +112,14 @@ def _best(verdicts: pl.DataFrame) -> pl.DataFrame:
         verdict=pl.when(stands).then("verdict").otherwise(pl.lit("not proven")),
         reason=pl.when(stands).then("reason").otherwise(pl.lit("routed_together")),
     )
+
+
+def _with_best(study: Study, at_all_budgets: pl.DataFrame, today: pl.DataFrame) -> pl.DataFrame:
+    """Marks the swaps that would be recommended at each budget, and gives what they would save for each task."""
+    best = pl.concat(_best(each) for each in at_all_budgets.partition_by("budget") or [at_all_budgets])
+    best = best.filter(_IS_SWAP).select("entrant", "budget", recommended=True)
+    marked = at_all_budgets.join(best, on=["entrant", "budget"], how="left")
+    return bills.per_task(study, marked.with_columns(pl.col("recommended").fill_null(False)), today)
 
 
 def _with_earlier_swaps(study: Study, recommended: pl.DataFrame) -> pl.DataFrame:

@@ -36,7 +36,7 @@ def harm_found(study: Study, recommendations: list[Row]) -> Harm:
     blamed = [swap["choice_id"] for swap in swaps if any(is_blamed(swap, arm) for arm in deciding)]
     warnings = [_warning(arm, lost_at[arm["arm"]]) for arm in harmful]
     if blamed:
-        warnings.append(f"`jcp export` leaves out {', '.join(blamed)}, and so do the savings shown.")
+        warnings.append(f"The policy leaves out {', '.join(blamed)}, and so do the savings shown.")
     return Harm(warnings, {choice_id: site_of[choice_id] for choice_id in blamed})
 
 

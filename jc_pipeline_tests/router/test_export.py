@@ -3,6 +3,7 @@ import json
 import shutil
 import subprocess
 import sys
+from functools import partial
 
 import msgspec
 import pytest
@@ -115,8 +116,8 @@ def test_the_choices_of_one_reply_are_decided_together(tmp_path):
     add_calls(study, (call(number) | {"output": reply(number)} for number in range(600)))
     judge(study)
     folder = export_policy(study).folder
-    snippet = {"__file__": folder / "snippet.py"}
-    exec((folder / "snippet.py").read_text().replace("parent)", "parent, audit_rate=0)"), snippet)
+    snippet = {"__file__": tmp_path / "agent.py", "partial": partial}  # as if pasted into another folder
+    exec((folder / "snippet.py").read_text().replace("= Router(", "= partial(Router, audit_rate=0)("), snippet)
     calls = []
 
     def main(request):
@@ -134,7 +135,7 @@ def test_hostile_names_stay_text_in_the_snippet(policy):
     rule = Policy.read(policy).rules["triage"]
     names = ["x\"'\nraise SystemExit #", "class", "router", "1st", "日本", "a_async", "a", "A", "{name}"]
     rules = {name: msgspec.structs.replace(rule, choice_id=name, together=(name,), model=names[0]) for name in names}
-    tree = ast.parse(snippet_of(Policy(rules=rules)))
+    tree = ast.parse(snippet_of(Policy(rules=rules), policy))
     functions = [node.name for node in tree.body if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef)]
     assert len(set(functions)) == 2 * len(names) == len(tree.body) - 4
     assert "router" not in code_names(names)

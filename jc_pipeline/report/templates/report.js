@@ -1,5 +1,26 @@
 const showOnly = (panels, shown) => panels.forEach((panel, index) => { panel.hidden = index !== shown; });
 
+const budget = document.getElementById("budget");
+budget?.addEventListener("change", () => showOnly(document.querySelectorAll(".at-budget"), budget.selectedIndex));
+
+// As `usd` in core/figures.py.
+function usd(size) {
+  const places = size >= 100 || size === 0 ? 0 : size >= 0.1 ? 2 : Math.min(8, 1 - Math.floor(Math.log10(size)));
+  return `$${size.toLocaleString("en-US", { minimumFractionDigits: places, maximumFractionDigits: places })}`;
+}
+
+document.getElementById("monthly")?.addEventListener("input", ({ target: { valueAsNumber: typed } }) => {
+  const tasks = Math.round(typed);
+  for (const card of document.querySelectorAll(".monthly")) {
+    card.hidden = !(tasks > 0);
+    if (card.hidden) continue;
+    const [value, label] = card.children;
+    const money = Math.abs(card.getAttribute("data-per-1000") * tasks / 1000);
+    value.textContent = value.textContent.replace(/\$.*/, () => usd(money));
+    label.textContent = label.textContent.replace(/[\d,]{2,}|\d/, tasks.toLocaleString("en-US"));
+  }
+});
+
 for (const explorer of document.querySelectorAll(".explorer")) {
   const slider = explorer.querySelector("input");
   const readings = explorer.querySelectorAll(".reading");

@@ -2,11 +2,10 @@ const byId = (id) => document.getElementById(id);
 const boxes = [...document.querySelectorAll("[data-choice]")];
 
 function showCommand() {
-  const ticked = new Set(boxes.filter((box) => box.checked && !box.disabled).map((box) => box.dataset.choice));
-  byId("command").textContent = `jcp approve ${[...ticked].join(" ")}${byId("command").dataset.study}`;
-  byId("command").hidden = byId("copy").hidden = ticked.size === 0;
+  const ticked = new Set(boxes.filter((box) => box.checked && !box.disabled).map((box) => box.dataset.quoted));
+  byId("command").textContent = [byId("command").dataset.start, ...ticked].join(" ");
+  byId("approving").hidden = ticked.size === 0;
   byId("hint").hidden = ticked.size > 0;
-  byId("copy").textContent = "Copy";
 }
 
 for (const box of boxes) {
@@ -16,15 +15,7 @@ for (const box of boxes) {
   });
 }
 
-byId("copy")?.addEventListener("click", async () => {
-  getSelection().selectAllChildren(byId("command"));
-  try {
-    await navigator.clipboard.writeText(byId("command").textContent);
-    byId("copy").textContent = "Copied";
-  } catch {
-    byId("copy").textContent = "Selected: copy it with the keyboard";
-  }
-});
+byId("other")?.addEventListener("change", ({ target }) => { byId("showing").textContent = target.value; });
 
 byId("every")?.addEventListener("change", (event) => byId("steps").classList.toggle("every", event.target.checked));
 

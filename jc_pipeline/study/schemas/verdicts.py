@@ -69,7 +69,12 @@ VERDICTS = Table("verdicts", "The verdict on one candidate for one choice, at th
 BUDGET_VERDICTS = Table(
     "budget_verdicts",
     "The same verdict at budgets of 1, 2, 5 and 10% and at the study's. Each holds for a budget picked beforehand.",
-    _VERDICT,
+    {
+        **_VERDICT,
+        "recommended": ("bool", "Whether this is the swap that a study with this budget would recommend."),
+        "share_of_tasks": ("float", "Of its origin's tasks, those that make this choice."),
+        **_SAVING,
+    },
 )
 
 RECOMMENDATIONS = Table(
