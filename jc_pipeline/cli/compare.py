@@ -43,8 +43,8 @@ def command(
     from jc_pipeline.scan.output.printed import is_printed
     from jc_pipeline.study.folder import Study
 
-    # A study is made only to keep a model's answers in.
-    opened = Study(study) if all(not file.is_file() or is_printed(file) for file in (old, new)) else Study.open(study)
+    asks_a_model = old.exists() and new.exists() and not all(file.is_file() and is_printed(file) for file in (old, new))
+    opened = Study.open(study) if asks_a_model else Study(study)  # it is made only to keep the answers in
     before, after = (Job(opened, asking.settings(file, threshold=threshold), **vars(caching)) for file in (old, new))
     inputs = [*before.files, *after.files]
     with destination(output, inputs) as write, destination(markdown, inputs) as write_summary:

@@ -100,7 +100,7 @@ def next_step(verdict: Row, choice: Row, is_student: bool) -> str:
 
 def _adopting(verdict: Row, choice: Row) -> str:
     if verdict["left_out"]:
-        return f"`jcp export` leaves it out, because {verdict['left_out']}."
+        return f"The policy leaves it out, because {verdict['left_out']}."
     if verdict["calls_saved"] != 0 and (verdict["saving_per_1000"] or 0) < 0:
         return "It costs more than it saves, so adopt it only for speed or privacy, or try a cheaper candidate."
     if verdict["calls_saved"] != 0:
@@ -154,7 +154,7 @@ def _more_data(verdict: Row, choice: Row, is_student: bool, other: str) -> str:
     if verdict["reason"] == "likely_over_budget":
         return f"More data would probably say keep, so {other}."
     if in_reach:
-        return f"Import about {_to_collect(verdict, choice, is_student)}, which would probably prove a swap."
+        return f"Import about {_to_collect(verdict, choice, is_student)}, which is the estimate for proving a swap."
     if verdict["reason"] in ("no_cases", "few_tasks", "repeated_tasks"):
         # A student learns from about half of a small study, and only the rest is evidence.
         fewest = Promise(verdict["budget"], verdict["level"]).sharing(share_of_look(1)).fewest_tasks * (1 + is_student)

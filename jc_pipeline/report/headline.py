@@ -84,9 +84,9 @@ def _figures(saving: Row, tasks: str) -> Iterator[Figure]:
 
 def _other(saving: Row, shown: str) -> str:
     calls, money = number(saving["calls_per_1000_tasks"]), saving["usd_per_1000_tasks"]
-    amount = "" if money is None else f", and {_money(saving, money)} is {_direction(money)}"
+    amount = "" if money is None else f", with {_money(saving, money)} {_direction(money)}"
     return (
-        f"Per 1,000 {ORIGINS[saving['origin']]} tasks, {calls} calls are saved{amount}. "
+        f"Per 1,000 {ORIGINS[saving['origin']]} tasks, {calls} fewer calls are made{amount}. "
         f"Those are other tasks, so do not add the two: go by the {shown}, which are closer to real traffic."
     )
 

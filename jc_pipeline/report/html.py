@@ -1,5 +1,6 @@
 """The template environment that every page shares. Whatever it is given is escaped."""
 
+import re
 import shlex
 from functools import cache
 from pathlib import Path
@@ -25,7 +26,7 @@ def _environment() -> Environment:
     environment.filters.update(
         {name: getattr(figures, name) for name in ("percent", "usd", "number", "duration", "threshold", "counted")}
     )
-    environment.filters.update(with_code=_with_code, command=_command, quoted=shlex.quote)
+    environment.filters.update(with_code=_with_code, command=_command, quoted=shlex.quote, breakable=_breakable)
     return environment
 
 
@@ -40,13 +41,19 @@ def _with_code(context: Context, text: str) -> Markup:
             words = []
         return _command(context, words[1:]) if words[:1] == ["jcp"] else Markup("<code>{}</code>").format(piece)
 
-    return Markup().join(code(piece) if index % 2 else piece for index, piece in enumerate(text.split("`")))
+    pieces = enumerate(re.sub(r"(`jcp [^`]*`)\.$", r"\1", text).split("`"))  # no full stop after a button
+    return Markup().join(code(piece) if index % 2 else piece for index, piece in pieces)
 
 
 @pass_context
 def _command(context: Context, arguments: list[str]) -> Markup:
     """A command that works from any folder, with a button that copies it."""
-    return _COMMAND.format(command_line(arguments, context["study_folder"]))
+    words = command_line(arguments, context["study_folder"]).split(" ")
+    return _COMMAND.format(Markup(" ").join(map(Markup("<span>{}</span>").format, words)))
+
+
+def _breakable(name: str) -> Markup:
+    return Markup("<wbr>").join(re.split(r"(?<=[._])", name))
 
 
 def command_line(arguments: list[str], study_folder: Path | None) -> str:

@@ -176,7 +176,9 @@ def _advice(
                 f"{percent(measured['commonest_agreement'])}."
             )
         found = " ".join(filter(None, (changes.get(key[0]), finding(row, student["reason"] if student else None))))
-        if site:
+        if key[0] in outdated:
+            found = f"Before the change: {found}"
+        elif site:
             found = f"It lowered the task score, although it keeps the budget: {found}"
         yield Advice(*key, row["verdict"], found, agreement, step, bool(site), standing(row, harm.sites, outdated))
 

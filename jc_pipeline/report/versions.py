@@ -27,12 +27,13 @@ def _described(versions: list[Row], redact: bool) -> str | None:
     if not earlier and current["number"] == 1:
         return None
     change = f": {current['change']}" if current["change"] and not redact else ""
+    change += "" if change.endswith(('."', '?"', '!"')) else "."
     if not earlier:
-        return f"This version runs beside another{change}. Each is judged on its own calls."
+        return f"This version runs beside another{change} Each is judged on its own calls."
     return (
-        f"The agent changed{_on(current['first_at'], ' on {} UTC')}{change}. Only the "
+        f"The agent changed{_on(current['first_at'], ' on {} UTC')}{change} Only the "
         f"{counted(current['calls'], 'call')} of this version{_on(current['model'], ', on {},')} count as evidence, "
-        f"and not the {earlier:,} of others."
+        f"not the {earlier:,} of other versions."
     )
 
 

@@ -6,6 +6,7 @@ import pytest
 
 from jc_pipeline.core.figures import duration, percent, threshold, usd
 from jc_pipeline_tests.call_logs import ROUTER, call, message_of, right_answer, stub_candidate, team_of, write_settings
+from jc_pipeline_tests.chromium import opened
 from jc_pipeline_tests.commands import Jcp
 from jc_pipeline_tests.rows import write_lines
 from jc_pipeline_tests.stub_server import Stub
@@ -18,17 +19,6 @@ def demo(tmp_path_factory):
     jcp = Jcp(tmp_path_factory.mktemp("demo"))
     jcp.printed = jcp("demo").stdout
     return jcp
-
-
-def opened(browser, path, **options):
-    """The page, and a list that gains anything it should not do."""
-    page, trouble = browser.new_page(**options), []
-    page.on("console", lambda message: trouble.append(message.text))
-    page.on("pageerror", lambda error: trouble.append(str(error)))
-    page.on("dialog", lambda dialog: (trouble.append("dialog"), dialog.dismiss()))
-    page.on("request", lambda request: request.url == path.as_uri() or trouble.append(request.url))
-    page.goto(path.as_uri())
-    return page, trouble
 
 
 def test_the_demo_swaps_one_site_refuses_another_and_leaves_writing_alone(demo):
@@ -77,13 +67,13 @@ def test_the_page_works_by_keyboard_on_a_phone_in_the_dark_and_in_print(demo, br
     (verdict,) = demo.sql("FROM verdicts WHERE choice_id = 'triage'")
     explorer = page.locator("article", has=page.locator("h3", has_text="triage")).locator(".explorer")
     reading = explorer.locator(".reading:visible")
-    assert reading.locator(".badge").inner_text() == "Certified"
+    assert reading.locator(".badge").inner_text() == "Proven"
     assert reading.locator("dd").all_inner_texts()[:2] == [
         threshold(verdict["threshold"]),
         percent(verdict["coverage"]),
     ]
     explorer.locator("input").press("End")
-    assert reading.locator(".badge").inner_text().startswith("Not certified")
+    assert reading.locator(".badge").inner_text().startswith("Not proven")
     assert explorer.locator("circle.picked").get_attribute("data-certified") == "False"
 
     first_task = page.locator(".walk:visible").inner_text()
@@ -116,10 +106,11 @@ def test_hostile_trace_text_stays_text_and_redaction_removes_it(jcp, browser):
     assert "\x1b" not in done.stdout + done.stderr
     page, trouble = opened(browser, jcp.study / "report.html")
     assert HOSTILE[:-4] in page.locator(".example pre").first.text_content()
-    assert (page.locator("img").count(), page.locator("script").count(), trouble) == (0, 1, [])
+    assert (page.locator("img").count(), page.locator("script").count(), trouble) == (0, 2, [])
 
     jcp("report", "--redact", "--fail-on", "not-proven")
-    assert "canary" not in (jcp.study / "report.html").read_text()
+    shared = (jcp.study / "report.html").read_text()
+    assert "canary" not in shared and str(jcp.study) not in shared
 
 
 def test_the_demo_refuses_a_real_study(jcp):

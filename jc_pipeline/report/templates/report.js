@@ -43,6 +43,12 @@ for (const walks of document.querySelectorAll(".walks")) {
   menu.addEventListener("change", () => showOnly(walks.querySelectorAll(".walk"), menu.selectedIndex));
 }
 
+// On a phone, a wide table's cells are stacked, each with its heading.
+for (const cell of document.querySelectorAll(".wide td")) {
+  cell.dataset.heading = cell.closest("table").tHead.rows[0].cells[cell.cellIndex].textContent;
+  cell.classList.toggle("blank", cell.textContent.trim() === "–");
+}
+
 let openedForPrint = [];
 addEventListener("beforeprint", () => {
   openedForPrint = [...document.querySelectorAll("details:not([open])")];
