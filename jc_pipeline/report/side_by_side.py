@@ -17,6 +17,7 @@ from jc_pipeline.study.schemas.verdicts import ROUTES
 
 _TASKS = 6
 _MOST_STEPS = 40
+_LONG_RUN = 1000  # steps, past which matching every repeat of one would be slow
 
 
 @dataclass
@@ -95,8 +96,9 @@ def _aligned(old: list[Row], new: list[Row]) -> list[Pair]:
             yield from ((_harness_step(row), None) for row in old)
             yield from ((None, _harness_step(row)) for row in new)
             return
-        named = ([tuple(row[column] for column in keys[0]) for row in side] for side in (old, new))
-        for kind, start, end, new_start, new_end in SequenceMatcher(None, *named, autojunk=False).get_opcodes():
+        one, other = ([tuple(row[column] for column in keys[0]) for row in side] for side in (old, new))
+        matcher = SequenceMatcher(None, one, other, autojunk=len(other) > _LONG_RUN)
+        for kind, start, end, new_start, new_end in matcher.get_opcodes():
             before, after = old[start:end], new[new_start:new_end]
             if kind == "equal":
                 yield from zip(map(_harness_step, before), map(_harness_step, after), strict=True)

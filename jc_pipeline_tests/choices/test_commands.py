@@ -56,7 +56,7 @@ def test_show_says_which_calls_could_be_saved(shown):
     assert [step["site"] for step in steps if step["savable"]] == ["router"]
 
 
-def test_show_names_what_is_wrong_with_an_id(shown, jcp):
+def test_show_names_what_is_wrong_with_an_id(shown, jcp, study):
     assert "2 traces start with 't2'" in shown("show", "t2", code=2).stderr
     assert "no trace or task 'x'" in shown("show", "x", code=2).stderr
     assert "no traces yet" in jcp("show", code=2).stderr

@@ -29,6 +29,7 @@ from jc_pipeline_tests.shadow.recorded import judge, record, team
 from jc_pipeline_tests.verdicts.studies import add_answers, add_choice, configure
 
 PHONE, LAPTOP = {"width": 390, "height": 700}, {"width": 1280, "height": 700}
+QUESTION = {"type": "choice", "instructions": "Which?", "options": ["a", "b", "c"]}
 AGENT = """
 decision = harness_may_book_noul("Find me a flight to Oslo in March. Max $900. Just book it.", lambda _: "true", "t")
 print(decision.answer, decision.reason in ("routed", "audit"))
@@ -91,7 +92,7 @@ def focus_under_bar(page, bar, key, presses):
 def test_budget_and_volume_move_the_figures_and_only_the_studys_budget_is_proven(study, browser):
     # The surer half always agrees, and the rest differs one time in eight.
     place = np.arange(4000)
-    add_choice(study, "route", 4000, {"origin": "harness"})
+    add_choice(study, "route", 4000, {"origin": "harness", "definition": json.dumps(QUESTION)})
     answers = np.where((place % 2 == 1) & (place % 16 == 1), "b", "a").tolist()
     add_answers(study, "route", 4000, answer=answers, confidence=np.where(place % 2, 0.7, 0.99))
     configure(study, monthly_tasks=1000)

@@ -59,6 +59,7 @@ def test_json_says_what_was_proven(study, jcp):
 
 
 def test_a_study_with_no_verdicts_is_refused(jcp):
+    Study.open(jcp.study)
     assert "run `jcp run` first" in jcp("export", code=2).stderr
     assert not (jcp.study / "policy").exists()
 

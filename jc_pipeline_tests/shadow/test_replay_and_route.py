@@ -73,7 +73,7 @@ def test_a_suite_does_not_route_a_question_that_traffic_has_its_own_verdict_on(s
     assert (policy.rules, "recorded traffic" in notes[0]) == ({}, True)
 
 
-def test_there_must_be_something_to_replay(jcp):
+def test_there_must_be_something_to_replay(jcp, study):
     assert "no records" in jcp("replay", code=2).stderr
     assert "does not exist" in jcp("replay", "absent.jsonl", code=2).stderr
 

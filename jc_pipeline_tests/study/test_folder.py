@@ -8,7 +8,7 @@ from jc_pipeline.core.journal import Journal
 from jc_pipeline.study.schemas import TABLES
 
 
-def test_every_table_exists_from_the_start(jcp):
+def test_every_table_exists_from_the_start(jcp, study):
     assert {row["name"] for row in jcp.sql("SHOW TABLES")} == {name for name in TABLES if TABLES[name].published}
     assert jcp.sql("SELECT 1.5 AS half, count(*) AS n FROM verdicts") == [{"half": 1.5, "n": 0}]
     assert "nowhere" in jcp("sql", "FROM nowhere", code=2).stderr
@@ -38,7 +38,7 @@ def test_a_mistake_in_the_settings_is_placed_and_never_quoted(jcp, study, text, 
     assert "sk-hidden" not in error
 
 
-def test_the_database_has_a_format_that_old_clients_read(jcp):
+def test_the_database_has_a_format_that_old_clients_read(jcp, study):
     (row,) = jcp.sql("SELECT tags['storage_version'] AS needs FROM duckdb_databases() WHERE database_name = 'results'")
     assert row["needs"] == "v1.0.0+"
 
