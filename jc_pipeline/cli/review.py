@@ -24,12 +24,12 @@ UNREVIEWED_HELP = "Whether to leave out settled fields. Deferred and changed one
 command = typer.Typer(invoke_without_command=True, rich_markup_mode=None)
 
 
-def _open(context: typer.Context, study: Path) -> "Study":
+def _open(context: typer.Context, study: Path, adds: bool = False) -> "Study":
     """--study may stand before or after the subcommand."""
     from jc_pipeline.study.folder import Study
 
     source = context.get_parameter_source("study")
-    return Study.existing(study if source and source.name == "COMMANDLINE" else context.obj)
+    return (Study.open if adds else Study.existing)(study if source and source.name == "COMMANDLINE" else context.obj)
 
 
 def _queue(
@@ -170,7 +170,7 @@ def import_(
     """Queue the results of a scan that ran elsewhere. Calls no model."""
     from jc_pipeline.scan.output.printed import import_results
 
-    opened = _open(context, study)
+    opened = _open(context, study, adds=True))
     tally = import_results(opened, report, anomaly_label)
     opened.publish()
     note(f"Entries imported: {tally.entries:,}. With a warning: {tally.warnings:,}. See {_write_page(opened)}")
