@@ -170,7 +170,7 @@ def import_(
     """Queue the results of a scan that ran elsewhere. Calls no model."""
     from jc_pipeline.scan.output.printed import import_results
 
-    opened = _open(context, study, adds=True))
+    opened = _open(context, study, adds=True)
     tally = import_results(opened, report, anomaly_label)
     opened.publish()
     note(f"Entries imported: {tally.entries:,}. With a warning: {tally.warnings:,}. See {_write_page(opened)}")

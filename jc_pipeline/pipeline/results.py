@@ -1,10 +1,15 @@
 """From stored answers to every table of results. Every route takes this one, so all give the same verdicts."""
 
+import os
+
+from msgspec.structs import replace
+
 from jc_pipeline.choices.cases import build_cases
 from jc_pipeline.choices.detect.detection import detect_choices
 from jc_pipeline.core.progress import note
 from jc_pipeline.harness.comparing.comparisons import compare_arms
 from jc_pipeline.pipeline.freshness import EVERY_TASK, IMPORT, TEST, mark_undone
+from jc_pipeline.pipeline.scrubbing import scrub
 from jc_pipeline.policy.omissions import left_out, recommended_swaps
 from jc_pipeline.policy.verify import verify_policy
 from jc_pipeline.shadow.actions import set_differs
@@ -42,7 +47,7 @@ def catch_up(study: Study) -> None:
     """Apply the edits to study.yaml that stored answers are enough for. After any other, that is left to a run."""
     with study.locked():
         upgrade(study)
-        if not (edited := edits(study)) or not edited <= JUDGING | PRICES:
+        if not (edited := edits(study)) or not edited <= JUDGING | PRICES or not os.access(study.root, os.W_OK):
             return
         note(f"Working the results out again from stored answers, with the new {', '.join(sorted(edited))}.")
         # If the edit is undone, the next run must not take its work to be done.
@@ -68,7 +73,7 @@ def _reprice(study: Study) -> None:
 
 def _rebuild_cases(study: Study) -> None:
     if study.tables.files(STEPS):
-        rebuild_steps(study, Manifest.of(study))
+        rebuild_steps(study, replace(Manifest.of(study), joined=None))
         detect_choices(study)
         build_cases(study)
     if study.tables.files(CASES, PART):
@@ -80,11 +85,15 @@ def upgrade(study: Study) -> None:
     with study.locked():
         if not study.is_of_earlier_format:
             return
+        had_secrets = scrub(study)
         _rebuild_cases(study)
         if study.tables.count(VERDICTS):
             note("An earlier release made this study, so its verdicts are worked out again from its stored answers.")
             discard_outdated_answers(study)
             write_results(study)
             record_settings(study)
+        if had_secrets:
+            note("Keys and headers that were logged with its traces have been removed from this study.")
+        study.publish()
         study.mark_format()
         study.publish()

@@ -5,13 +5,14 @@ import io
 import json
 import sqlite3
 from contextlib import closing
+from pathlib import Path
 
 import duckdb
 import openpyxl
 import pytest
-from hypothesis import given, settings
+from hypothesis import given, reject, settings
 from hypothesis import strategies as st
-from ruamel.yaml import YAML
+from ruamel.yaml import YAML, YAMLError
 
 from jc_pipeline.core.errors import InputError
 from jc_pipeline.scan.job import Job
@@ -254,7 +255,11 @@ def test_yaml_reads_back_what_was_dumped(value, flow):
     yaml, text = YAML(typ="safe"), io.StringIO()
     yaml.default_flow_style = flow
     yaml.dump(value, text)
-    assert list(documents("a.yaml", io.StringIO(text.getvalue()))) == [(1, value)]
+    try:
+        YAML(typ="safe", pure=True).load(text.getvalue())
+    except YAMLError:
+        reject()  # the library refuses some of what it writes, such as {:0: null}
+    assert list(documents("a.yaml", text.getvalue())) == [(1, value)]
 
 
 @pytest.mark.parametrize("version", ["1.1", "1.2"])
@@ -275,3 +280,8 @@ def test_csv_reads_back_what_was_written(tmp_path_factory, pairs, delimiter):
         writer.writeheader()
         writer.writerows(rows)
     assert data(reader_for(path)(path)) == rows
+
+
+def test_yaml_that_only_the_slower_parser_takes_gives_each_document_once():
+    found = documents(Path("a.yaml"), "a: 1\n---\n{at: 12:30}\n---\nb: 2\n")
+    assert list(found) == [(1, {"a": 1}), (2, {"at": "12:30"}), (3, {"b": 2})]
