@@ -10,7 +10,7 @@ from jc_pipeline.core.progress import note, progress
 from jc_pipeline.models.http.hosted import on_this_machine
 from jc_pipeline.scan.asking.assessor import Assessor
 from jc_pipeline.scan.asking.previewing import estimate
-from jc_pipeline.scan.findings import recording
+from jc_pipeline.scan.findings import holds_whole_scan, recording
 from jc_pipeline.scan.job import Job
 from jc_pipeline.scan.results import Result
 from jc_pipeline.scan.tally import Tally
@@ -24,10 +24,13 @@ def inputs_stamp(files: list[Path]) -> str:
 
 
 class Run:
-    def __init__(self, job: Job, name: str) -> None:
+    """A scan with a `limit` is a trial, and leaves the findings of a whole one in place, unless it is `saved` so."""
+
+    def __init__(self, job: Job, name: str, saved: bool = False) -> None:
         if not job.settings.cheap and {"sample", "budget", "miss_budget"} & job.settings.model_fields_set:
             raise InputError("--sample, --budget and --miss-budget are for certifying a model. Name it with --cheap.")
         self.job, self.name = job, name
+        self.is_recorded = saved or not (job.settings.limit and holds_whole_scan(job.study, name))
         self.tally = Tally()
         self.stopped: JcpError | None = None
         self.inputs_stamp = inputs_stamp(job.files)  # taken before they are read, so that a change meanwhile counts
@@ -57,12 +60,16 @@ class Run:
             if not (self.tally.entries or self.tally.failed):
                 note(f"{job.path} has no entries.")
             self._conclude()
+            if not self.is_recorded:
+                note(f"This was a trial of the first entries. The findings and queue of {self.name} stay as they were.")
+                return
             recorder.commit(
                 self.tally,
                 model=self._assessors[0].evaluator.name,
                 threshold=config.threshold,
                 normal_label=config.normal_label,
                 anomaly_label=config.anomaly_label,
+                first_entries=job.settings.limit,
                 escalation=self._escalation and str(self._escalation),
             )
 
@@ -74,11 +81,15 @@ class Run:
             note(estimate(job, self._assessors[0]))
         if not job.settings.cheap:
             return self._assessors[0].results(job.entries())
+        self._assessors.append(stack.enter_context(job.assessor(job.settings.cheap)))
 
         from jc_pipeline.scan.asking.escalation import Escalation
+        from jc_pipeline.scan.asking.sample_cases import write_sample
 
-        self._assessors.append(stack.enter_context(job.assessor(job.settings.cheap)))
-        self._escalation = Escalation(job, self.name, *self._assessors)
+        main, cheap = self._assessors
+        self._escalation = Escalation(job, self.name, main, cheap)
+        if self.is_recorded:
+            write_sample(job.study, self.name, self._escalation.pairs, cheap, job.settings.miss_budget)
         return self._escalation.results()
 
     def _conclude(self) -> None:
