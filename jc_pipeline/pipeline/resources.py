@@ -6,21 +6,28 @@ from contextlib import contextmanager
 import dagster as dg
 from pydantic import Field
 
+from jc_pipeline.pipeline.outside_assets import record_inputs
 from jc_pipeline.pipeline.results import upgrade
+from jc_pipeline.pipeline.run_notes import told_in_run
 from jc_pipeline.study.folder import Study
 
 
 class StudyFolder(dg.ConfigurableResource):  # type: ignore[type-arg]
     root: str
 
+    def setup_for_execution(self, context: dg.InitResourceContext) -> None:
+        """A run begins by recording the versions of its inputs. A sensor has no run."""
+        if context.run and context.instance:
+            record_inputs(self.open(), context.instance)
+
     def open(self) -> Study:
         return Study.open(self.root)
 
     @contextmanager
     def working(self) -> Iterator[Study]:
-        """The study, with its settings as they are now and no other writer."""
+        """The study, with its settings as they are now and no other writer. Notes go to the run's log."""
         study = self.open()
-        with study.locked():
+        with told_in_run(study), study.locked():
             upgrade(study)
             yield study
 

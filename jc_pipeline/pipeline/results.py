@@ -8,6 +8,7 @@ from jc_pipeline.choices.cases import build_cases
 from jc_pipeline.choices.detect.detection import detect_choices
 from jc_pipeline.core.progress import note
 from jc_pipeline.harness.comparing.comparisons import compare_arms
+from jc_pipeline.live.measuring import measure_trials
 from jc_pipeline.pipeline.freshness import EVERY_TASK, IMPORT, TEST, mark_undone
 from jc_pipeline.pipeline.scrubbing import scrub
 from jc_pipeline.policy.omissions import left_out, recommended_swaps
@@ -27,6 +28,7 @@ from jc_pipeline.traces.manifest import Manifest
 from jc_pipeline.trials.answer_store import ANSWER_KEY
 from jc_pipeline.trials.logged_runs import write_logged_runs
 from jc_pipeline.trials.testing import discard_outdated_answers
+from jc_pipeline.trials.whole_call import write_replies
 from jc_pipeline.verdicts.bills import leave_out
 from jc_pipeline.verdicts.edits import DATA, JUDGING, PRICES, edits, record_settings
 from jc_pipeline.verdicts.engine import compute_verdicts
@@ -35,9 +37,11 @@ from jc_pipeline.verdicts.engine import compute_verdicts
 def write_results(study: Study, verify: bool = False) -> dict[str, int]:
     """Returns how many verdicts there are of each kind. Only `verify` calls a model."""
     counts = compute_verdicts(study)
+    write_replies(study)
     if verify:
         verify_policy(study)
     compare_arms(study)
+    measure_trials(study)
     leave_out(study, left_out(study, recommended_swaps(study)))
     record_settings(study, {*JUDGING, DATA})
     return counts

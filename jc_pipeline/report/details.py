@@ -50,11 +50,12 @@ def choice_details(
 
     names = ("VERDICTS", "BUDGET_VERDICTS", "PERFORMANCE", "THRESHOLDS", "CONFUSION", "BREAKDOWNS", "CALIBRATION")
     tables = {name.lower(): rows_of(getattr(verdicts, name)) for name in (*names, "ACCURACY")}
+    left_out = {(row["choice_id"], row["model"]): row["left_out"] for row in shown}
     for model in {row["model"] for rows in tables["verdicts"].values() for row in rows}:
         own_verdicts = [row for rows in tables["verdicts"].values() for row in rows if row["model"] == model]
         harmful = harm_found(study, own_verdicts).sites
         for row in own_verdicts:
-            row["standing"] = standing(row, harmful, outdated)
+            row["standing"] = standing(row | {"left_out": left_out.get((row["choice_id"], model))}, harmful, outdated)
     choices, examples = rows_of(CHOICES), _examples(study, ids)
     details = []
     for recommendation in shown:

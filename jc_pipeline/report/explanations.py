@@ -10,6 +10,7 @@ from jc_pipeline.trials.students.splits import MIN_TASKS
 
 _IN_REACH = 30  # times the sample
 _MOSTLY = 0.8
+_WHOLE_CALL = "test a chat model with `whole_call: true`"
 _STILL_LEARNING = 200  # tasks on the test side
 
 
@@ -27,6 +28,7 @@ def finding(verdict: Row, unfitted: str | None) -> str:
 def _collapse(verdict: Row) -> str:
     return {
         "option_lost": f"it misses too many of the cases where the main model picks {verdict['lost_option']}",
+        "answer_wrong": f"it is far over budget where it answers {verdict['lost_option']}",
         "latest_traffic": "it is far over budget on the latest traffic",
         "some_users": "it is far over budget for some users",
         "no_better_than_a_constant": "it does no better than always giving the commonest answer",
@@ -82,7 +84,8 @@ def _swap(verdict: Row) -> str:
     if len(verdict["chain"] or ()) > 1:
         text += f" It asks {', then '.join(verdict['chain'])}, and stops at the first that is sure."
     if verdict["cases_per_task"] > 1:
-        text += f" That covers the first {verdict['cases_per_task']:,} cases in a task."
+        cases = "replies that it offers" if verdict["whole_call"] else "cases"
+        text += f" That covers the first {verdict['cases_per_task']:,} {cases} in a task."
     if verdict["never_route"]:
         text += f" It does not cover the answers {', '.join(verdict['never_route'])}."
     if others := [other for other in verdict["together"] or () if other != verdict["choice_id"]]:
@@ -113,7 +116,7 @@ def _adopting(verdict: Row, choice: Row) -> str:
         return f"Adopt it with `jcp export`.{caution}"
     return (
         "If the rest of the reply is unused, say so in choices.yaml; if it holds other choices, approve them. "
-        "Otherwise test a chat model with `whole_call: true`."
+        f"Otherwise {choice.get('whole_call_step') or _WHOLE_CALL}."
     )
 
 
@@ -123,8 +126,12 @@ def _without_swap(verdict: Row, choice: Row, is_student: bool) -> str:
         return "Its inputs were redacted or not logged whole, so no model can be asked. Record or export them in full."
     if verdict["collapse"] in ("option_lost", "no_better_than_a_constant"):
         return f"If the rarer options may be missed, say how often under `miss_budgets` in choices.yaml. Or {other}."
+    if verdict["collapse"] == "answer_wrong":
+        return f"Put {verdict['lost_option']} under `never_route` in choices.yaml, so that the rest can be proven."
     if verdict["collapse"]:
         return f"Import more of that traffic, so that it can be learnt and judged, or {other}."
+    if verdict["reason"] == "few_routable" and verdict["whole_call"] and is_student:
+        return f"The student only copies values, and is seldom sure of them here. Import more tasks, or {other}."
     if verdict["reason"] in ("few_routable", "no_answers"):
         return 'See why with `jcp sql "SELECT error, held_back, count(*) FROM answers GROUP BY ALL"`.'
     if verdict["verdict"] == "keep" or verdict["reason"] == "routed_together":
@@ -146,7 +153,7 @@ def _without_swap(verdict: Row, choice: Row, is_student: bool) -> str:
     if (choice.get("needs_rest") or 0) > _MOSTLY and not verdict["whole_call"]:
         step += (
             f" Even a swap would save few calls, as {percent(choice['needs_rest'], 0)} of replies also hold arguments "
-            "or text: consider a chat model with `whole_call: true`."
+            f"or text: {choice.get('whole_call_step') or _WHOLE_CALL}."
         )
     return step
 
@@ -162,7 +169,9 @@ def _more_data(verdict: Row, choice: Row, is_student: bool, other: str) -> str:
     if verdict["reason"] in ("no_cases", "few_tasks", "repeated_tasks"):
         # A student learns from about half of a small study, and only the rest is evidence.
         fewest = Promise(verdict["budget"], verdict["level"]).sharing(share_of_look(1)).fewest_tasks * (1 + is_student)
-        return f"Import more tasks: proof takes at least {_rounded(fewest)} different ones that make this choice."
+        step = f"Import more tasks: proof takes at least {_rounded(fewest)} different ones that make this choice."
+        is_long = verdict["reason"] == "few_tasks" and verdict["cases"] >= 2 * max(verdict["tasks"], 1)
+        return f"{step} With several cases in each, expect to need a thousand or more." if is_long else step
     return f"More data is unlikely to settle it, so {other}."
 
 

@@ -11,11 +11,12 @@ from markupsafe import Markup
 
 from jc_pipeline.core import figures
 
+_WITHOUT_A_STUDY = {"trace", "probe", "models", "formats", "tables"}
 _COMMAND = Markup('<span class="command"><code>{}</code> <button type="button" class="copy">Copy</button></span>')
 
 
 @cache
-def _environment() -> Environment:
+def shared_environment() -> Environment:
     environment = Environment(
         loader=PackageLoader("jc_pipeline.report"),
         autoescape=True,
@@ -39,7 +40,10 @@ def _with_code(context: Context, text: str) -> Markup:
             words = shlex.split(piece)
         except ValueError:
             words = []
-        return _command(context, words[1:]) if words[:1] == ["jcp"] else Markup("<code>{}</code>").format(piece)
+        is_command = (
+            len(words) > 1 and words[0] == "jcp" and words[1] not in _WITHOUT_A_STUDY and "--study" not in words
+        )
+        return _command(context, words[1:]) if is_command else Markup("<code>{}</code>").format(piece)
 
     pieces = enumerate(re.sub(r"(`jcp [^`]*`)\.$", r"\1", text).split("`"))  # no full stop after a button
     return Markup().join(code(piece) if index % 2 else piece for index, piece in pieces)
@@ -63,4 +67,4 @@ def command_line(arguments: list[str], study_folder: Path | None) -> str:
 
 
 def render(template: str, **values: object) -> str:
-    return _environment().get_template(template).render(**values)
+    return shared_environment().get_template(template).render(**values)

@@ -6,11 +6,14 @@ import msgspec
 import polars as pl
 
 from jc_pipeline.core.figures import counted, percent
+from jc_pipeline.policy.omissions import WORSE_LIVE
 from jc_pipeline.report.explanations import finding, next_step
 from jc_pipeline.report.headline import ORIGINS, Figure, headline_of
+from jc_pipeline.report.live import LiveTrial, drift_findings, live_findings, live_trials, live_warnings
 from jc_pipeline.report.one_step import OneStep, one_step
 from jc_pipeline.report.traffic import changed_actions, observations, one_off_questions
 from jc_pipeline.report.versions import changes_by_choice
+from jc_pipeline.report.whole_calls import WholeCalls
 from jc_pipeline.study.current_cases import IN_USE
 from jc_pipeline.study.folder import Study
 from jc_pipeline.study.schemas.answers import BASELINE
@@ -63,6 +66,7 @@ class Summary(msgspec.Struct):
     traffic: list[Row]
     agreements: list[Row]
     changed_actions: list[Row]
+    live: list[LiveTrial]
 
 
 def summarize(study: Study, redact: bool = False) -> Summary:
@@ -77,25 +81,29 @@ def summarize(study: Study, redact: bool = False) -> Summary:
     traffic, changes = tables.read(TRAFFIC).to_dicts(), [] if redact else changed_actions(study)
     agreements = tables.read(AGREEMENTS).filter(pl.col("scope") != "choice").to_dicts()
     one_offs = one_off_questions(study)
-    advised = [row for row in recommendations if row["choice_id"] not in one_offs]
+    whole = WholeCalls(study)
+    advised = [row for row in recommendations if row["choice_id"] not in one_offs and not whole.is_part_of_another(row)]
     outdated = outdated_choices(study)
     observed = list(observations(traffic, agreements, changes))
+    live = live_trials(study)
+    observed += (*live_findings(live), *drift_findings(study))
     if one_offs:
         observed.append(f"{len(one_offs):,} questions were asked once or twice each, which is too few for a verdict.")
-    headline, advice = headline_of([] if outdated else savings), list(_advice(study, advised, harm, outdated, redact))
+    headline = headline_of([] if outdated else savings)
+    stale = [_outdated_warning(outdated)] if outdated else _edit_warnings(study)
+    advice = list(_advice(study, advised, whole, harm, outdated, redact))
+    closest = one_step(advised, [each.finding for each in advice], [each.next_step for each in advice])
     return Summary(
         title=study.settings.title or study.root.name,
         synthetic=study.settings.synthetic,
         headline=_OUTDATED if outdated else _headline(study, advised, harm),
         figures=[*headline.figures, *headline.monthly(study.settings.monthly_tasks)],
         other_savings=headline.others,
-        warnings=[*([_outdated_warning(outdated)] if outdated else _edit_warnings(study)), *harm.warnings],
+        warnings=[*stale, *harm.warnings, *live_warnings(live)],
         outdated=outdated,
         observed=observed,
         advice=advice,
-        one_step=None
-        if outdated
-        else one_step(advised, [each.finding for each in advice], [each.next_step for each in advice]),
+        one_step=None if outdated else closest,
         notes=list(_notes(study, advised, savings, arms)),
         verdicts=tables.read(VERDICTS).to_dicts(),
         recommendations=recommendations,
@@ -105,6 +113,7 @@ def summarize(study: Study, redact: bool = False) -> Summary:
         traffic=traffic,
         agreements=agreements,
         changed_actions=changes,
+        live=live,
     )
 
 
@@ -145,11 +154,12 @@ def standing(verdict: Row, harmful: Collection[str], outdated: Collection[str]) 
     """The word to show for a verdict. A swap that must not be adopted never reads as one."""
     if verdict["choice_id"] in outdated:
         return "out of date"
-    return "harmful" if verdict["choice_id"] in harmful else str(verdict["verdict"])
+    is_harmful = verdict["choice_id"] in harmful or verdict.get("left_out") == WORSE_LIVE
+    return "harmful" if is_harmful else str(verdict["verdict"])
 
 
 def _advice(
-    study: Study, recommendations: list[Row], harm: Harm, outdated: list[str], redact: bool
+    study: Study, recommendations: list[Row], whole: WholeCalls, harm: Harm, outdated: list[str], redact: bool
 ) -> Iterator[Advice]:
     def by_candidate(rows: pl.DataFrame) -> dict[tuple[str, str], Row]:
         return {(row["choice_id"], row["model"]): row for row in rows.iter_rows(named=True)}
@@ -161,13 +171,20 @@ def _advice(
     for row in recommendations:
         key = row["choice_id"], row["model"]
         student, measured = students.get(key), performance.get(key)
-        step = next_step(row, choices.get(key[0], {}), student is not None)
+        step = next_step(row, choices.get(key[0], {}) | whole.facts(row), student is not None)
         if site := harm.sites.get(key[0], "").replace("`", "'"):
             step = f"Do not adopt it: a full run scored lower. Add {site} to `harness.keep`, then `jcp run --verify`."
         if key[0] in outdated:
             step = "This verdict is out of date. The next run makes it again."
         agreement = ""
-        if measured and measured["cases"]:
+        if measured and measured["cases"] and row["whole_call"]:
+            failed = f" ({measured['failed']:,} failed)" if measured["failed"] else ""
+            agreement = (
+                f"Of all {counted(measured['cases'], 'call')}{failed}, {row['model']} wrote a whole reply that agrees "
+                f"for {percent(measured['agreement'])}; always picking the commonest option, with nothing else "
+                f"written, would score {percent(measured['commonest_agreement'])}."
+            )
+        elif measured and measured["cases"]:
             failed = f" ({measured['failed']:,} failed)" if measured["failed"] else ""
             agrees = "leads the app to the same action in" if row["on_actions"] else "agrees on"
             agreement = (
@@ -175,7 +192,8 @@ def _advice(
                 f"{counted(measured['cases'], 'case')}{failed}; always picking the commonest option would score "
                 f"{percent(measured['commonest_agreement'])}."
             )
-        found = " ".join(filter(None, (changes.get(key[0]), finding(row, student["reason"] if student else None))))
+        told = changes.get(key[0]), finding(row, student["reason"] if student else None), whole.remarks(row, redact)
+        found = " ".join(filter(None, told))
         if key[0] in outdated:
             found = f"Before the change: {found}"
         elif site:

@@ -1,5 +1,6 @@
 """One trace as a self-contained page: a timeline, each step's payloads, and the choices to tick."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -27,8 +28,13 @@ def trace_page_file(study: Study) -> Path:
 
 def write_trace_page(study: Study, view: TraceView, path: Path, traces: pl.DataFrame) -> None:
     """`traces` is the study's `trace_list`."""
+    write_atomically(path, trace_page(study, view, _others(study, view, path, traces), len(traces)))
+
+
+def trace_page(study: Study, view: TraceView, others: Sequence[tuple[Row, str]] = (), traces: int = 1) -> str:
+    """A page that is served has a list of traces beside it, and needs no `others`."""
     entries = read_entries(study)
-    page = render(
+    return render(
         "trace_page.html",
         view=view,
         text=trace_text,
@@ -37,10 +43,9 @@ def write_trace_page(study: Study, view: TraceView, path: Path, traces: pl.DataF
         made={made.choice_id for step in view.steps for made in step.choices},
         study_folder=study.root,
         approve=command_line(["approve", "--"], study.root),
-        traces=len(traces),
-        others=_others(study, view, path, traces),
+        traces=traces,
+        others=others,
     )
-    write_atomically(path, page)
 
 
 def _others(study: Study, view: TraceView, path: Path, traces: pl.DataFrame) -> list[tuple[Row, str]]:

@@ -236,7 +236,7 @@ def test_the_queue_follows_back(study, browser, tmp_path):
     (table := tmp_path / "towns.csv").write_text("id,town\n1,BAD Oslo\n2,BAD Bergen\n")
     list(jc_pipeline.scan(table, client=Client(), study=study.root, id_column="id"))
     page, _ = opened(browser, write_queue(study))
-    assert page.text_content(".command code") == f"jcp review --study {study.root}"
+    assert page.locator(".command code").first.text_content() == f"jcp review --study {study.root}"
     page.fill("#search", "Bergen")
     leave_and_come_back(page)
     expect(page.locator("#search")).to_have_value("Bergen")

@@ -11,6 +11,7 @@ import polars as pl
 from jc_pipeline.choices.detect.evidence import ranked, with_evidence
 from jc_pipeline.choices.detect.misreads import misread_notes
 from jc_pipeline.choices.detect.proposals import SiteReader
+from jc_pipeline.choices.detect.whole_calls import with_whole_call
 from jc_pipeline.choices.inventory import Found, Inventory, Site, load_inventory, place, save_inventory
 from jc_pipeline.choices.review.file import read_entries
 from jc_pipeline.choices.review.merging import merge_review
@@ -20,13 +21,14 @@ from jc_pipeline.choices.sites.grouping import Group, group_calls, name_groups
 from jc_pipeline.choices.sites.hints import with_hints
 from jc_pipeline.choices.sites.sample import Call
 from jc_pipeline.choices.sites.split_by_template import split_by_template
-from jc_pipeline.choices.sites.versions import CurrentVersion, current_versions, with_successors_joined
+from jc_pipeline.choices.sites.versions import CurrentVersion, current_versions, since_drift, with_successors_joined
 from jc_pipeline.core.choice import ORIGIN
 from jc_pipeline.core.digest import digest
 from jc_pipeline.study.folder import Study
 from jc_pipeline.study.schemas.choices import VERSIONS
 from jc_pipeline.study.schemas.traces import PROBLEMS, STEPS
 from jc_pipeline.study.store import frame_of
+from jc_pipeline.study.trial_folders import drifted_at
 
 _FORMAT = 2
 _PART = "choices"
@@ -71,7 +73,9 @@ def settle(study: Study, before: Inventory, now: Inventory) -> DetectionSummary:
 
 
 def _stamp(study: Study) -> str:
-    return digest(version("jc-pipeline"), _FORMAT, study.tables.stamp(STEPS), _variables(study))
+    return digest(
+        version("jc-pipeline"), _FORMAT, study.tables.stamp(STEPS), _variables(study), *drifted_at(study).items()
+    )
 
 
 def _variables(study: Study) -> dict[str, list[str]]:
@@ -84,7 +88,7 @@ def _variables(study: Study) -> dict[str, list[str]]:
 
 
 def _detect(study: Study, before: Inventory) -> Inventory:
-    now = Inventory(format=_FORMAT, rulings=before.rulings)
+    now = Inventory(format=_FORMAT, rulings=before.rulings, whole_states=before.whole_states)
     if study.tables.files(STEPS):
         calls = with_hints(call_table(study), study.tables.scan(STEPS)).with_row_index("row")
         groups = group_calls(calls, CallReader(study))
@@ -98,6 +102,7 @@ def _detect(study: Study, before: Inventory) -> Inventory:
                 versions[name] = current
                 now.sites[name], found = _read_site(name, current, before, read)
                 finds += found
+                current.calls = since_drift(current.calls, drifted_at(study).get(name))
         now.found = ranked(finds, now)
         _name_steps(study, versions, len(calls))
         history = (row | {"origin": ORIGIN, "site": name} for name, each in versions.items() for row in each.history)
@@ -144,7 +149,7 @@ def _read_site(name: str, version: CurrentVersion, before: Inventory, read: Call
             more_calls=partial(_read_sample, read, calls),
             known=known,
         )
-        finds = with_evidence(list(reader.finds()), reader)
+        finds = with_evidence(with_whole_call(list(reader.finds()), reader), reader)
         if len(calls) >= min(SAMPLE, len(version.calls)) or any(found.doubt is None for found in finds):
             break
     return site, finds

@@ -13,8 +13,8 @@ document.addEventListener("click", async ({ target }) => {
 
 // After Back, the browser restores the controls and tells nobody. It may do so just after this event.
 addEventListener("pageshow", () => setTimeout(() => {
-  for (const control of document.querySelectorAll("input, select")) {
-    if (control.type === "checkbox" && control.checked === control.defaultChecked) continue;
+  for (const control of document.querySelectorAll("input:not([type=file]), select")) {
+    if (control.matches("[type=checkbox], [type=radio]") && control.checked === control.defaultChecked) continue;
     for (const type of ["input", "change"]) control.dispatchEvent(new Event(type, { bubbles: true }));
   }
 }));
