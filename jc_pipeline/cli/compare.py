@@ -40,9 +40,11 @@ def command(
     from jc_pipeline.scan.job import Job
     from jc_pipeline.scan.output.comparison import compare
     from jc_pipeline.scan.output.formats import destination, write_rows
+    from jc_pipeline.scan.output.printed import is_printed
     from jc_pipeline.study.folder import Study
 
-    opened = Study.open(study)
+    asks_a_model = old.exists() and new.exists() and not all(file.is_file() and is_printed(file) for file in (old, new))
+    opened = Study.open(study) if asks_a_model else Study(study)  # it is made only to keep the answers in
     before, after = (Job(opened, asking.settings(file, threshold=threshold), **vars(caching)) for file in (old, new))
     inputs = [*before.files, *after.files]
     with destination(output, inputs) as write, destination(markdown, inputs) as write_summary:

@@ -29,15 +29,15 @@ def command(
     """Print the verdicts and write report.html. It calls no model and runs none of the study's code."""
     from jc_pipeline.core.errors import JcpError
     from jc_pipeline.core.progress import note
-    from jc_pipeline.pipeline.results import upgrade
+    from jc_pipeline.pipeline.results import catch_up
     from jc_pipeline.report.page import write_report
     from jc_pipeline.report.redaction import without_prompt_names
     from jc_pipeline.report.summary import summarize
     from jc_pipeline.report.text import as_markdown, as_text
     from jc_pipeline.study.folder import Study
 
-    with Study.open(study).for_reading() as opened, opened.locked():
-        upgrade(opened)
+    with Study.existing(study).for_reading() as opened, opened.locked():
+        catch_up(opened)
         if output is None and not os.access(opened.root, os.W_OK):
             output = Path(mkdtemp(prefix="jcp-report-")) / opened.report.name
         summary, page = summarize(opened, redact), write_report(opened, redact, output)

@@ -20,7 +20,7 @@ def command(
     from jc_pipeline.study.database import queried
     from jc_pipeline.study.folder import Study
 
-    opened = Study.open(study)
+    opened = Study.existing(study)
     with ExitStack() as stack:
         if not opened.database.exists():
             opened = stack.enter_context(opened.for_reading())

@@ -30,6 +30,7 @@ from jc_pipeline.study.schemas.scan import FINDINGS, SCANS
 from jc_pipeline.study.schemas.shadow import ACTIONS, TRAFFIC
 from jc_pipeline.study.schemas.table import Table
 from jc_pipeline.study.schemas.verdicts import SAVINGS, VERDICTS
+from jc_pipeline.verdicts.edits import record_settings
 from jc_pipeline.verdicts.terms import outdated_choices
 
 _MOST_PLOTTED = 20
@@ -63,6 +64,7 @@ def results(context: dg.AssetExecutionContext, folder: StudyFolder, options: Run
         apply_actions(study)
         measure_traffic(study)
         counts = write_results(study, options.verify)
+        record_settings(study)
         publish_if_last(study)
         stages: list[tuple[dg.AssetSpec, Table, dict[str, Any]]] = [
             (actions, ACTIONS, {}),

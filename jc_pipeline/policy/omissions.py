@@ -15,6 +15,8 @@ from jc_pipeline.study.schemas.table import Row
 from jc_pipeline.study.schemas.verdicts import RECOMMENDATIONS
 from jc_pipeline.verdicts.harm import harm_found
 
+WORSE_LIVE = "its tasks did worse in the live trial, at this budget"
+
 
 def recommended_swaps(study: Study) -> list[Row]:
     described = study.tables.scan(CHOICES).select("choice_id", "origin", "site", "field", "definition").collect()
@@ -40,7 +42,7 @@ def left_out(study: Study, swaps: list[Row], on_trial: bool = False) -> dict[str
         elif choice_id in harmful:
             reasons[choice_id] = "it lowered the task score in a harness run"
         elif any(swap["budget"] >= budgets.get(choice_id, 1) for budgets in worse):
-            reasons[choice_id] = "its tasks did worse in the live trial, at this budget"
+            reasons[choice_id] = WORSE_LIVE
         elif swap["model"] not in study.settings.tested:
             reasons[choice_id] = f"{swap['model']} is not a candidate in {study.settings_file.name}"
         elif swap["on_actions"] and not actions_file(study, swap):

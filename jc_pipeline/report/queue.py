@@ -29,7 +29,7 @@ class _Line:
 
 def write_queue(study: Study) -> Path:
     path = study.root / QUEUE_PAGE
-    write_atomically(path, render("queue.html", scans=queue_sections(study)))
+    write_atomically(path, render("queue.html", scans=queue_sections(study), study_folder=study.root))
     return path
 
 

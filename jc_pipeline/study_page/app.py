@@ -42,4 +42,4 @@ def _to_the_study(_request: Request) -> Response:
 def _explained(request: Request, error: Exception) -> Response:
     if request.method == "POST":
         return JSONResponse({"error": str(error)}, 400)
-    return page("message.html", "", 404, message=str(error))
+    return page("message.html", "", 404, message=str(error), study_folder=request.app.state.root)

@@ -28,8 +28,8 @@ def home(request: Request) -> Response:
     try:
         shown = overview(study, orchestrator)
     except JcpError as error:
-        return page("unreadable.html", "Study", stamp=stamp, cause=str(error))
-    return page("overview.html", "Study", stamp=stamp, study=study, **shown)
+        return page("unreadable.html", "Study", stamp=stamp, cause=str(error), study_folder=study.root)
+    return page("overview.html", "Study", stamp=stamp, study=study, study_folder=study.root, **shown)
 
 
 def report(request: Request) -> Response:
@@ -52,7 +52,7 @@ def traces(request: Request) -> Response:
 def trace(request: Request) -> Response:
     study = study_of(request)
     view = view_trace(study, find_trace(study, trace_list(study), request.query_params.get("id")))
-    return finished_page(trace_page(study, view, study.root), "Traces")
+    return finished_page(trace_page(study, view), "Traces")
 
 
 def queue(request: Request) -> Response:
