@@ -29,7 +29,7 @@ def command(
     """Attach task scores or right answers to a study. They outlast later imports."""
     from jc_pipeline.harness.comparing.attaching import attach
     from jc_pipeline.live.measuring import measure_trials
-    from jc_pipeline.pipeline.results import upgrade, write_results
+    from jc_pipeline.pipeline.results import staying_outdated, upgrade, write_results
     from jc_pipeline.report.live import live_findings, live_trials, live_warnings
     from jc_pipeline.study.folder import Study
     from jc_pipeline.study.schemas.runs import COMPARISONS
@@ -38,8 +38,9 @@ def command(
     with opened.locked():
         upgrade(opened)
         measure_trials(opened)  # so that its tasks are known
-        attached = attach(opened, file, task, score or [], truth or [])
-        write_results(opened)
+        with staying_outdated(opened):
+            attached = attach(opened, file, task, score or [], truth or [])
+            write_results(opened)
         opened.publish()
     compared = opened.tables.read(COMPARISONS).filter(mode="attached", metric="score").to_dicts()
     live = live_trials(opened)

@@ -23,7 +23,7 @@ def command(
 ) -> None:
     """Draw a random sample of cases for a person to label, then read the rulings to estimate accuracy."""
     from jc_pipeline.core.progress import note
-    from jc_pipeline.pipeline.results import upgrade, write_results
+    from jc_pipeline.pipeline.results import staying_outdated, upgrade, write_results
     from jc_pipeline.study.folder import Study
     from jc_pipeline.study.schemas.verdicts import ACCURACY, RULINGS
     from jc_pipeline.verdicts.labels.drawing import draw_sheet
@@ -45,8 +45,9 @@ def command(
 
     with opened.locked():
         upgrade(opened)
-        read = read_rulings(opened, sheet)
-        write_results(opened)
+        with staying_outdated(opened):
+            read = read_rulings(opened, sheet)
+            write_results(opened)
         opened.publish()
     estimates = opened.tables.read(ACCURACY).filter(source="rulings").sort("choice_id", "model", maintain_order=True)
     if as_json:

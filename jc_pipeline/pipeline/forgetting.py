@@ -13,7 +13,7 @@ from jc_pipeline.models.cache import forget_replies
 from jc_pipeline.pipeline.forgetting_runs import forget_runs
 from jc_pipeline.pipeline.freshness import EVERY_TASK, mark_undone
 from jc_pipeline.pipeline.instance import wipe_history
-from jc_pipeline.pipeline.results import upgrade, write_results
+from jc_pipeline.pipeline.results import staying_outdated, upgrade, write_results
 from jc_pipeline.policy.exporting import forget_in_policy
 from jc_pipeline.report.page import write_report
 from jc_pipeline.report.queue import write_queue
@@ -53,26 +53,28 @@ def forget(study: Study, ids: Collection[str]) -> Forgotten:
         raise JcpError("`jcp ui` is serving this study, and its history holds previews. Stop it first.")
     with study.locked("run"), all_taken_in(study):
         upgrade(study)
-        entries = _entries(study, ids)
-        doomed = _doomed(study, {*ids, *(task_of(*entry) for entry in entries.values())})
-        tasks, traces = set(doomed["task_id"].drop_nulls()), set(doomed["trace_id"].drop_nulls())
-        students = 0
-        if doomed.height:
-            wipe_history(study)
-            mark_undone(study, EVERY_TASK)
-            students = _forget_students(study, tasks)
-            forget_runs(study, tasks)
-            forget_in_policy(study, tasks)
-            forget_replies(study.cache)
-            _remove_rows(study, doomed)
-        if entries:
-            forget_entries(study, set(entries.values()))
-            write_queue(study)
-        records = forget_records(study, {*ids, *traces})
-        for folder in trial_folders(study):
-            folder.forget({*ids, *tasks})
-        forget_traces(study, traces)
-        _rebuild(study)
+        with staying_outdated(study):
+            entries = _entries(study, ids)
+            doomed = _doomed(study, {*ids, *(task_of(*entry) for entry in entries.values())})
+            tasks, traces = set(doomed["task_id"].drop_nulls()), set(doomed["trace_id"].drop_nulls())
+            students = 0
+            if doomed.height:
+                wipe_history(study)
+                mark_undone(study, EVERY_TASK)
+                students = _forget_students(study, tasks)
+                forget_runs(study, tasks)
+                forget_in_policy(study, tasks)
+                forget_replies(study.cache)
+                _remove_rows(study, doomed)
+            if entries:
+                forget_entries(study, set(entries.values()))
+                write_queue(study)
+            records = forget_records(study, {*ids, *traces})
+            for folder in trial_folders(study):
+                folder.forget({*ids, *tasks})
+            forget_traces(study, traces)
+            _rebuild(study)
+        _republish(study)
     unknown = [] if records else sorted(set(ids) - tasks - traces - entries.keys())
     return Forgotten(len(traces), doomed["case_id"].count(), students, len(set(entries.values())), unknown)
 
@@ -124,6 +126,10 @@ def _rebuild(study: Study) -> None:
     if study.tables.count(VERDICTS) or study.report.exists():
         measure_traffic(study)
         write_results(study)
+
+
+def _republish(study: Study) -> None:
+    if study.tables.count(VERDICTS) or study.report.exists():
         write_report(study)
     study.publish()
     trace_page_file(study).unlink(missing_ok=True)

@@ -1,6 +1,8 @@
 """From stored answers to every table of results. Every route takes this one, so all give the same verdicts."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from msgspec.structs import replace
 
@@ -13,25 +15,22 @@ from jc_pipeline.pipeline.freshness import EVERY_TASK, IMPORT, TEST, mark_undone
 from jc_pipeline.pipeline.scrubbing import scrub
 from jc_pipeline.policy.omissions import left_out, recommended_swaps
 from jc_pipeline.policy.verify import verify_policy
-from jc_pipeline.shadow.actions import set_differs
 from jc_pipeline.shadow.cases import write_cases
 from jc_pipeline.shadow.measures import measure_traffic
 from jc_pipeline.shadow.recorded import PART
 from jc_pipeline.study.folder import Study
-from jc_pipeline.study.schemas.answers import ANSWERS
 from jc_pipeline.study.schemas.choices import CASES
-from jc_pipeline.study.schemas.shadow import ACTIONS
 from jc_pipeline.study.schemas.traces import STEPS
-from jc_pipeline.study.schemas.verdicts import VERDICTS
+from jc_pipeline.study.schemas.verdicts import TERMS, VERDICTS
 from jc_pipeline.traces.joining.tables import rebuild_steps
 from jc_pipeline.traces.manifest import Manifest
-from jc_pipeline.trials.answer_store import ANSWER_KEY
 from jc_pipeline.trials.logged_runs import write_logged_runs
 from jc_pipeline.trials.testing import discard_outdated_answers
 from jc_pipeline.trials.whole_call import write_replies
 from jc_pipeline.verdicts.bills import leave_out
-from jc_pipeline.verdicts.edits import DATA, JUDGING, PRICES, edits, record_settings
+from jc_pipeline.verdicts.edits import DATA, JUDGING, PRICES, edits, keeping_edits, record_settings
 from jc_pipeline.verdicts.engine import compute_verdicts
+from jc_pipeline.verdicts.terms import outdated_choices
 
 
 def write_results(study: Study, verify: bool = False) -> dict[str, int]:
@@ -58,21 +57,23 @@ def catch_up(study: Study) -> None:
         for job in (IMPORT, TEST, EVERY_TASK):
             mark_undone(study, job)
         if edited & PRICES:
-            _reprice(study)
+            _rebuild_cases(study)
+            if study.tables.files(STEPS):
+                write_logged_runs(study)
         measure_traffic(study)
         write_results(study)
         record_settings(study)
         study.publish()
 
 
-def _reprice(study: Study) -> None:
-    """The app's own code is not run, so what it made of each answer is carried over."""
-    differing = study.tables.scan(ANSWERS).select(*ANSWER_KEY, "differs").drop_nulls("differs").collect()
-    _rebuild_cases(study)
-    if study.tables.files(ACTIONS):
-        set_differs(study, differing.unique(ANSWER_KEY))
-    if study.tables.files(STEPS):
-        write_logged_runs(study)
+@contextmanager
+def staying_outdated(study: Study) -> Iterator[None]:
+    """For results that are worked out with no run. They must not pass for those of edits that only a run applies."""
+    terms, outdated = study.tables.read(TERMS), outdated_choices(study)
+    with keeping_edits(study):
+        yield
+    if outdated:
+        study.tables.write(TERMS, terms)
 
 
 def _rebuild_cases(study: Study) -> None:

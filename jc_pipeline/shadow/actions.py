@@ -51,7 +51,7 @@ def apply_actions(study: Study) -> None:
             judged = [each.judged(next(outcomes) if code else None) for code, each in batch if code or each.recorded]
             actions.append(frame_of(ACTIONS, (row for rows, _ in judged for row in rows)))
             differing.append(pl.DataFrame([row for _, rows in judged for row in rows], differing[0].schema))
-    set_differs(study, pl.concat(differing))
+    _set_differs(study, pl.concat(differing))
     if wanted:
         study.tables.write(ACTIONS, pl.concat(actions))
         _warn_if_broken(study)
@@ -128,7 +128,7 @@ def _outcome(text: str | None) -> Outcome | None:
     return msgspec.json.decode(text, type=Outcome) if text else None
 
 
-def set_differs(study: Study, differing: pl.DataFrame) -> None:
+def _set_differs(study: Study, differing: pl.DataFrame) -> None:
     choice_ids = study.tables.read(CHOICES, PART)["choice_id"]
     recorded = pl.col("choice_id").is_in(choice_ids.implode())
     for path in study.tables.files(ANSWERS):

@@ -61,6 +61,11 @@ def write_cases(study: Study) -> None:
         .with_columns(started_at="at", needs_rest=False)
     )
     whole_answers = replies.drop("model", "model_version").join(answers.lazy(), on="read_order", maintain_order="left")
+    # What the app's own code made of an answer is kept, since only a run may call that code again.
+    key = [pl.col(name).cast(pl.String) for name in ("case_id", "model", "model_version")]
+    acted = study.tables.scan(ANSWERS, PART).select(*key, "differs").drop_nulls("differs").collect()
+    if acted.height:
+        whole_answers = whole_answers.join(acted.lazy(), on=key, how="left", maintain_order="left")
     study.tables.write(CHOICES, choices, PART)
     study.tables.write(VERSIONS, version_history(cases), PART)
     study.tables.write(CASES, with_attached_truth(study.tables, whole_cases), PART)

@@ -1,6 +1,7 @@
 """What has changed since the results were worked out, so that none is shown under the wrong settings."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 
 import msgspec
 import polars as pl
@@ -31,6 +32,16 @@ def record_settings(study: Study, names: Collection[str] | None = None) -> None:
 def edits(study: Study) -> set[str]:
     then = _recorded(study)
     return {name for name, value in _digests(study).items() if then.get(name, value) != value} if then else set()
+
+
+@contextmanager
+def keeping_edits(study: Study) -> Iterator[None]:
+    """What is edited on entering still is on leaving."""
+    edited = edits(study)
+    then = {name: value for name, value in _recorded(study).items() if name in edited}
+    yield
+    if then:
+        write_atomically(study.state / _RECORD, msgspec.json.encode(_recorded(study) | then, order="sorted"))
 
 
 def _recorded(study: Study) -> dict[str, str]:

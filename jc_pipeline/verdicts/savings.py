@@ -28,9 +28,9 @@ def _filled(column: str) -> pl.Expr:
     return pl.col(column).fill_null(pl.col(column).mean())
 
 
-def _net(amount: str, candidates: str) -> pl.Expr:
+def _net(amount: str, candidates: pl.Expr) -> pl.Expr:
     """Per case. The candidate is paid for every case, escalated or not."""
-    return _mean(pl.col("routed") * pl.col("frees") * _filled(amount)) - pl.col(candidates).mean()
+    return _mean(pl.col("routed") * pl.col("frees") * _filled(amount)) - candidates.mean()
 
 
 def with_savings(verdicts: pl.DataFrame, routed: pl.DataFrame) -> pl.DataFrame:
@@ -38,8 +38,8 @@ def with_savings(verdicts: pl.DataFrame, routed: pl.DataFrame) -> pl.DataFrame:
     amounts = swaps.group_by("entrant").agg(
         coverage=_mean(pl.col("routed")).round(12),
         calls_saved=_mean(pl.col("routed") * pl.col("frees")),
-        saving_per_1000=_net("call_cost_usd", "cost_usd") * 1000,
-        seconds_per_1000=_net("call_ms", "latency_ms"),
+        saving_per_1000=_net("call_cost_usd", pl.col("cost_usd")) * 1000,
+        seconds_per_1000=_net("call_ms", pl.col("latency_ms") / pl.col("call_cases")),  # a call's choices share a wait
         estimated=(pl.col("call_cost_usd").is_null() | pl.col("call_estimated")).any(),
     )
     priced = verdicts.join(amounts.collect(), on="entrant", how="left", maintain_order="left")

@@ -5,6 +5,7 @@ import shutil
 import pytest
 
 from jc_pipeline.core.errors import InputError
+from jc_pipeline.pipeline.forgetting import forget
 from jc_pipeline.shadow.actions import use_actions
 from jc_pipeline_tests.rows import rows, write_lines
 from jc_pipeline_tests.shadow.recorded import judge, record, team, urgent
@@ -75,6 +76,8 @@ def test_the_verdict_bounds_actions_where_the_labels_agree_and_goes_back_without
     acting(study, "app.py", PYTHON.replace("print", "str"))
     judge(study, path)
     assert [row["verdict"] for row in rows(study, "verdicts", model="kev")] == ["keep"]
+    forget(study, ["r1"])
+    assert [(row["verdict"], row["cases"]) for row in rows(study, "verdicts", model="kev")] == [("keep", 299)]
     with study.editing_settings() as document:
         del document["shadow"]
     judge(study)
@@ -115,3 +118,14 @@ def test_code_that_cannot_be_loaded_is_bad_input(study, tmp_path, code, cause):
     acting(study, "app.py", code)
     with pytest.raises(InputError, match=cause):
         judge(study, write_lines(tmp_path / "day.jsonl", [record(0, {"team": team(0.9)})]))
+
+
+def test_a_calls_questions_share_the_time_that_the_candidate_takes(study, tmp_path):
+    def logged(number):
+        answers = {"team": team(0.9 if number % 2 else 0.1), "urgent": urgent(0.9 if number % 3 else 0.1)}
+        line = record(number, answers, answers)
+        line["star"]["elapsedMs"], line["doubles"]["kev"]["elapsedMs"] = 100, 60
+        return line
+
+    judge(study, write_lines(tmp_path / "day.jsonl", map(logged, range(300))))
+    assert sum(row["seconds_per_1000"] for row in rows(study, "verdicts", model="kev")) == pytest.approx(40)

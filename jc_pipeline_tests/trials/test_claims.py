@@ -14,6 +14,7 @@ from jc_pipeline.policy.exporting import export_policy
 from jc_pipeline.report.summary import summarize
 from jc_pipeline.study.folder import Study
 from jc_pipeline.study.schemas.choices import CASES
+from jc_pipeline.study.schemas.student import SPLITS
 from jc_pipeline.study.schemas.verdicts import RECOMMENDATIONS, VERDICTS
 from jc_pipeline.trials import testing
 from jc_pipeline.trials.resending import sendable_calls
@@ -219,3 +220,15 @@ def test_a_swap_must_also_hold_in_the_calls_that_are_spared(study, sure_about_b,
     assert recommended["verdict"].to_list() == study.tables.read(VERDICTS)["verdict"].to_list() == [verdict] * 2
     assert (recommended["threshold"][0] is None) == (verdict != "swap")
     assert len(summarize(study).advice) == 2
+
+
+@pytest.mark.parametrize("command", ["attach", "forget"])
+def test_a_command_that_is_no_run_leaves_an_edited_choice_out_of_date(tmp_path, jcp, command):
+    study = studied(tmp_path, plain_calls())
+    edit(study, question="Which team is least suited?")
+    task = study.tables.read(SPLITS).filter(side="test")["task_id"][0]
+    (tmp_path / "scores.csv").write_text(f"task_id,score\n{task},1\n")
+    jcp(command, task if command == "forget" else "scores.csv", "--study", study.root)
+    assert summarize(study).outdated == ["router"]
+    with pytest.raises(InputError, match="out of date"):
+        export_policy(study)
