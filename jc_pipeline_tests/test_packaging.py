@@ -16,7 +16,7 @@ import pytest
 
 from jc_pipeline.policy.exporting import export_policy
 from jc_pipeline_tests.commands import free_port, wait_until
-from jc_pipeline_tests.pipeline.test_ui import graphql
+from jc_pipeline_tests.pipeline.served import graphql
 from jc_pipeline_tests.student.tickets import add_calls, call, judge, new_study
 
 ROOT = Path(__file__).parents[1]

@@ -9,7 +9,7 @@ from jc_pipeline_tests.benchmarks.measure import Figure, cost_of
 from jc_pipeline_tests.call_logs import STUDENT, stub_candidate, write_log, write_settings
 from jc_pipeline_tests.chromium import launched
 from jc_pipeline_tests.commands import JCP, Jcp, free_port, wait_until
-from jc_pipeline_tests.pipeline.test_ui import graphql
+from jc_pipeline_tests.pipeline.served import graphql
 from jc_pipeline_tests.stub_server import stub_process
 
 QUIET = {"stderr": subprocess.DEVNULL}

@@ -1,8 +1,10 @@
 """`jcp ui` with a browser on it, and the clicks that Dagster's UI takes."""
 
+import json
 import re
 import subprocess
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from urllib.request import Request, urlopen
 
 import psutil
 
@@ -10,6 +12,13 @@ from jc_pipeline_tests.chromium import launched
 from jc_pipeline_tests.commands import free_port, wait_until
 
 PATIENCE_S = 120
+
+
+def graphql(port, query):
+    """With no browser. None until the server answers."""
+    body, headers = json.dumps({"query": query}).encode(), {"Content-Type": "application/json"}
+    with suppress(OSError), urlopen(Request(f"http://127.0.0.1:{port}/graphql", body, headers), timeout=60) as reply:
+        return json.load(reply).get("data")
 
 
 class Served:
