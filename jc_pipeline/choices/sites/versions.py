@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import msgspec
 import numpy as np
@@ -34,35 +35,47 @@ class CurrentVersion:
 
 def with_successors_joined(groups: list[Group], read: CallReader) -> list[Group]:
     """A prompt that was rewritten looks like a new site, which began just as an old one ended."""
-    joined: dict[int, Group] = {}
-    for number in np.argsort([group.calls["when"].to_numpy().min() for group in groups]).tolist():
-        group = groups[number]
+    outlines = [_Outline(group, read) for group in groups]
+    joined: dict[int, _Outline] = {}
+    for number in np.argsort([outline.when[0] for outline in outlines]).tolist():
+        later = outlines[number]
         for place, earlier in joined.items():
-            if earlier.hint == group.hint and _follows(group, earlier, read):
-                joined[place] = replace(earlier, calls=pl.concat([earlier.calls, group.calls]))
+            if earlier.group.hint == later.group.hint and later.follows(earlier):
+                calls = pl.concat([earlier.group.calls, later.group.calls])
+                joined[place] = _Outline(replace(earlier.group, calls=calls), read)
                 break
         else:
-            joined[number] = group
-    return [joined[number] for number in sorted(joined)]
+            joined[number] = later
+    return [joined[number].group for number in sorted(joined)]
 
 
-def _follows(later: Group, earlier: Group, read: CallReader) -> bool:
-    tasks, new_tasks = earlier.calls["task_id"].n_unique(), later.calls["task_id"].n_unique()
-    overlap = (earlier.calls["when"] > later.calls["when"].min()).sum()
-    if tasks < _SETTLED_TASKS or new_tasks < 2 or overlap > 0.1 * min(len(earlier.calls), len(later.calls)):
-        return False
-    if later.declared:
-        return True
-    old, new = (read(drawn(group.calls, _COMPARED)) for group in (earlier, later))
-    before, after = (
-        set.intersection(*(set(re.findall(r"\w+", call.prompt.lower())) for call in calls)) for calls in (old, new)
-    )
-    # With nothing to name the site, it must also answer as it did.
-    answers = [
-        {call.reply.tool_calls[0].name if call.reply.tool_calls else call.said for call in calls if call.reply}
-        for calls in (old, new)
-    ]
-    return len(before & after) > _ALIKE * max(len(before), len(after)) and not answers[0].isdisjoint(answers[1])
+class _Outline:
+    """What is compared of a group, worked out once however many others it is compared with."""
+
+    def __init__(self, group: Group, read: CallReader) -> None:
+        self.group, self._read = group, read
+        self.when = np.sort(group.calls["when"].to_numpy())
+
+    @cached_property
+    def tasks(self) -> int:
+        return self.group.calls["task_id"].n_unique()
+
+    @cached_property
+    def words_and_answers(self) -> tuple[set[str], set[str]]:
+        calls = self._read(drawn(self.group.calls, _COMPARED))
+        words = set.intersection(*(set(re.findall(r"\w+", call.prompt.lower())) for call in calls))
+        replied = ((call.reply.tool_calls, call.said) for call in calls if call.reply)
+        return words, {tools[0].name if tools else said for tools, said in replied}
+
+    def follows(self, earlier: "_Outline") -> bool:
+        overlap = len(earlier.when) - np.searchsorted(earlier.when, self.when[0], side="right")
+        if overlap > 0.1 * min(len(earlier.when), len(self.when)) or earlier.tasks < _SETTLED_TASKS or self.tasks < 2:
+            return False
+        if self.group.declared:
+            return True
+        (before, said), (after, says) = earlier.words_and_answers, self.words_and_answers
+        # With nothing to name the site, it must also answer as it did.
+        return len(before & after) > _ALIKE * max(len(before), len(after)) and not said.isdisjoint(says)
 
 
 def current_versions(
