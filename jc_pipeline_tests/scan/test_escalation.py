@@ -68,7 +68,7 @@ def test_agreement_does_not_excuse_missed_warnings(escalate, client, score):
 def test_a_sample_with_few_warnings_proves_nothing(escalate, client):
     _results, verdict, account = escalate(UNSURE_OF_SUBTLE, sample=300)
     assert (verdict["verdict"], len(client.requests)) == ("not proven", ROWS)
-    assert "--sample" in account
+    assert "No sample smaller than the file" in account  # a second try has less of the allowed error
 
 
 def test_the_bound_is_on_the_entries_that_the_cheap_model_would_answer(escalate, client):

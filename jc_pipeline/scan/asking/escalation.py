@@ -67,6 +67,8 @@ class Escalation:
         enough = trial.calls * (1 + (verdict.more_cases or 0) / (verdict.cases or 1))
         if trial.calls < enough < trial.calls + self._escalated:
             why += f" About --sample {_rounded_up(enough)} might settle that."
+        elif trial.calls < enough:
+            why += " No sample smaller than the file is likely to settle that."
         return f"{cheap}: {verdict.verdict}, {seen}. {why} So {main} answered every entry."
 
     @property
