@@ -152,15 +152,17 @@ def _version_of_each(calls: pl.DataFrame, templates: list[Template], read: CallR
     if len(templates) == 1 or calls["task_id"].n_unique() < ENOUGH_TASKS:
         return pl.Series(np.zeros(len(calls), np.int64))
 
-    def first_admitting(call: Call) -> int | None:
-        return next((n for n, template in enumerate(templates) if split(template, call.request) is not None), None)
-
     # Reading calls is slow, so it is left to those whose model is in several versions.
     models = calls["model"].cast(pl.String).fill_null("")
     fitting = {
         model: [n for n, template in enumerate(templates) if is_same_model(model, template.models)]
         for model in models.unique()
     }
+
+    def first_admitting(call: Call) -> int | None:
+        numbers = fitting.get(call.request.model or "", range(len(templates)))
+        return next((n for n in numbers if split(templates[n], call.request) is not None), None)
+
     sole = {model: numbers[0] for model, numbers in fitting.items() if len(numbers) == 1}
     unclear = models.is_in([model for model, numbers in fitting.items() if len(numbers) > 1])
     versions = models.replace_strict(sole, default=None, return_dtype=pl.Int64)
