@@ -67,7 +67,7 @@ def write_traces(path, numbers):
 def timed_run(jcp, numbers):
     export = write_traces(jcp.folder / f"from-{numbers.start}.jsonl", numbers)
     cost = cost_of([JCP, "run", export, "--approve", "all", "--study", jcp.study], stderr=subprocess.DEVNULL)
-    (judged,) = jcp.sql("SELECT sum(cases) AS cases FROM verdicts")
+    (judged,) = jcp.sql("SELECT count(answer) AS cases FROM answers WHERE model = 'small'")
     assert judged["cases"] == 5 * numbers.stop
     return cost
 
