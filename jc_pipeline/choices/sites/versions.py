@@ -61,7 +61,7 @@ class _Outline:
         return self.group.calls["task_id"].n_unique()
 
     @cached_property
-    def words_and_answers(self) -> tuple[set[str], set[str]]:
+    def words_and_answers(self) -> tuple[set[str], set[str | None]]:
         calls = self._read(drawn(self.group.calls, _COMPARED))
         words = set.intersection(*(set(re.findall(r"\w+", call.prompt.lower())) for call in calls))
         replied = ((call.reply.tool_calls, call.said) for call in calls if call.reply)
