@@ -159,7 +159,7 @@ def test_jevcompat_passes_through_the_proxy(jcp):
                 assert 0 <= reply.answers["q"].noul <= 1
                 assert proxy.stop()["recorded"] > 10
         finally:
-            server.terminate()
+            server.kill()
     assert tables_of(jcp)["problems"] == []
 
 
