@@ -30,7 +30,7 @@ _OF_A_REQUEST = (
     rf"(?:request|req|trace|session|correlation)[:=# _-]+{_TOKEN}",
     r"[a-z]{2,10}_[a-z]*[0-9][a-z0-9]{5,}",
 )
-_OF_A_CUSTOMER = r"(?:account|order|customer|user|ticket|case|ref)(?: number| no\.?)?[:=# _-]+[a-z]?-?[0-9]+"
+_OF_A_CUSTOMER = r"(?:account|order|customer|user|ticket|case|ref)(?: number| no\.?)?[:=# _-]+[a-z]?-?[0-9]{4,}"
 # What tells no two tasks apart. Polars reads it, so it has no look-around, and Unicode's word boundaries are slow.
 CLOCKS_AND_IDS = rf"(?i)(?-u:\b)(?:{'|'.join(_OF_A_REQUEST)})(?-u:\b)"
 
