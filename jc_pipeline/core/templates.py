@@ -38,7 +38,8 @@ class Wording(msgspec.Struct, frozen=True, omit_defaults=True):
         Sentences of the wording that hold a date or an id are added to `dated`, as the text has them.
         """
         values: list[str] = []
-        text = masked(text.strip(), values) if any(MARK in piece for piece in self.pieces) else text.strip()
+        with_marks = [piece for piece in self.pieces if MARK in piece]
+        text = masked(text.strip(), values, with_marks) if with_marks else text.strip()
         if not (text.startswith(self.start) and text.endswith(self.end, len(self.start))):
             return None
         text, parts = text[len(self.start) : len(text) - len(self.end)], [self.start]
@@ -74,6 +75,7 @@ class Rest(msgspec.Struct, frozen=True, omit_defaults=True):
     words: Wording = Wording()
     most_words: int | None = None
     most_sentences: int | None = None
+    most_lines: int | None = None
 
     def admits(self, rest: str) -> bool:
         variables = self.words.remainder(rest)
@@ -81,7 +83,12 @@ class Rest(msgspec.Struct, frozen=True, omit_defaults=True):
             variables is not None
             and (self.most_words is None or len(variables.split()) <= self.most_words)
             and (self.most_sentences is None or len(SENTENCE.findall(rest)) <= self.most_sentences)
+            and (self.most_lines is None or lines_in(rest) <= self.most_lines)
         )
+
+
+def lines_in(text: str) -> int:
+    return sum(1 for line in text.splitlines() if line.strip())
 
 
 class Template(msgspec.Struct, frozen=True, omit_defaults=True):

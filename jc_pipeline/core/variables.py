@@ -1,6 +1,7 @@
 """Dates, clocks and ids. They are never a prompt's wording, and never what makes one task differ from another."""
 
 import re
+from collections.abc import Sequence
 
 MARK = "<varies>"
 
@@ -30,7 +31,10 @@ _OF_A_REQUEST = (
     rf"(?:request|req|trace|session|correlation)[:=# _-]+{_TOKEN}",
     r"[a-z]{2,10}_[a-z]*[0-9][a-z0-9]{5,}",
 )
-_OF_A_CUSTOMER = r"(?:account|order|customer|user|ticket|case|ref)(?: number| no\.?)?[:=# _-]+[a-z]?-?[0-9]{4,}"
+_OF_A_CUSTOMER = (
+    r"(?P<label>(?:account|order|customer|user|ticket|case|ref)(?: number| no\.?)?[:=# _-]+)[a-z]?-?(?P<number>[0-9]+)"
+)
+_FEWEST_DIGITS = 4  # "ask the user 3 questions" holds no id
 # What tells no two tasks apart. Polars reads it, so it has no look-around, and Unicode's word boundaries are slow.
 CLOCKS_AND_IDS = rf"(?i)(?-u:\b)(?:{'|'.join(_OF_A_REQUEST)})(?-u:\b)"
 
@@ -39,12 +43,18 @@ _VARIABLE = re.compile(rf"\b(?:{'|'.join(_OF_A_REQUEST)}|{_OF_A_CUSTOMER})\b|{MA
 _LINE_TO_READ = re.compile(rf"^.*?(?:[0-9]|day|{MARK}).*", re.MULTILINE)
 
 
-def masked(text: str, found: list[str] | None = None) -> str:
-    """The text with `MARK` for each date, clock and id. These are added to `found`, in order."""
+def masked(text: str, found: list[str] | None = None, wording: Sequence[str] = ()) -> str:
+    """The text with `MARK` for each date, clock and id. These are added to `found`, in order.
+
+    A short number is an id only after a label that has one in `wording`.
+    """
 
     def mark(variable: re.Match[str]) -> str:
+        label = variable["label"] or ""
+        if label and len(variable["number"]) < _FEWEST_DIGITS and not any(label + MARK in piece for piece in wording):
+            return variable[0]
         if found is not None:
-            found.append(variable[0])
-        return MARK
+            found.append(variable[0].removeprefix(label))
+        return label + MARK
 
     return _LINE_TO_READ.sub(lambda line: _VARIABLE.sub(mark, line[0]), text)

@@ -58,7 +58,7 @@ def write_call_log(path, cases):
     rng = random.Random(0)
     with path.open("w") as log:
         for number in range(cases):
-            text = f"Synthetic ticket {number:05}: " + " ".join(rng.choices(TEAMS, k=12))
+            text = f"Synthetic ticket {number}: " + " ".join(rng.choices(TEAMS, k=12))
             messages = [{"role": "system", "content": INSTRUCTIONS}, {"role": "user", "content": text}]
             call = {"task_id": f"t{number}", "site": "router", "messages": messages, "output": rng.choice(TEAMS)}
             print(json.dumps(call), file=log)

@@ -127,6 +127,36 @@ def test_what_varies_from_task_to_task_is_no_version(study, request_of):
     assert all(is_admitted(choice, request_of(n)) for n in range(1000, 1020))
 
 
+@pytest.mark.parametrize("first", [700, 960, 996, 9_999_850])
+@pytest.mark.parametrize("place", ["system", "user"])
+def test_a_counter_that_gains_a_digit_is_no_version(study, first, place):
+    def request(n):
+        return body(n, **{place: f"Ticket {first + n}.\n" + (SYSTEM if place == "system" else "{}")})
+
+    (choice,) = studied(study, log_of(request, count=N + 30)).values()
+    assert study.tables.read(VERSIONS)["calls"].to_list() == [N + 30]
+    assert study.tables.read(CASES)["state"].null_count() == 0
+    assert is_admitted(choice, request(10**9))
+
+
+def test_a_short_number_in_a_rule_is_wording(study):
+    choice = studied(study, log_of(lambda n: body(n, f"Ask the user 3 things at most. {SYSTEM}")))["triage"]
+    assert not is_admitted(choice, body(1, f"Ask the user 5 things at most. {SYSTEM}"))
+
+
+@pytest.mark.parametrize("place", ["system", "user"])
+def test_a_line_added_to_inputs_of_one_line_is_not_admitted(study, place):
+    text = SYSTEM + ".\n{notes}." if place == "system" else "{}"
+    choice = studied(study, log_of(lambda n: body(n, **{place: text})))["triage"]
+    assert is_admitted(choice, body(999, **{place: text}))
+    assert not is_admitted(choice, body(999, **{place: f"{text}\n{RULE}"}))
+
+
+def test_inputs_of_several_lengths_may_be_longer_yet(study):
+    choice = studied(study, log_of(lambda n: body(n, user="\n".join(["{}", *map(name_of, range(n, n + n % 4))]))))
+    assert is_admitted(choice["triage"], body(999, user="{}" + "\nPlease" * 9))
+
+
 @pytest.fixture(scope="module")
 def gate(tmp_path_factory):
     def request(n, system=f"Today is 2026-03-0{{day}}. {SYSTEM}.\nYou help {{name}} with billing.", **more):

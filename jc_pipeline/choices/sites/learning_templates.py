@@ -17,6 +17,7 @@ from jc_pipeline.core.templates import (
     Turns,
     Wording,
     later_system_turns,
+    lines_in,
     settings_of,
     split,
     system_and_turns,
@@ -26,6 +27,7 @@ from jc_pipeline.core.variables import masked
 STRAYS = 0.02  # the share of prompts that a template may fail to fit
 _ENOUGH_TASKS = 3  # with fewer, what the users wrote can pass for fixed wording
 _ENOUGH_FOR_WORDS = 12  # single words are shared by chance more easily than sentences
+_ENOUGH_FOR_LINES = 50  # calls
 _SHORTEST_INNER = 40  # shorter text between two inputs is a label, which the state needs
 _SHORTEST_WORDS = 8
 _LONGEST_VALUE = 40  # words. More than this is a document, whose length tells nothing
@@ -177,16 +179,23 @@ def _turn_wording(texts: list[str], elsewhere: list[str], tasks: int) -> tuple[W
     rests = [rest for text in texts if (rest := wording.remainder(text)) is not None]
     if nearly_all(rests.count(""), len(texts)):
         return wording, Rest(most_words=0)
-    return wording, Rest(common_wording(rests, _WORD)) if min(tasks, len(set(rests))) >= _ENOUGH_FOR_WORDS else Rest()
+    return wording, _free_text(rests) if min(tasks, len(set(rests))) >= _ENOUGH_FOR_WORDS else Rest()
+
+
+def _free_text(rests: list[str]) -> Rest:
+    """Where most inputs have as many lines as any has, a further line is something that the agent added."""
+    lines = list(map(lines_in, rests))
+    has_ceiling = len(rests) >= _ENOUGH_FOR_LINES and lines.count(max(lines)) > len(lines) / 2
+    return Rest(common_wording(rests, _WORD), most_lines=max(lines) if has_ceiling else None)
 
 
 def _bounded(rests: list[str]) -> Rest:
     """A short value has little room to grow, so that a rule added after it is not taken for part of it."""
-    words = common_wording(rests, _WORD)
-    longest = max(len((words.remainder(rest) or "").split()) for rest in rests)
+    free = _free_text(rests)
+    longest = max(len((free.words.remainder(rest) or "").split()) for rest in rests)
     if longest > _LONGEST_VALUE:
-        return Rest(words)
-    return Rest(words, longest + max(2, longest // 2), max(len(SENTENCE.findall(rest)) for rest in rests))
+        return free
+    return Rest(free.words, longest + max(2, longest // 2), max(len(SENTENCE.findall(rest)) for rest in rests))
 
 
 def _later_system(texts: list[str]) -> tuple[tuple[Wording, ...], bool]:

@@ -12,7 +12,7 @@ from itertools import pairwise
 from jc_pipeline.choices.sites.learning_templates import learn_template, nearly_all, sentences, share_admitted
 from jc_pipeline.choices.sites.sample import Call
 from jc_pipeline.core.templates import Template, is_same_model, later_system_turns, settings_of, system_and_turns
-from jc_pipeline.core.variables import masked
+from jc_pipeline.core.variables import MARK, masked
 
 ENOUGH_TASKS = 12  # no swap is in reach with fewer, and their inputs could pass for versions
 _SHORTEST_SPELL = 5  # tasks in a row
@@ -118,8 +118,10 @@ def _varying_lines(texts: list[str], variables: Sequence[str]) -> list[list[str]
 
 
 def _word_pairs(lines: list[str]) -> frozenset[Hashable]:
-    rows = ([None, *line.split(), None] for line in lines)
-    return frozenset(pair for words in rows for end in (words[:_ENDS], words[-_ENDS:]) for pair in pairwise(end))
+    """Less those with a variable: a counter looks like an id only once it is long enough, and that is no change."""
+    rows = (["", *line.split(), ""] for line in lines)
+    pairs = (pair for words in rows for end in (words[:_ENDS], words[-_ENDS:]) for pair in pairwise(end))
+    return frozenset(pair for pair in pairs if MARK not in pair[0] and MARK not in pair[1])
 
 
 def _spells(calls: list[Call], variables: Sequence[str]) -> Marks:
@@ -178,7 +180,7 @@ def _in_system(units: Callable[[list[str]], frozenset[Hashable]], least: float) 
 
 
 def _sentence_set(lines: list[str]) -> frozenset[Hashable]:
-    return frozenset(sentences("\n".join(lines)))
+    return frozenset(sentence for sentence in sentences("\n".join(lines)) if MARK not in sentence)
 
 
 _sentences = _in_system(_sentence_set, 0)
