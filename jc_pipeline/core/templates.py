@@ -119,6 +119,11 @@ class Template(msgspec.Struct, frozen=True, omit_defaults=True):
         return "\n\n".join([*self.system.pieces, *examples, *self.first.pieces, *self.last.pieces])
 
     @property
+    def has_marks(self) -> bool:
+        """Without any, it takes every request for its own."""
+        return bool(self.wording or self.settings)
+
+    @property
     def strictness(self) -> int:
         """Where two templates admit a request, it is of the one that says more."""
         return len(self.wording) + len(self.later_system)

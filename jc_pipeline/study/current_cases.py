@@ -9,7 +9,7 @@ from jc_pipeline.study.folder import Study
 from jc_pipeline.study.schemas.choices import CASES
 
 IN_USE = pl.col("current").fill_null(True)
-FAIR_STEP = pl.col("while_routing").fill_null(False).not_()
+FAIR_STEP = pl.col("while_routing").fill_null(False).not_() & pl.col("since_export").is_null()
 _READ_TOGETHER = 10_000  # cases
 
 

@@ -21,6 +21,11 @@ STEPS = Table(
             "bool",
             "True in a task that is set aside, since the agent was routing. Its calls are other.",
         ),
+        "since_export": (
+            "text",
+            "Set in a task that is set aside though it bears no mark of routing: it seems that routed calls were "
+            "skipped, or answered by the policy, or that is still unchecked.",
+        ),
         "model": ("text", "The model called."),
         "started_at": ("time", "UTC."),
         "duration_ms": ("float", "From start to end."),
