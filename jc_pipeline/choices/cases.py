@@ -7,18 +7,20 @@ import polars as pl
 
 from jc_pipeline.choices.detect.detection import detect_choices, is_behind
 from jc_pipeline.choices.inventory import load_inventory
-from jc_pipeline.choices.review.reviewed import choices_by_site
+from jc_pipeline.choices.review.reviewed import approved_ids, choices_by_site
+from jc_pipeline.choices.since_export.setting_aside import try_unchecked_calls
 from jc_pipeline.choices.sites.recovered_tools import recovered_reply, with_recovered_tools
 from jc_pipeline.choices.sites.sample import before_decision
 from jc_pipeline.choices.token_estimates import costs_of, estimated_usage
 from jc_pipeline.core.choice import ORIGIN, Choice
 from jc_pipeline.core.digest import digest
 from jc_pipeline.core.options import label_of, matcher
-from jc_pipeline.core.progress import progress
+from jc_pipeline.core.progress import note, progress
 from jc_pipeline.core.questions import state_to_columns
 from jc_pipeline.core.replies.fields import TEXT_FIELDS, name_of
 from jc_pipeline.core.replies.reading import options_of_call, read_call
 from jc_pipeline.core.templates import Template, split
+from jc_pipeline.study.current_cases import FAIR_STEP
 from jc_pipeline.study.folder import Study
 from jc_pipeline.study.row_digests import row_digests
 from jc_pipeline.study.schemas.choices import BARREN_CALLS, CASE_DRAFTS, CASES
@@ -45,6 +47,10 @@ def build_cases(study: Study) -> int:
     with study.locked():
         if is_behind(study):  # an approval may not hold for what was imported since
             detect_choices(study)
+        try_unchecked_calls(study, approved_ids(study))
+        if is_behind(study):
+            for remark in detect_choices(study).notes:
+                note(remark)
         sites = choices_by_site(study)
         sites = {site: choices for site, choices in sites.items() if any(choice.approved for choice in choices)}
         tables = study.tables
@@ -76,6 +82,7 @@ def _calls(study: Study, sites: dict[str, list[Choice]]) -> pl.DataFrame:
         .select(
             *("step_id", "trace_id", "task_id", "site", "started_at", "model", "cached_tokens", "cost_from"),
             *("run_id", "user_id", "current"),
+            fair=FAIR_STEP,
             call_cost_usd="cost_usd",
             call_ms="duration_ms",
             call_input_tokens="input_tokens",
@@ -93,7 +100,8 @@ def _calls(study: Study, sites: dict[str, list[Choice]]) -> pl.DataFrame:
     calls = (
         steps.collect()
         .with_columns(content, *features.select("prompt_complete", "recovered"))
-        .filter(pl.col("site").is_in(list(sites)))
+        .filter(pl.col("site").is_in(list(sites)), "fair")
+        .drop("fair")
     )
     calls = calls.with_columns(recipe=pl.col("site").replace_strict(recipes, return_dtype=pl.String))
     return calls.with_columns(built_from=row_digests(calls))

@@ -80,6 +80,7 @@ class Inventory(msgspec.Struct, omit_defaults=True):
     sites: dict[str, Site] = {}
     found: list[Found] = []  # best first
     rulings: dict[str, Ruling] = {}  # on doubtful finds, by `place`
+    set_aside: list[str] = []  # notes on the tasks since the last export that are no evidence
     whole_states: bool = False  # answers to uncut conversations may have been paid for, under format 1
 
     def proposed(self) -> dict[str, Found]:

@@ -10,8 +10,9 @@ import msgspec
 import polars as pl
 
 from jc_pipeline.choices.review.reviewed import reviewed_choices
+from jc_pipeline.choices.since_export.last_export import LastExport
 from jc_pipeline.core.atomic import DRAFT_SUFFIX, replacing, write_atomically
-from jc_pipeline.core.choice import Choice
+from jc_pipeline.core.choice import ORIGIN, Choice
 from jc_pipeline.core.digest import digest
 from jc_pipeline.core.errors import InputError
 from jc_pipeline.core.paths import located
@@ -60,28 +61,35 @@ def export_policy(study: Study, folder: Path | None = None, on_trial: bool = Fal
         earlier = _earlier_policy(folder).choices
         retired = {choice_id: msgspec.structs.replace(choice, retired=True) for choice_id, choice in earlier.items()}
         policy = msgspec.structs.replace(policy, choices=retired | policy.choices)
-        written = set()
-        for name, rule in zip(code_names(policy.rules), policy.rules.values(), strict=True):
-            written.add(prompt := folder / _PROMPTS / f"{name}.txt")
-            write_atomically(prompt, prompt_of(rule))
-        files = [pair for rule in policy.rules.values() for pair in _files_of(study, rule)]
-        files += (
-            pair
-            for swap in recommended_swaps(study)
-            if swap["choice_id"] in policy.rules
-            for pair in _action_files(study, swap)
-        )
-        for source, copy in dict.fromkeys(files):
-            written.add(folder / copy)
-            with replacing(folder / copy) as draft:
-                shutil.copyfile(source, draft)
-        install = install_line(policy, folder)
-        write_atomically(folder / SNIPPET_FILE, f"# {install}\n" + snippet_of(policy, folder))
-        policy.write(folder)
+        if not on_trial and any(rule.origin == ORIGIN for rule in policy.rules.values()):
+            # The folder may be moved, and the study must know which later calls an agent could have routed.
+            _write(study, policy, (kept := LastExport(study)).policy_folder)
+            kept.note(folder)
+        _write(study, policy, folder)
+    return Export(folder, policy, notes)
+
+
+def _write(study: Study, policy: Policy, folder: Path) -> None:
+    written = set()
+    for name, rule in zip(code_names(policy.rules), policy.rules.values(), strict=True):
+        written.add(prompt := folder / _PROMPTS / f"{name}.txt")
+        write_atomically(prompt, prompt_of(rule))
+    files = [pair for rule in policy.rules.values() for pair in _files_of(study, rule)]
+    files += (
+        pair
+        for swap in recommended_swaps(study)
+        if swap["choice_id"] in policy.rules
+        for pair in _action_files(study, swap)
+    )
+    for source, copy in dict.fromkeys(files):
+        written.add(folder / copy)
+        with replacing(folder / copy) as draft:
+            shutil.copyfile(source, draft)
+    write_atomically(folder / SNIPPET_FILE, f"# {install_line(policy, folder)}\n" + snippet_of(policy, folder))
+    policy.write(folder)
     wanted = written | {parent for file in written for parent in file.parents}
     for stale in sorted({path for part in _PARTS for path in (folder / part).rglob("*")} - wanted, reverse=True):
         stale.rmdir() if stale.is_dir() else stale.unlink()
-    return Export(folder, policy, notes)
 
 
 def current_policy(study: Study, on_trial: bool = False) -> tuple[Policy, list[str]]:
@@ -112,10 +120,10 @@ def current_policy(study: Study, on_trial: bool = False) -> tuple[Policy, list[s
 
 
 def forget_in_policy(study: Study, task_ids: Collection[str]) -> None:
-    """Rid the study's own policy folder of the tasks' audits, and of students that the study no longer has."""
+    """Rid the study's own policy folders of the tasks' audits, and of students that the study no longer has."""
     folder = study.root / DEFAULT_FOLDER
     forget_audits(folder / AUDIT_FOLDER, set(task_ids))
-    for copy in folder.glob(f"{_STUDENTS}/*/"):
+    for copy in (copy for each in (folder, LastExport(study).policy_folder) for copy in each.glob(f"{_STUDENTS}/*/")):
         if not (study.students / copy.name).exists():
             shutil.rmtree(copy)
 

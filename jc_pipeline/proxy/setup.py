@@ -74,7 +74,7 @@ def router_for(study: Study, policy: Path, audit_rate: float | None, holdout: fl
             raise InputError(f"The proxy cannot route by {policy}: {router.policy.why_no_calls}")
         note(f"{policy} has lost its swaps. Calls are relayed and recorded until it is exported again.")
     for site in sites:
-        if not site.has_marks:
+        if not site.template.has_marks:
             note(f"{site.name} has no fixed wording, so only calls with the header X-Jcp-Site can be routed there.")
     return router
 

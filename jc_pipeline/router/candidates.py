@@ -4,6 +4,7 @@ import logging
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
@@ -24,17 +25,26 @@ _FAILURES_BEFORE_REST = 3
 _REST_S = 30
 
 
+@dataclass(frozen=True)
+class Workplace:
+    """What all of a policy's models share."""
+
+    policy: Policy
+    folder: Path
+    timeout_s: float
+    wallet: Wallet | None
+    cache: Path | None
+
+
 class Candidate:
     """Settles proposals that share a state, in one call."""
 
-    def __init__(self, rule: Rule, folder: Path, timeout_s: float, policy: Policy, wallet: Wallet | None) -> None:
+    def __init__(self, rule: Rule, place: Workplace) -> None:
         self._name = rule.model
         self._whole_call = rule.whole_call
-        self._policy = policy
+        self._place, self._policy = place, place.policy
         # The main model is the retry.
-        self._settings = ModelSettings.model_validate(rule.settings | {"retries": 0, "timeout_s": timeout_s})
-        self._folder = folder
-        self._wallet = wallet
+        self._settings = ModelSettings.model_validate(rule.settings | {"retries": 0, "timeout_s": place.timeout_s})
         self._failures = 0
         self._resting_until = 0.0
         self._strangers: set[str | None] = set()
@@ -43,7 +53,10 @@ class Candidate:
 
     @cached_property
     def evaluator(self) -> Evaluator:
-        return Evaluator(self._name, self._settings, root=self._folder, wallet=self._wallet, fitted=StudentModel)
+        place = self._place
+        return Evaluator(
+            self._name, self._settings, root=place.folder, cache=place.cache, wallet=place.wallet, fitted=StudentModel
+        )
 
     def settle(self, proposals: list[Proposal]) -> None:
         if not self._rests(proposals):

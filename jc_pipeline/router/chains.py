@@ -2,17 +2,15 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 
 import msgspec
 
 from jc_pipeline.core.digest import digest
 from jc_pipeline.core.questions import Response, Usage
 from jc_pipeline.models.batching import merged
-from jc_pipeline.models.cost.wallet import Wallet
-from jc_pipeline.router.candidates import Candidate
+from jc_pipeline.router.candidates import Candidate, Workplace
 from jc_pipeline.router.decisions import Proposal
-from jc_pipeline.router.policy import Policy, Rule
+from jc_pipeline.router.policy import Rule
 from jc_pipeline.student.gate import STUDENT, Said, arguments_found
 
 
@@ -44,14 +42,14 @@ class _Walk:
 class Chain(Candidate):
     """For all the rules that name one model. Those with no gate are settled by that model alone."""
 
-    def __init__(self, rule: Rule, folder: Path, timeout_s: float, policy: Policy, wallet: Wallet | None) -> None:
-        super().__init__(rule, folder, timeout_s, policy, wallet)
+    def __init__(self, rule: Rule, place: Workplace) -> None:
+        super().__init__(rule, place)
         self._models: dict[str, Candidate] = {_model_of(rule): self}
         self._links: dict[str, list[tuple[Candidate, Rule]]] = {}
-        for own in (each for each in policy.rules.values() if _model_of(each) == _model_of(rule)):
+        for own in (each for each in place.policy.rules.values() if _model_of(each) == _model_of(rule)):
             for link in _links_of(own):
                 if (key := _model_of(link)) not in self._models:
-                    self._models[key] = Candidate(link, folder, timeout_s, policy, wallet)
+                    self._models[key] = Candidate(link, place)
                 self._links.setdefault(own.choice_id, []).append((self._models[key], link))
 
     def settle(self, proposals: list[Proposal]) -> None:

@@ -21,7 +21,7 @@ from jc_pipeline.core.templates import Unlike, state_or_difference
 from jc_pipeline.models.cost.wallet import Wallet
 from jc_pipeline.router import exchange
 from jc_pipeline.router.audits import Audits
-from jc_pipeline.router.candidates import Candidate
+from jc_pipeline.router.candidates import Candidate, Workplace
 from jc_pipeline.router.chains import Chain
 from jc_pipeline.router.comparing import Comparer, is_whole_reply
 from jc_pipeline.router.decisions import Decision, Proposal, Reason, as_one_call
@@ -57,9 +57,10 @@ class Setup:
 
 
 class Decider:
-    def __init__(self, setup: Setup) -> None:
+    def __init__(self, setup: Setup, policy: Policy | None = None, cache: Path | None = None) -> None:
+        """A study gives the part of the folder's `policy` that it may ask, and its `cache` of answers."""
         self._setup, folder = setup, setup.folder
-        self.policy = Policy.read(folder)
+        self.policy = policy or Policy.read(folder)
         check_extras(self.policy, folder)
         self.key = self.policy.key
         self.sites = Sites(self.policy)
@@ -73,7 +74,7 @@ class Decider:
         self._candidates: dict[str, Candidate] = {}
         for choice_id, rule in self.policy.rules.items():
             if (key := digest(rule.model, rule.settings, rule.whole_call)) not in shared:
-                shared[key] = Chain(rule, folder, setup.timeout_s, self.policy, setup.wallet)
+                shared[key] = Chain(rule, Workplace(self.policy, folder, setup.timeout_s, setup.wallet, cache))
             self._candidates[choice_id] = shared[key]
 
     @property

@@ -16,6 +16,9 @@ from jc_pipeline.choices.inventory import Found, Inventory, Site, load_inventory
 from jc_pipeline.choices.review.file import read_entries
 from jc_pipeline.choices.review.merging import merge_review
 from jc_pipeline.choices.review.reviewed import reviewed_choices, sync_choices
+from jc_pipeline.choices.since_export.drawn_calls import with_drawn_calls_joined
+from jc_pipeline.choices.since_export.last_export import LastExport
+from jc_pipeline.choices.since_export.setting_aside import set_routed_tasks_aside
 from jc_pipeline.choices.sites.call_table import SAMPLE, CallReader, call_table, drawn
 from jc_pipeline.choices.sites.grouping import Group, group_calls, name_groups
 from jc_pipeline.choices.sites.hints import with_hints
@@ -24,6 +27,7 @@ from jc_pipeline.choices.sites.split_by_template import split_by_template
 from jc_pipeline.choices.sites.versions import CurrentVersion, current_versions, since_drift, with_successors_joined
 from jc_pipeline.core.choice import ORIGIN
 from jc_pipeline.core.digest import digest
+from jc_pipeline.router.policy import POLICY_FILE
 from jc_pipeline.study.folder import Study
 from jc_pipeline.study.schemas.choices import VERSIONS
 from jc_pipeline.study.schemas.traces import PROBLEMS, STEPS
@@ -61,8 +65,9 @@ def settle(study: Study, before: Inventory, now: Inventory) -> DetectionSummary:
     # The file comes first: after a crash between the two, an approval is withdrawn twice rather than never.
     notes = merge_review(study, before, now) if now.sites or study.choices_file.exists() else []
     misreads = misread_notes(now)
-    notes += misreads
+    notes += misreads + now.set_aside
     rows = [{"source": study.choices_file.name, "message": message} for message in misreads]
+    rows += [{"source": POLICY_FILE, "message": message} for message in now.set_aside]
     if rows != study.tables.read(PROBLEMS, _PART).drop("line").to_dicts():
         study.tables.write(PROBLEMS, frame_of(PROBLEMS, rows), _PART)
     save_inventory(study, now)
@@ -73,9 +78,8 @@ def settle(study: Study, before: Inventory, now: Inventory) -> DetectionSummary:
 
 
 def _stamp(study: Study) -> str:
-    return digest(
-        version("jc-pipeline"), _FORMAT, study.tables.stamp(STEPS), _variables(study), *drifted_at(study).items()
-    )
+    live = *drifted_at(study).items(), *filter(None, [LastExport(study).stamp])
+    return digest(version("jc-pipeline"), _FORMAT, study.tables.stamp(STEPS), _variables(study), *live)
 
 
 def _variables(study: Study) -> dict[str, list[str]]:
@@ -93,6 +97,7 @@ def _detect(study: Study, before: Inventory) -> Inventory:
         calls = with_hints(call_table(study), study.tables.scan(STEPS)).with_row_index("row")
         groups = group_calls(calls, CallReader(study))
         groups = [part for group in groups for part in split_by_template(group, CallReader(study))]
+        groups = with_drawn_calls_joined(groups, before.sites, CallReader(study))
         groups = with_successors_joined(groups, CallReader(study))
         name_groups(groups, before.sites)
         finds: list[Found] = []
@@ -105,6 +110,7 @@ def _detect(study: Study, before: Inventory) -> Inventory:
                 current.calls = since_drift(current.calls, drifted_at(study).get(name))
         now.found = ranked(finds, now)
         _name_steps(study, versions, len(calls))
+        now.set_aside = set_routed_tasks_aside(study)
         history = (row | {"origin": ORIGIN, "site": name} for name, each in versions.items() for row in each.history)
         study.tables.write(VERSIONS, frame_of(VERSIONS, history), ORIGIN)
     now.stamp = _stamp(study)

@@ -20,11 +20,6 @@ class Site:
     rules: tuple[Rule, ...]  # those that together spare its call
     words: frozenset[str]
 
-    @property
-    def has_marks(self) -> bool:
-        """Without any, it would take every request for its own."""
-        return bool(self.template.wording or self.template.settings)
-
 
 class Sites:
     def __init__(self, policy: Policy) -> None:
@@ -42,7 +37,9 @@ class Sites:
 
     def find(self, request: ChatRequest, named: str | None) -> tuple[Site | None, Unlike | None]:
         """The site, if any, and how the request differs from its calls, if it only resembles them."""
-        sites = [site for site in self._sites if (named in (site.name, site.place) if named else site.has_marks)]
+        sites = [
+            site for site in self._sites if (named in (site.name, site.place) if named else site.template.has_marks)
+        ]
         found = [(site, state_or_difference(site.template, request)) for site in sites]
         if admitting := [site for site, state in found if not isinstance(state, Unlike)]:
             return (admitting[0] if named or not self._is_unclear(admitting, request) else None), None

@@ -1,0 +1,110 @@
+"""Tells the stretches of a site's traffic in which the agent was routing from those in which it was not.
+
+Each task gives a log likelihood ratio for routing. The likeliest division is taken, at a cost for each change.
+"""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import groupby
+
+import numpy as np
+import polars as pl
+
+from jc_pipeline.router.policy import Proof
+
+SKIPPED, ANSWERED = "skipped", "answered"
+# Of the calls that could be routed, those that still reach the main model: 25% at first, and 2% to 7% later.
+_PASSED_ON = 0.125
+_CHANGE = math.log(1000)
+_SURE = math.log(20)  # and the most that one task may say, since its calls are not independent
+_REACH = 300  # tasks from the nearest call of the exported version, past which the site is taken to be gone
+_TIE = 1e-3
+
+
+@dataclass(frozen=True)
+class Usual:
+    """The site at the time of the export."""
+
+    proof: Proof
+    own_share: float  # its calls, among those and one more for each task that does anything else
+    router_seen: bool
+
+
+def routed_tasks(tasks: pl.DataFrame, usual: Usual) -> pl.Series:
+    """For each task, in order of time: SKIPPED, ANSWERED or null.
+
+    The columns count its `calls` at the site, those `like` the exported version, and those that look like `ours`. Of
+    those that are `routable`, they count the ones that `differ`, are `billed` for tokens, or either (`answered`).
+    `billed_hard` are the others with tokens, and `more` is 1 if the task does anything else.
+    """
+    found: list[str | None] = [None] * len(tasks)
+    like = np.flatnonzero(tasks["like"].to_numpy())
+    for why, ratios, doubt in (
+        (SKIPPED, _if_skipped(usual), 0),
+        (ANSWERED, _if_answered(usual), 0 if usual.router_seen else _SURE),
+    ):
+        for start, end in _stretches(tasks.select(ratios.clip(-_SURE, _SURE) - _TIE).to_series().to_list(), doubt):
+            if not _breaks_budget(tasks[start:end], usual.proof):
+                for place in _within_reach(like[(start <= like) & (like < end)], start, end):
+                    found[place] = why
+    return pl.Series(found, dtype=pl.String)
+
+
+def _if_skipped(usual: Usual) -> pl.Expr:
+    """An agent that skips its routed calls leaves too few routable ones, beside the hard ones and its other steps."""
+    proof = usual.proof
+    coverage = proof.coverage * proof.cases / (proof.cases + 2)
+    share = usual.own_share * (coverage - math.sqrt(coverage * (1 - coverage) / proof.tasks))  # it is an estimate
+    any_step = -math.log(1 - share + share * _PASSED_ON)
+    thinned = math.log(_PASSED_ON)
+    has_changed = (pl.col("calls") > 0) & (pl.col("like") == 0)
+    usually = (pl.col("like") + pl.col("more")) * any_step + pl.col("routable") * thinned
+    return pl.when(has_changed).then(any_step + thinned).otherwise(usually)
+
+
+def _if_answered(usual: Usual) -> pl.Expr:
+    """An agent that logs our replies as the main model's shows no tokens for them, nor any difference."""
+    rate = max(usual.proof.disagreement or 0, usual.proof.budget if usual.router_seen else 0)
+    agreeing = math.log((1 - rate * _PASSED_ON) / (1 - rate))
+    # Some logs have no tokens, or none for a stream. Then the hard calls around lack them too.
+    hard, hard_billed = _nearby(pl.col("like") - pl.col("routable")), _nearby(pl.col("billed_hard"))
+    logs_tokens = (_nearby(pl.col("billed") + pl.col("billed_hard")) > 0) & (hard_billed >= 0.8 * hard)
+    unproven = pl.col("routable") - pl.col("answered")
+    return pl.col("ours") * _SURE + pl.col("answered") * math.log(_PASSED_ON) + unproven * (agreeing + logs_tokens)
+
+
+def _nearby(counts: pl.Expr) -> pl.Expr:
+    return counts.rolling_sum(_REACH, min_samples=1, center=True)
+
+
+def _stretches(ratios: Sequence[float], doubt: float) -> Iterator[tuple[int, int]]:
+    """Viterbi's algorithm with two states. `lead` is how far the best path that ends in routing is ahead."""
+    leads, lead = [], -doubt
+    for ratio in ratios:
+        leads.append(lead := max(-_CHANGE, min(lead, _CHANGE)) + ratio)
+    states, routing = [], lead > 0
+    for lead in reversed(leads):
+        states.append(routing := lead > 0 if abs(lead) > _CHANGE else routing)
+    start = 0
+    for routing, run in groupby(reversed(states)):
+        end = start + len(list(run))
+        if routing:
+            yield start, end
+        start = end
+
+
+def _breaks_budget(tasks: pl.DataFrame, proof: Proof) -> bool:
+    """Then the calls count however they were picked: setting them aside would hide a swap that has gone wrong."""
+    from scipy.special import bdtrc
+
+    shares = tasks.filter(pl.col("routable") > 0).select(pl.col("differ") / pl.col("routable")).to_series()
+    differing = math.floor(shares.sum())
+    return proof.budget_of == "routed" and differing > 0 and bdtrc(differing - 1, len(shares), proof.budget) < 0.01
+
+
+def _within_reach(signs: np.ndarray, start: int, end: int) -> list[int]:
+    near = np.zeros(end, bool)
+    for sign in signs:
+        near[max(start, sign - _REACH) : sign + _REACH] = True
+    return [int(place) for place in np.flatnonzero(near)]
