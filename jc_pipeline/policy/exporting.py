@@ -58,6 +58,11 @@ def export_policy(study: Study, folder: Path | None = None, on_trial: bool = Fal
     with study.locked():
         policy, notes = current_policy(study, on_trial)
         policy = for_live_calls(study, policy)
+        if policy.lookalikes:
+            notes.append(
+                "A site with no swap makes calls just like a routed site's. The proxy and Router.wrap cannot tell "
+                "them apart, so they route such calls only with the header X-Jcp-Site."
+            )
         earlier = _earlier_policy(folder).choices
         retired = {choice_id: msgspec.structs.replace(choice, retired=True) for choice_id, choice in earlier.items()}
         policy = msgspec.structs.replace(policy, choices=retired | policy.choices)

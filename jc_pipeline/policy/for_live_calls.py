@@ -1,13 +1,16 @@
 """What a policy needs besides its rules, where nobody names a call's site and the router writes the reply."""
 
 import msgspec
+import polars as pl
 
 from jc_pipeline.choices.inventory import load_inventory
 from jc_pipeline.core.choice import ORIGIN
 from jc_pipeline.core.templates import Template, split
 from jc_pipeline.policy.reply_forms import learn_form
 from jc_pipeline.router.policy import Policy, Promise
+from jc_pipeline.study.current_cases import FAIR_STEP
 from jc_pipeline.study.folder import Study
+from jc_pipeline.study.schemas.traces import STEPS
 from jc_pipeline.study.schemas.verdicts import SAVINGS
 from jc_pipeline.traces.payloads import logged_calls
 
@@ -27,7 +30,9 @@ def for_live_calls(study: Study, policy: Policy) -> Policy:
 def _lookalikes(study: Study, policy: Policy, routed: list[Template]) -> tuple[Template, ...]:
     """The sites that the policy does not have, and some of whose calls would pass for a routed site's."""
     own = {choice.site for choice in policy.choices.values()}
-    others = [site for name, site in load_inventory(study).sites.items() if name not in own] if routed else []
+    # One whose calls are all set aside is a routed site under the name that another tracer gave it.
+    named = set(study.tables.scan(STEPS).filter(FAIR_STEP).select(pl.col("site").unique()).collect().to_series()) - own
+    others = [site for name, site in load_inventory(study).sites.items() if name in named] if routed else []
     return tuple(
         site.template
         for site in others

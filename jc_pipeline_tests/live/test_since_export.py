@@ -154,7 +154,7 @@ def test_traces_of_a_routing_agent_change_no_figure(study, seen, way, form):
     assert f"Tasks set aside: {len(seen[way])}," in notes
     assert ("would route" if way == "decide" else "the policy's own") in notes
     run(study)
-    assert figures(study) == before
+    assert (figures(study), export_policy(study).policy.lookalikes) == (before, ())
 
 
 @pytest.mark.parametrize("form", [as_otlp, lambda calls: as_call_log(calls, usage=False)])
