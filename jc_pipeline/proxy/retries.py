@@ -1,14 +1,14 @@
 """Telling an SDK's retry from a new request, so that one decision is recorded once."""
 
 import uuid
-from collections import OrderedDict
 from dataclasses import dataclass, field
 
 import xxhash
 
 from jc_pipeline.proxy.messages import Exchange
+from jc_pipeline.router.recent import MIB, Recent
 
-_REMEMBERED = 20_000
+_MEMORY_BYTES = 7 * MIB  # some 20,000 requests
 _MAX_RETRY_DELAY_S = 900
 
 
@@ -21,14 +21,14 @@ class _Request:
 
 class Retries:
     def __init__(self) -> None:
-        self._recent: OrderedDict[tuple[int, str | None], _Request] = OrderedDict()
+        self._recent: Recent[tuple[int, str | None], _Request] = Recent(
+            _MEMORY_BYTES, lambda key, _: 180 + len(key[1] or "")
+        )
 
     def record_id(self, exchange: Exchange) -> str | None:
         """The id to record it under, which a retry takes over from its failed attempt. None if there is no news."""
         key = (xxhash.xxh3_64_intdigest(exchange.request.content), exchange.task)
-        seen = self._recent[key] = self._recent.pop(key, _Request())
-        if len(self._recent) > _REMEMBERED:
-            self._recent.popitem(last=False)
+        seen = self._recent.get(key) or self._recent.put(key, _Request())
 
         if exchange.retry and seen.failed:
             if exchange.error:

@@ -28,14 +28,14 @@ from jc_pipeline.router.decisions import Decision, Proposal, Reason, as_one_call
 from jc_pipeline.router.live.sites import Sites
 from jc_pipeline.router.live.trial import TrialFolder
 from jc_pipeline.router.policy import Policy, Rule
-from jc_pipeline.router.recent import Recent
+from jc_pipeline.router.recent import MIB, Recent
 from jc_pipeline.router.requirements import check_extras
 from jc_pipeline.router.waiting import WaitingAudits
 from jc_pipeline.stats.audit import USUAL_RATE
 
 log = logging.getLogger("jc_pipeline.router")
 
-_TASKS_REMEMBERED = 20_000
+_TASKS_BYTES = 5 * MIB  # some 20,000 tasks
 _DIFFERENCES_TOLD = 100
 
 
@@ -51,8 +51,10 @@ class Setup:
     timeout_s: float
     wallet: Wallet | None
     random: random.Random
-    made: Recent[tuple[str, str], int] = field(default_factory=lambda: Recent(_TASKS_REMEMBERED))
-    logged: Recent[str, bool] = field(default_factory=lambda: Recent(_TASKS_REMEMBERED))
+    made: Recent[tuple[str, str], int] = field(
+        default_factory=lambda: Recent(_TASKS_BYTES, lambda key, _: 60 + len(key[1]))
+    )
+    logged: Recent[str, bool] = field(default_factory=lambda: Recent(_TASKS_BYTES, lambda task, _: len(task)))
     counting: Any = field(default_factory=threading.Lock)
 
 

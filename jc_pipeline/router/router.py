@@ -34,7 +34,7 @@ log = logging.getLogger("jc_pipeline.router")
 Client = TypeVar("Client")
 
 _LOOK_AGAIN_S = 1.0
-_RETIRED_S = 60  # a replaced policy stays open this long, for the calls that are under way
+_RETIRED_TIMEOUTS = 3  # a replaced policy stays open for calls that are under way, which may ask a chain of models
 
 
 class Status(NamedTuple):
@@ -242,7 +242,8 @@ class Router:
         return time.monotonic() - self._looked_at >= _LOOK_AGAIN_S
 
     def _has_long_retired(self) -> bool:
-        return bool(self._retired) and time.monotonic() - self._retired[0][0] > _RETIRED_S
+        patience_s = _RETIRED_TIMEOUTS * self._setup.timeout_s
+        return bool(self._retired) and time.monotonic() - self._retired[0][0] > patience_s
 
     def _policy_stamp(self) -> str | None:
         with suppress(OSError):

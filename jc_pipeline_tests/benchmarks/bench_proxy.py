@@ -14,7 +14,7 @@ import uvloop
 
 from jc_pipeline_tests.benchmarks.chat_load import PATHS, exported_policy, request_of, upstream
 from jc_pipeline_tests.benchmarks.measure import Figure
-from jc_pipeline_tests.benchmarks.shadow_load import _LENGTH
+from jc_pipeline_tests.benchmarks.raw_http import read_message
 from jc_pipeline_tests.commands import Jcp, free_port, wait_until
 from jc_pipeline_tests.installed import environment, installed
 from jc_pipeline_tests.proxy.proxying import shadowing
@@ -35,8 +35,7 @@ async def _send(port, bodies, connections=1):
         for body in bodies:
             started = time.perf_counter()
             writer.write(b"%s\r\nContent-Length: %d\r\n\r\n%s" % (_HEAD.encode(), len(body), body))
-            head = await reader.readuntil(b"\r\n\r\n")
-            await reader.readexactly(int(_LENGTH.search(head)[1]))
+            head, _ = await read_message(reader)
             assert head.startswith(b"HTTP/1.1 200"), head
             found.append(((time.perf_counter() - started) * 1000, b"X-Jcp-Routed" in head))
         writer.close()

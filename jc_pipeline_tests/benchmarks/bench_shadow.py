@@ -4,7 +4,6 @@ import itertools
 import socket
 import statistics
 import subprocess
-import sys
 import time
 from contextlib import ExitStack, contextmanager, suppress
 
@@ -12,9 +11,8 @@ import psutil
 
 from jc_pipeline.shadow.importing import import_records
 from jc_pipeline.study.folder import Study
-from jc_pipeline_tests.benchmarks import shadow_load
 from jc_pipeline_tests.benchmarks.measure import Figure
-from jc_pipeline_tests.benchmarks.shadow_load import load
+from jc_pipeline_tests.benchmarks.shadow_load import load, upstream
 from jc_pipeline_tests.commands import Jcp, free_port, wait_until
 from jc_pipeline_tests.proxy.proxying import shadowing
 from jc_pipeline_tests.stub_server import stub_process
@@ -30,8 +28,7 @@ _tickets = itertools.count()
 
 def run(folder, quick):
     scale = 10 if quick else 1
-    with _running([sys.executable, "-m", shadow_load.__name__], stdout=subprocess.PIPE) as upstream:
-        port = int(upstream.stdout.readline())
+    with upstream() as port:
         yield from _beside_the_peer(folder, port, scale)
         yield from _soak(folder, port, 100_000 // scale)
 

@@ -1,15 +1,9 @@
 """For the proxy's benchmarks: a stand-in upstream whose bytes follow from the request, and a policy to route by."""
 
-import asyncio
 import json
 import re
-import subprocess
-import sys
-from contextlib import contextmanager
 
-import uvloop
-
-from jc_pipeline_tests.benchmarks.shadow_load import _LENGTH
+from jc_pipeline_tests.benchmarks.raw_http import serve, serving
 
 PATHS = {"chat": "/v1/chat/completions", "responses": "/v1/responses", "messages": "/v1/messages"}
 TURNS = 30
@@ -79,39 +73,20 @@ def exported_policy(jcp):
     return study.root / "policy"
 
 
-@contextmanager
 def upstream():
-    with subprocess.Popen([sys.executable, "-m", __name__], stdout=subprocess.PIPE) as process:
-        try:
-            yield int(process.stdout.readline())
-        finally:
-            process.kill()
+    return serving(__name__)
 
 
-async def _answer(reader, writer):
-    try:
-        while True:
-            head = await reader.readuntil(b"\r\n\r\n")
-            body = await reader.readexactly(int(length[1]) if (length := _LENGTH.search(head)) else 0)
-            api = next((api for api, path in PATHS.items() if path.encode() in head[:60]), "chat")
-            number, stream = _NUMBER.search(head), body.endswith(b'"stream": true}')
-            status, media_type, pieces = reply_to(api, int(number[1]) if number else 0, stream)
-            start = f"HTTP/1.1 {status} -\r\nContent-Type: {media_type}\r\n".encode()
-            if stream:
-                writer.write(start + b"Transfer-Encoding: chunked\r\n\r\n")
-                for piece in (*pieces, b""):
-                    writer.write(b"%x\r\n%s\r\n" % (len(piece), piece))
-            else:
-                writer.write(start + b"Content-Length: %d\r\n\r\n%s" % (len(pieces[0]), pieces[0]))
-    except (EOFError, ConnectionError):
-        writer.close()
-
-
-async def _serve():
-    server = await asyncio.start_server(_answer, "127.0.0.1", 0, backlog=1024)
-    print(server.sockets[0].getsockname()[1], flush=True)
-    await server.serve_forever()
+def _respond(head, body):
+    api = next((api for api, path in PATHS.items() if path.encode() in head[:60]), "chat")
+    number, stream = _NUMBER.search(head), body.endswith(b'"stream": true}')
+    status, media_type, pieces = reply_to(api, int(number[1]) if number else 0, stream)
+    start = f"HTTP/1.1 {status} -\r\nContent-Type: {media_type}\r\n".encode()
+    if not stream:
+        return [start + b"Content-Length: %d\r\n\r\n%s" % (len(pieces[0]), pieces[0])]
+    chunks = (b"%x\r\n%s\r\n" % (len(piece), piece) for piece in (*pieces, b""))
+    return [start + b"Transfer-Encoding: chunked\r\n\r\n", *chunks]
 
 
 if __name__ == "__main__":
-    uvloop.run(_serve())
+    serve(_respond)

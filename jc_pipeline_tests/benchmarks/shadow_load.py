@@ -1,4 +1,4 @@
-"""A stand-in upstream and a load generator on loopback, both as cheap as can be, so that the proxy is what is timed."""
+"""A stand-in upstream and a load generator for the decision API, on loopback."""
 
 import asyncio
 import json
@@ -7,7 +7,8 @@ import time
 
 import uvloop
 
-_LENGTH = re.compile(rb"content-length: *(\d+)", re.IGNORECASE)
+from jc_pipeline_tests.benchmarks.raw_http import read_message, serve, serving
+
 _TICKET = re.compile(rb"Ticket (\d+)")
 _OPTIONS = ("billing", "shipping", "passwords")
 _TEAM = {"type": "choice", "instructions": "Which team should take this?", "criteria": dict.fromkeys(_OPTIONS)}
@@ -29,12 +30,6 @@ def reply_to(ticket):
     return _REPLIES[ticket % len(_REPLIES)] % ticket
 
 
-async def _body(reader):
-    head = await reader.readuntil(b"\r\n\r\n")
-    length = _LENGTH.search(head)
-    return await reader.readexactly(int(length[1])) if length else b""
-
-
 async def _load(port, tickets, connections):
     latencies, damaged, tickets = [], 0, iter(tickets)
     head = (
@@ -47,7 +42,7 @@ async def _load(port, tickets, connections):
         for ticket in tickets:
             body, started = _REQUEST % ticket, time.perf_counter()
             writer.write(b"%s\r\nContent-Length: %d\r\n\r\n%s" % (head, len(body), body))
-            reply = await _body(reader)
+            _, reply = await read_message(reader)
             latencies.append(time.perf_counter() - started)
             damaged += reply != reply_to(ticket)
         writer.close()
@@ -61,23 +56,15 @@ def load(port, tickets, connections=1):
     return uvloop.run(_load(port, tickets, connections))
 
 
-async def _answer(reader, writer):
-    try:
-        while True:
-            ticket = _TICKET.search(await _body(reader))
-            body = reply_to(int(ticket[1]) if ticket else 0)
-            writer.write(
-                b"HTTP/1.1 200 OK\r\nContent-Type: application/json\r\nContent-Length: %d\r\n\r\n%s" % (len(body), body)
-            )
-    except (EOFError, ConnectionError):
-        writer.close()
+def upstream():
+    return serving(__name__)
 
 
-async def _serve():
-    server = await asyncio.start_server(_answer, "127.0.0.1", 0, backlog=1024)
-    print(server.sockets[0].getsockname()[1], flush=True)
-    await server.serve_forever()
+def _respond(_head, asked):
+    ticket = _TICKET.search(asked)
+    body = reply_to(int(ticket[1]) if ticket else 0)
+    return [b"HTTP/1.1 200 OK\r\nContent-Type: application/json\r\nContent-Length: %d\r\n\r\n%s" % (len(body), body)]
 
 
 if __name__ == "__main__":
-    uvloop.run(_serve())
+    serve(_respond)

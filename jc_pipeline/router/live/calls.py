@@ -30,7 +30,7 @@ from jc_pipeline.router.live.sites import Site
 from jc_pipeline.router.live.stored_responses import Chains, new_token
 from jc_pipeline.router.live.tasks import Conversations, Turn
 from jc_pipeline.router.live.trial import Entry, Trial, TrialFolder, is_held_out
-from jc_pipeline.router.recent import Recent
+from jc_pipeline.router.recent import MIB, Recent
 
 if TYPE_CHECKING:
     from jc_pipeline.router.deciding import Decider
@@ -39,7 +39,7 @@ if TYPE_CHECKING:
 log = logging.getLogger("jc_pipeline.router")
 
 TASK_HEADER, SITE_HEADER, ROUTED_HEADER = "X-Jcp-Task", "X-Jcp-Site", "X-Jcp-Routed"
-_TASKS_REMEMBERED = 20_000
+_TASKS_BYTES = 5 * MIB  # some 20,000 tasks
 _IDLE_TASKS = 100  # in a row with nothing to route, after which all are recorded
 
 
@@ -93,7 +93,7 @@ class LiveCalls:
         self.folder = TrialFolder(folder)
         self._router, self._holdout, self._may_store = router, holdout, may_store
         self._chains, self._conversations = Chains(folder), Conversations()
-        self._tasks: Recent[str, Task] = Recent(_TASKS_REMEMBERED)
+        self._tasks: Recent[str, Task] = Recent(_TASKS_BYTES, lambda task_id, _: 60 + len(task_id))
         self._lock = threading.Lock()
         self._idle_tasks = 0
         self._trials: dict[str, str] = {}

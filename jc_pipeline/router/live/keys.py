@@ -7,18 +7,18 @@ import threading
 import time
 from collections.abc import Iterable
 
-from jc_pipeline.router.recent import Recent
+from jc_pipeline.router.recent import MIB, Recent
 
 _CREDENTIAL = re.compile(r"(?!idempotency).*(?:authorization|key|token|secret|organization|project)", re.I)
 _TRUSTED_S = 600
 _REFUSALS = (401, 402, 403)
-_CALLERS = 10_000
+_CALLERS_BYTES = 2 * MIB  # some 13,000 callers
 
 
 class Keys:
     def __init__(self) -> None:
         self._salt = secrets.token_bytes(16)
-        self._until: Recent[bytes, float] = Recent(_CALLERS)
+        self._until: Recent[bytes, float] = Recent(_CALLERS_BYTES)
         self._lock = threading.Lock()
 
     def caller(self, upstream: str, query: str, headers: Iterable[tuple[str, str]]) -> bytes:

@@ -17,15 +17,15 @@ from xxhash import xxh3_64_hexdigest
 from jc_pipeline.core.atomic import private_folder
 from jc_pipeline.core.dialects.values import Record, as_text, listed, mapping
 from jc_pipeline.core.routing_marks import ROUTED
-from jc_pipeline.router.recent import Recent
+from jc_pipeline.router.recent import MIB, Recent
 
 PREVIOUS = "previous_response_id"
 _FOLDER = "replies"
 _OUR_ID = re.compile(rf"[a-z]+_{ROUTED}([0-9a-f]{{36}})(\d\d)?")
 _DAY_S = 86_400
 _KEPT_DAYS = 30  # as long as OpenAI keeps its own
-_MEMORY_BYTES = 32 << 20
-_LINK_BYTES = 2000  # counted besides its content, so that small ones are not too many
+# Most agents send the whole history each time, and need none of it remembered.
+_BYTES_AT_FIRST, _BYTES_ONCE_CHAINED = 4 * MIB, 32 * MIB
 
 
 class _Link(msgspec.Struct, array_like=True):
@@ -40,7 +40,7 @@ class Chains:
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder / _FOLDER
-        self._theirs: Recent[str, bytes] = Recent(_MEMORY_BYTES)
+        self._theirs: Recent[str, bytes] = Recent(_BYTES_AT_FIRST, lambda _, link: 80 + len(link))
         self._lock = threading.Lock()
 
     def task_of(self, request: Record) -> str | None:
@@ -62,6 +62,8 @@ class Chains:
     def whole(self, request: Record) -> Record:
         """With all its history as input. If some of that is not known here, it is the same object."""
         links, previous = list[_Link](), request.get(PREVIOUS)
+        if previous:
+            self._theirs.most_bytes = _BYTES_ONCE_CHAINED
         while previous:
             if (link := self._link(previous)) is None or len(links) > 10_000:
                 return request
@@ -75,7 +77,7 @@ class Chains:
     def remember(self, task_id: str, request: Record, response: Record) -> None:
         link = _encoded(task_id, request, response)
         with self._lock:
-            self._theirs.put(as_text(response.get("id")), link, len(link) + _LINK_BYTES)
+            self._theirs.put(as_text(response.get("id")), link)
 
     def store(self, token: str, task_id: str, request: Record, response: Record) -> None:
         """Raises OSError, and then the reply must not be given."""

@@ -9,9 +9,9 @@ from dataclasses import dataclass
 from xxhash import xxh3_64, xxh3_64_intdigest
 
 from jc_pipeline.core.calls import ChatRequest, Message
-from jc_pipeline.router.recent import Recent
+from jc_pipeline.router.recent import MIB, Recent
 
-_REMEMBERED = 20_000
+_TURNS_BYTES, _OPENINGS_BYTES = 7 * MIB, 3 * MIB  # some 20,000 of each
 _ALIKE = 16  # conversations under way that have said just the same
 _SAME_TASK_S = 300  # within which another site may look at the same words
 _OPENING_CHARS = 200
@@ -40,8 +40,8 @@ class Conversations:
     """
 
     def __init__(self) -> None:
-        self._turns: Recent[int, list[Turn]] = Recent(_REMEMBERED)
-        self._openings: Recent[int, bool] = Recent(_REMEMBERED)
+        self._turns: Recent[int, tuple[Turn, ...]] = Recent(_TURNS_BYTES, lambda _, turns: 200 * len(turns))
+        self._openings: Recent[int, bool] = Recent(_OPENINGS_BYTES)
         self._lock = threading.Lock()
 
     def turn_of(self, request: ChatRequest) -> Turn:
@@ -59,10 +59,10 @@ class Conversations:
         marks = instructions[:_OPENING_CHARS], [tool.name for tool in request.tools], request.response_schema is None
         site = xxh3_64_intdigest(_DIGITS.sub("", ascii(marks)).encode())
         with self._lock:
-            alike = self._turns.get(key) or []
+            alike = self._turns.get(key) or ()
             task_id = _seen_elsewhere(alike, site, now) or self._continued(earlier)
             turn = Turn(task_id or self._new(earlier[0][0] if earlier else key), site, now)
-            self._turns.put(key, [*alike[1 - _ALIKE :], turn])
+            self._turns.put(key, (*alike[1 - _ALIKE :], turn))
         return turn
 
     def _continued(self, earlier: list[tuple[int, Message]]) -> str | None:
@@ -80,7 +80,7 @@ class Conversations:
         return uuid.uuid4().hex[:16] if is_repeat else f"{opening:016x}"
 
 
-def _seen_elsewhere(turns: list[Turn], site: int, now: float) -> str | None:
+def _seen_elsewhere(turns: tuple[Turn, ...], site: int, now: float) -> str | None:
     been_here = {turn.task_id for turn in turns if turn.site == site}
     others = (turn for turn in reversed(turns) if turn.task_id not in been_here and now - turn.at < _SAME_TASK_S)
     return next((turn.task_id for turn in others), None)
