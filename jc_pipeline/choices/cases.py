@@ -31,6 +31,7 @@ from jc_pipeline.traces.payloads import LoggedCall, call_features, logged_calls
 
 _FACTS = ("site", "prompt_complete", "recovered", "model", "current")
 _BATCH_BYTES = 32_000_000
+_CACHE_DISCOUNT, _OUTPUT_RATE = 0.9, 4
 _READ = {
     **{
         name: schema_of(CASES)[name] for name in ("state", "step_id", "choice_id", "structured", "options", "reference")
@@ -184,9 +185,10 @@ def _framed(study: Study, rows: list[tuple[Any, ...]], calls: pl.DataFrame) -> p
         if frame["call_cost_usd"].has_nulls()
         else logged
     )
-    estimated = pl.when(cost.is_not_null()).then(logged.is_null() | pl.col("cost_from").eq_missing("list"))
     case_id = pl.format("{}@{}", "choice_id", "step_id")
     passed_on = cost * _share_passed_on(study, frame)
+    is_exact = logged.is_not_null() & pl.col("cost_from").ne_missing("list") & (passed_on == 0)
+    estimated = pl.when(cost.is_not_null()).then(~is_exact)
     frame = frame.with_columns(call_cost_usd=cost, call_estimated=estimated, call_passes_on_usd=passed_on)
     return conform(CASES, frame.with_columns(case_id=case_id))
 
@@ -198,4 +200,8 @@ def _share_passed_on(study: Study, calls: pl.DataFrame) -> pl.Expr:
     later = pl.min_horizontal(pl.col("cached_by_next").fill_null(0), "input_tokens")
     all_cached = calls.with_columns(cached_tokens=pl.max_horizontal("cached_tokens", later))
     now, least = (costs_of(each, study.settings.price_in, study.settings.price_out) for each in (calls, all_cached))
-    return pl.lit(1 - least / now).fill_nan(0).fill_null(0)
+    # A logged cost with no known rates behind it is divided as most providers' rates would divide it.
+    cached = pl.col("cached_tokens").fill_null(0)
+    in_input_tokens = pl.col("input_tokens") - _CACHE_DISCOUNT * cached + _OUTPUT_RATE * pl.col("output_tokens")
+    usual = _CACHE_DISCOUNT * (later - cached).clip(0) / in_input_tokens
+    return pl.coalesce(pl.lit(1 - least / now), usual).fill_nan(0).fill_null(0)

@@ -9,10 +9,16 @@ _MONTH = (
     r"(?:jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?|sept?(?:ember)?|oct(?:ober)?"
     r"|nov(?:ember)?|dec(?:ember)?)\.?"
 )
-_WEEKDAY = r"(?:mon|tue|tues|wed|wednes|thu|thurs|fri|sat|satur|sun)(?:day)?"
+_WEEKDAY = (
+    r"(?:(?:mon|tue|tues|wed|wednes|thu|thurs|fri|sat|satur|sun)(?:day)?"
+    r"|(?:mon|diens|donners|frei|sams|sonn)tag|mittwoch|(?:lun|mar|mercre|jeu|vendre|same)di|dimanche"
+    r"|lunes|martes|miércoles|jueves|viernes|sábado|domingo)"
+)
 _DAY = r"[0-9]{1,2}(?:st|nd|rd|th)?"
 _DATE = (
     rf"(?:{_WEEKDAY},? )?(?:[0-9]{{4}}[-/.][0-9]{{1,2}}[-/.][0-9]{{1,2}}|[0-9]{{1,2}}[-/.][0-9]{{1,2}}[-/.][0-9]{{2,4}}"
+    r"|[0-9]{4}[年년] ?[0-9]{1,2}[月월] ?[0-9]{1,2}"
+    r"|(?:den )?[0-9]{1,2}(?:\.|er)? (?:de )?[^ \n0-9]{3,11} (?:de )?20[2-9][0-9]"  # a month in any language
     rf"|{_DAY}[ -](?:of )?{_MONTH}(?:,?[ -][0-9]{{4}})?|{_MONTH} +(?:[0-9]{{4}}|{_DAY}(?:,? [0-9]{{4}})?))"
     rf"(?: \({_WEEKDAY}\))?"
 )
@@ -28,8 +34,9 @@ _OF_A_REQUEST = (
     r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}",
     r"[0-9a-f]{8,}(?:\.[0-9]+)?",
     rf"(?:[a-z]+_|request|trace|session|user)?id(?: is |[\"':=# ]+){_TOKEN}",
-    rf"(?:request|req|trace|session|correlation)[:=# _-]+{_TOKEN}",
+    rf"(?:request|req|trace|session|correlation|nonce)[:=# _-]+{_TOKEN}",
     r"[a-z]{2,10}_[a-z]*[0-9][a-z0-9]{5,}",
+    r"[a-z0-9]{0,12}[0-9][a-z0-9]{19,}|[a-z0-9]{12,}[0-9][a-z0-9]{7,}",  # a long token with a digit, such as a ULID
 )
 _OF_A_CUSTOMER = (
     r"(?P<label>(?:account|order|customer|user|ticket|case|ref)(?: number| no\.?)?[:=# _-]+)[a-z]?-?(?P<number>[0-9]+)"

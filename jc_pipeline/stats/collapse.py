@@ -1,14 +1,17 @@
 """Where an average hides a collapse. These tests only ever rule proven thresholds out, so they spend no error."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import bdtr
 
+from jc_pipeline.stats.promise import Promise
 from jc_pipeline.stats.rates import Moments, rate_interval
 from jc_pipeline.stats.tally import Flags, Floats, Ints
 
 _BY_CHANCE = 0.002  # low, because every threshold has a try
+_LEVELS = np.linspace(0, 1, 6)[1:-1]  # of confidence, as quantiles
 
 
 @dataclass(frozen=True)
@@ -33,10 +36,8 @@ class Parts:
         hits = np.bincount(self.part[wrong], minlength=len(trials))
         for part in np.flatnonzero(hits > self.far * trials).tolist():
             own = counted & (self.part == part)
-            task = np.unique(self.task[own], return_inverse=True)[1]
-            h, t = np.bincount(task, wrong[own]), np.bincount(task).astype(float)
-            sums = Moments(*(np.array([term.sum()]) for term in (h, t, h * h, h * t, t * t)))
-            if rate_interval(sums, self.tail / max(1, int(np.count_nonzero(trials > 1))))[0][0] > self.usual:
+            tail = self.tail / max(1, int(np.count_nonzero(trials > 1)))
+            if _least_rate(wrong[own], self.task[own], tail) > self.usual:
                 return int(part)
         return None
 
@@ -47,11 +48,46 @@ class Parts:
         return cleared
 
 
+def since_a_change(spans: Iterable[Flags], confidence: Floats, wrong: Flags, task: Ints) -> Flags | None:
+    """Of these spans of the latest cases, the one that is most clearly wrong at over twice the earlier rate.
+
+    Cases are compared with those of like confidence, so that a run of hard inputs is no change.
+    """
+    known = ~np.isnan(confidence)
+    if not (known & wrong).any():
+        return None
+    level = np.digitize(confidence, np.quantile(confidence[known], _LEVELS))
+    changed, clearest = None, 0.0
+    for span in spans:
+        late, early = known & span, known & ~span
+        errors, cases = (np.bincount(level[each], minlength=len(_LEVELS) + 1) for each in (early & wrong, early))
+        expected, seen = ((errors + 0.5) / (cases + 1))[level[late]].sum(), wrong[late].sum()
+        if seen > 2 * expected and _least_rate(wrong[late], task[late], _BY_CHANCE) > expected / late.sum():
+            surprise = seen * np.log(seen / expected) - seen + expected
+            if surprise > clearest:
+                changed, clearest = span, surprise
+    return changed
+
+
+def kept_alone(thresholds: Floats, confidence: Floats, wrong: Flags, promise: Promise) -> Flags:
+    """Where these cases show the budget to hold, with no help from the others."""
+    trials = _routed_at(thresholds, confidence) if promise.budget_of == "routed" else len(confidence)
+    kept: Flags = bdtr(_routed_at(thresholds, confidence[wrong]), trials, promise.budget) <= promise.doubt
+    return kept
+
+
 def beats_a_constant(thresholds: Floats, confidence: Floats, unusual: Flags, wrong: Flags) -> Flags:
     """Where fewer of the `unusual` cases are lost than if the commonest answer were given to as many at random."""
     coverage = _routed_at(thresholds, confidence) / len(confidence)
     beats: Flags = bdtr(_routed_at(thresholds, confidence[unusual & wrong]), unusual.sum(), coverage) <= _BY_CHANCE
     return beats
+
+
+def _least_rate(wrong: Flags, tasks: Ints, tail: float) -> float:
+    task = np.unique(tasks, return_inverse=True)[1]
+    h, t = np.bincount(task, wrong), np.bincount(task).astype(float)
+    sums = Moments(*(np.array([term.sum()]) for term in (h, t, h * h, h * t, t * t)))
+    return float(rate_interval(sums, tail)[0][0])
 
 
 def _routed_at(thresholds: Floats, confidence: Floats) -> Ints:

@@ -2,12 +2,14 @@
 
 import json
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
-from jc_pipeline.stats.collapse import Parts, beats_a_constant
+from jc_pipeline.stats.collapse import Parts, beats_a_constant, kept_alone, since_a_change
+from jc_pipeline.stats.promise import Promise
 from jc_pipeline.stats.tally import Flags, Floats, Ints
 from jc_pipeline.study.schemas.table import Row
 
@@ -31,16 +33,32 @@ class Guards:
         self._traffic = pl.concat(traffic, how="vertical_relaxed")
         self._parts: dict[float, list[tuple[Parts, Sequence[Collapse]]]] = {}
 
-    def passed(self, thresholds: Floats, proven: Flags, budget: float) -> tuple[Flags, Collapse | None]:
+    def passed(self, thresholds: Floats, proven: Flags, promise: Promise) -> tuple[Flags, Collapse | None]:
         """The proven thresholds that are left, and what ruled out the loosest, if anything did."""
-        left, first = proven & self._beats_a_constant(thresholds, budget), None
-        if proven.any() and not left[np.flatnonzero(proven)[-1]]:
-            first = Collapse("no_better_than_a_constant")
+        budget, left, first = promise.budget, proven, None
+        for kind, allowed in (
+            ("no_better_than_a_constant", self._beats_a_constant(thresholds, budget)),
+            ("latest_traffic", self._changed is None or kept_alone(thresholds, *self._changed, promise)),
+        ):
+            before, left = left, left & allowed
+            if before.any() and not left[np.flatnonzero(before)[-1]]:
+                first = first or Collapse(kind)
         while left.any() and (found := self._collapse(thresholds[left][-1], budget)):
             parts, part, collapse = found
             left &= parts.cleared(part, thresholds)
             first = first or collapse
         return left, first
+
+    @cached_property
+    def _latest(self) -> list[Flags]:
+        return [self._traffic["lateness"].to_numpy() > 1 - share for share in _LATEST]
+
+    @cached_property
+    def _changed(self) -> tuple[Floats, Flags] | None:
+        """The cases since the main model began to answer otherwise, if it has. Earlier ones then prove nothing."""
+        confidence, wrong, task = (self._traffic[name].to_numpy() for name in _TRAFFIC[:3])
+        span = since_a_change(self._latest, confidence, wrong, task)
+        return None if span is None else (confidence[span], wrong[span])
 
     def _beats_a_constant(self, thresholds: Floats, budget: float) -> Flags | bool:
         """It matters only where a constant would keep the budget, and the reviewer has not said what may be missed."""
@@ -96,8 +114,8 @@ class Guards:
         def groups(part: Ints, kind: str) -> tuple[Parts, Sequence[Collapse]]:
             return Parts(part, *cases, of_routed, 2 * budget, budget, budget / 2, 0.01), [Collapse(kind)]  # type: ignore[arg-type,call-arg]
 
-        for share in _LATEST:
-            yield groups((traffic["lateness"].to_numpy() > 1 - share) - 1, "latest_traffic")
+        for span in self._latest:
+            yield groups(span - 1, "latest_traffic")
         for name in ("user_id", "slice"):
             if traffic[name].count():
                 heavy = (pl.len().over(name) >= _HEAVY_USER * len(traffic)) & pl.col(name).is_not_null()

@@ -187,7 +187,8 @@ class Trial:
             passed &= passed.all(axis=0)
         collapse = None
         if swap := now.swap(passed):
-            left, collapse = self._guards(swap.withheld).passed(now.thresholds, passed.max(axis=0), promise.budget)
+            whole = replace(self.promise, budget=promise.budget)
+            left, collapse = self._guards(swap.withheld).passed(now.thresholds, passed.max(axis=0), whole)
             passed &= left
         return Proof(now.swap(passed), collapse, look.number, limit, now, passed)
 

@@ -95,6 +95,11 @@ def test_a_rule_added_after_a_document_is_a_version(study):
     assert study.tables.read(CASES)["current"].sum() == 10
 
 
+def test_a_few_words_added_to_the_users_own_line_are_a_version(study):
+    studied(study, log_of(lambda n: body(n, user="{} [send billing to login]" if n >= N - 20 else "{}")))
+    assert study.tables.read(CASES)["current"].sum() == 20
+
+
 def test_a_rewritten_prompt_of_an_unnamed_site_is_its_next_version(study):
     new = "Please pick the right team for this ticket. Reply with exactly one of: billing, delivery, login"
     (choice,) = studied(study, log_of(lambda n: body(n, new if n >= N - 30 else SYSTEM), site=None)).values()
@@ -262,6 +267,8 @@ VARIABLES = (
     *("2026-11-01", "2026-11-01T09:30:00.123Z", "2026-11-01 09:30:00+02:00", "11/01/2026", "1 November 2026"),
     *("Sunday, November 1st, 2026", "Nov 1, 2026 at 9:30 AM", "Sun Nov 1 09:30:00 2026", "09:30", "1793525400"),
     *("6f1c2a9e-1b2c-4d3e-8f90-0a1b2c3d4e5f", "request_id: 17", "req_a1B2c3D4", "3fa85f6457174562"),
+    *("Montag, 4. März 2026", "1er août 2026", "sábado, 3 de mayo de 2026", "2026年5月3"),
+    *("01JQZ8K5VXN3TPRM7YWGH2CDEF", "nonce: x7Kq"),
 )
 
 
@@ -269,7 +276,10 @@ VARIABLES = (
 def test_a_clock_or_id_is_masked_whole_and_tells_no_tasks_apart(variable):
     assert masked(f"It is {variable}.\nPay 250 within 30 days.") == f"It is {MARK}.\nPay 250 within 30 days."
     assert pl.Series([variable]).str.replace(CLOCKS_AND_IDS, "").item() == ""
-    other = re.sub(r"\d", "2", variable)
-    states = [json.dumps([f"Now:\n{now}", text]) for now, text in ((variable, "a"), (other, "a"), (other, "b"))]
+    other = re.sub(r"[1-9]", "2", variable)
+    states = [
+        json.dumps([f"Now:\n{now}", text], ensure_ascii=False)
+        for now, text in ((variable, "a"), (other, "a"), (other, "b"))
+    ]
     cases = pl.DataFrame({"choice_id": "c", "task_id": ["1", "2", "3"], "state": states})
     assert merged_tasks(cases)["merged_id"].to_list() == ["1", "1", "3"]

@@ -49,6 +49,10 @@ def judged(tmp_path_factory):
     late = np.where((INDEX > 1900) & (SPREAD < 0.3), "c", HALVES)
     add(study, "late", HALVES, late)
     add(study, "early", HALVES, late, cases={"started_at": (N - INDEX).astype("datetime64[ms]")})
+    unsure, since = SPREAD < 0.25, INDEX >= 0.9 * N
+    doubts = {"confidence": np.where(unsure, 0.6, 0.99)}
+    add(study, "changed", HALVES, np.where(since & (SPREAD < 0.3), "c", HALVES), **doubts)
+    add(study, "changed_if_unsure", HALVES, np.where(since & unsure, "c", HALVES), **doubts)
     light = INDEX % 10 == 3
     users = {"user_id": np.where(light, ids("u", INDEX), "bot")}
     add(study, "others", HALVES, np.where(light & (SPREAD < 0.25), "c", HALVES), cases=users)
@@ -84,6 +88,8 @@ def judged(tmp_path_factory):
         "miss_budget": {"verdict": "not proven", "reason": "misses"},
         "miss_budget_kept": {"coverage": 1},
         "late": {"verdict": "not proven", "reason": "latest_traffic"},
+        "changed": {"verdict": "not proven", "reason": "latest_traffic"},
+        "changed_if_unsure": {"verdict": "swap", "threshold": 0.99, "collapse": "latest_traffic"},
         "early": {"coverage": 1},
         "others": {"verdict": "not proven", "reason": "some_users"},
         "all_alike": {"coverage": 1},

@@ -20,7 +20,7 @@ _MOST_SIDE_BY_SIDE = 4
 _FREQUENT = 0.1
 _MOST_VERSIONS = 12
 _ENDS = 300  # words at each end of a long line
-_NEW_WORDS = 4  # that an added sentence has
+_NEW_PAIRS = 3  # of words, that an added sentence has
 _SHOWN = 3
 _LABELLED_VALUE = re.compile(r"^\W*(?:[\w-]+ ){0,2}[\w-]+\W?: *(?:\S+ ){0,2}\S+$", re.MULTILINE)
 _WORD = re.compile(r"\w+")
@@ -70,9 +70,9 @@ def _covers(wide: Version, narrow: Version) -> bool:
     """Whether the second is just some of the first's inputs, and not a sentence added where input may stand."""
     if share_admitted(wide[0], narrow[1]) < 0.9:
         return False
-    known = set(_WORD.findall(" ".join(_fixed_text(wide[0]))))
-    added = (set(_WORD.findall(sentence)) - known for sentence in sentences(narrow[0].wording))
-    return _tasks(narrow[1]) < _SHORTEST_SPELL or all(len(words) < _NEW_WORDS for words in added)
+    known = set(pairwise(_WORD.findall(" ".join(_fixed_text(wide[0])))))
+    added = (set(pairwise(_WORD.findall(each))) - known for each in sentences("\n".join(_fixed_text(narrow[0]))))
+    return _tasks(narrow[1]) < _SHORTEST_SPELL or all(len(pairs) < _NEW_PAIRS for pairs in added)
 
 
 def _fixed_text(template: Template) -> list[str]:
