@@ -40,7 +40,7 @@ def command(
         rows = [
             (
                 rule.choice_id,
-                rule.model,
+                ", then ".join(rule.chain),
                 "any" if rule.all_or_nothing else threshold(rule.threshold),
                 percent(rule.proof.coverage),
                 f"{rule.proof.budget * 100:g}% of {rule.proof.budget_of}",
