@@ -18,7 +18,7 @@ from jc_pipeline.traces.payloads import logged_calls
 def for_live_calls(study: Study, policy: Policy) -> Policy:
     sparing = [rule for rule in policy.rules.values() if rule.origin == ORIGIN and rule.together and rule.site]
     written = sorted({str(rule.site) for rule in sparing if not rule.whole_call})
-    savings = study.tables.read(SAVINGS).filter(origin=ORIGIN).to_dicts()
+    savings = study.tables.read(SAVINGS).filter(origin=ORIGIN if sparing else "shadow").to_dicts()
     return msgspec.structs.replace(
         policy,
         forms={site: learn_form(study, policy.at_site(site)) for site in written},

@@ -63,7 +63,8 @@ def logged_call(exchange: Exchange, body: Body) -> dict[str, Any]:
 def ledger_entry(exchange: Exchange) -> Entry | None:
     if exchange.entry and exchange.reply:
         with suppress(*NOT_UNDERSTOOD):
-            return with_usage(exchange.entry, reply_in(exchange.reply) or {})
+            read = document_of if exchange.api in CODECS else reply_in
+            return with_usage(exchange.entry, read(exchange.reply) or {})
     return exchange.entry
 
 

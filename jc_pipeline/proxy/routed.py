@@ -5,7 +5,6 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
-from urllib.parse import quote
 
 import msgspec
 from aiohttp import web
@@ -18,8 +17,11 @@ from jc_pipeline.proxy.bodies import document_of
 from jc_pipeline.proxy.exchanges import CODECS, NOT_UNDERSTOOD
 from jc_pipeline.proxy.messages import Exchange
 from jc_pipeline.proxy.workers import Workers
-from jc_pipeline.router.decisions import Proposal
+from jc_pipeline.router.decisions import Proposal, Reason, answered_by, usage_of
+from jc_pipeline.router.live.calls import ROUTED_HEADER
+from jc_pipeline.router.policy import Rule
 from jc_pipeline.router.router import Router
+from jc_pipeline.router.tally import site_of
 
 _MAX_ROUTED_BYTES = 1 << 20  # parsing more would hold up other replies
 # Recording only the cases that escalate for these reasons would skew every later verdict towards hard cases.
@@ -37,8 +39,9 @@ class Attempt:
         return any(proposal.audit for proposal in self.proposals.values())
 
     @property
-    def local(self) -> bool:
-        return not self.audited and all(proposal.routable for proposal in self.proposals.values())
+    def reason(self) -> Reason:
+        reasons = (proposal.reason for proposal in self.proposals.values() if not proposal.routable)
+        return next(reasons, "audit" if self.audited else "routed")
 
     @property
     def fair_to_record(self) -> bool:
@@ -52,8 +55,7 @@ class Attempt:
             body, id_header = decisions.encode_reply(response, self.request, self.asked), "X-Request-Id"
         else:
             body, id_header = systemone.encode_reply(response, self.request), "X-TypeSafe-Request-Id"
-        models = dict.fromkeys(quote(proposal.rule.model) for proposal in self.proposals.values() if proposal.rule)
-        headers = {"X-Jcp-Routed": ",".join(models), id_header: f"jcp-{uuid.uuid4().hex}"}
+        headers = {ROUTED_HEADER: answered_by(self.proposals.values()), id_header: f"jcp-{uuid.uuid4().hex}"}
         return web.Response(body=msgspec.json.encode(body), content_type="application/json", headers=headers)
 
 
@@ -61,8 +63,8 @@ class LocalAnswers:
     def __init__(self, router: Router, workers: Workers) -> None:
         self._router, self._workers = router, workers
 
-    async def attempt(self, exchange: Exchange) -> Attempt | None:
-        """None where the policy has no say, or its model is keeping the app waiting."""
+    async def attempt(self, exchange: Exchange, key_accepted: bool) -> Attempt | None:
+        """None where the policy's model is not asked, or is keeping the app waiting."""
         if exchange.api not in CODECS:
             return None
         try:
@@ -71,16 +73,26 @@ class LocalAnswers:
         except NOT_UNDERSTOOD:
             return None
         model = label(asked.get("model"))
-        rules = (self._router.policy.rule_for(name, question, model) for name, question in request.questions.items())
-        if not all(rule and rule.together for rule in rules):
+        found = (self._router.policy.rule_for(name, question, model) for name, question in request.questions.items())
+        rules = [rule for rule in found if rule and rule.together]
+        if not rules or len(rules) < len(request.questions):
+            return None
+        if (held_out := exchange.entry and exchange.entry.held_out) or not key_accepted:
+            self._note(exchange, rules, "held_out" if held_out else "key_unchecked")
             return None
         proposals = await self._workers.in_time(partial(self._router.propose, request, exchange.task, model))
         if proposals is None:
             return None
-        attempt, each = Attempt(asked, request, proposals), proposals.values()
-        reason = next((one.reason for one in each if not one.routable), "audit" if attempt.audited else "routed")
-        self._router.tally.add([one.rule for one in each if one.rule], reason, attempt.local)
+        attempt = Attempt(asked, request, proposals)
+        self._note(exchange, rules, attempt.reason)
+        if exchange.entry:
+            exchange.entry.candidate_usd = usage_of(proposals.values()).cost_usd or None
         return attempt
+
+    def _note(self, exchange: Exchange, rules: list[Rule], reason: Reason) -> None:
+        self._router.tally.add(rules, reason, spared=reason == "routed")
+        if exchange.entry:
+            exchange.entry.site, exchange.entry.reason = site_of(rules[0]), reason
 
     def audit(self, attempt: Attempt, exchange: Exchange) -> None:
         """After the reply, and in a thread, since the audit's state is written to disk."""

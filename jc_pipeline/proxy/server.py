@@ -151,16 +151,22 @@ class Proxy:
     async def _decide(
         self, upstream: Upstream, request: web.Request, exchange: Exchange, caller: bytes
     ) -> web.StreamResponse:
-        local = self._local
-        attempt = await local.attempt(exchange) if local and self._calls.keys.accepted(caller) else None
-        if attempt and attempt.local:
+        local, attempt = self._local, None
+        with self._calls.guarded():
+            exchange.entry = self._calls.decision_entry(exchange.task, exchange.at) if exchange.task else None
+            attempt = await local.attempt(exchange, self._calls.keys.accepted(caller)) if local else None
+        if attempt and attempt.reason == "routed":
             self.status.routed += 1
+            _time_entry(exchange)
+            self._send_entry(exchange)
             return attempt.reply(exchange.api)
         try:
             return await self._relay(upstream, request, exchange, caller)
         finally:
             if local and attempt:
                 local.audit(attempt, exchange)
+            exchange.entry = exchange.entry if exchange.reply else None
+            _time_entry(exchange)
             self._record(exchange, attempt is None or attempt.fair_to_record)
 
     async def _relay(
@@ -206,6 +212,11 @@ class Proxy:
 
 def _decision_api_of(path: str) -> Api | None:
     return next((api for end, api in _APIS.items() if path.endswith(end)), None)
+
+
+def _time_entry(exchange: Exchange) -> None:
+    if exchange.entry:
+        exchange.entry.ms = round((time.time() - exchange.at) * 1000, 2)
 
 
 def _error(status: int, message: str) -> web.Response:

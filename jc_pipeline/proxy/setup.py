@@ -68,7 +68,7 @@ def router_for(study: Study, policy: Path, audit_rate: float | None, holdout: fl
         policy, audit_rate=audit_rate, log_audits=False, holdout=holdout, timeout_s=timeout_s, trial_folder=trial
     )
     sites, rules = router.decider.sites.routed, router.policy.rules.values()
-    if not (sites or any(rule.together and rule.origin == "shadow" for rule in rules)):
+    if not (sites or router.decider.decision_rules):
         if rules or not router.has_routed:
             router.close()
             raise InputError(f"The proxy cannot route by {policy}: {router.policy.why_no_calls}")

@@ -34,7 +34,7 @@ class _Walk:
         said = [Said(each.answer, arguments_found(request, each.reply) if request else None) for each in heard]
         if (answer := proposal.rule.gate.decide(view.answer, said)) is None:
             return False
-        proposal.reply = last.reply
+        proposal.reply, proposal.by_student = last.reply, not heard
         proposal.judge(answer, proposal.rule.model_version, last.usage)
         return True
 

@@ -66,6 +66,7 @@ class Decider:
         check_extras(self.policy, folder)
         self.key = self.policy.key
         self.sites = Sites(self.policy)
+        self.decision_rules = [rule for rule in self.policy.rules.values() if rule.together and rule.origin == "shadow"]
         self.stopped = setup.trial.is_stopped(self.key)
         self.audits = Audits(setup.audit_folder, self.policy, setup.log_audits, setup.trial)
         self._comparer = Comparer(self.policy, folder)

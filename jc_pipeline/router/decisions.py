@@ -1,7 +1,9 @@
 """What the router makes of one case, and what it hands back to the agent."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, Literal
+from urllib.parse import quote
 
 from typing_extensions import Self
 
@@ -11,6 +13,7 @@ from jc_pipeline.core.replies.fields import TOOL
 from jc_pipeline.models.batching import merged
 from jc_pipeline.router.exchange import wire_message
 from jc_pipeline.router.policy import Rule
+from jc_pipeline.student.gate import STUDENT
 
 Reason = Literal[
     "routed",
@@ -49,6 +52,7 @@ class Proposal:
     answer: Answer = field(default_factory=Answer)
     reply: Message | None = None  # from a model that takes the whole call
     version: str | None = None
+    by_student: bool = False  # the student of its rule's chain answered, and the candidate was not asked
     usage: Usage = field(default_factory=Usage)  # of a call that the other questions may have shared
 
     @property
@@ -91,10 +95,8 @@ class Decision:
     @classmethod
     def of(cls, proposals: list[Proposal], answers: dict[str, str | None], reason: Reason, reply: Any) -> Self:
         confidences = [each.answer.confidence for each in proposals if each.answer.confidence is not None]
-        calls = {id(each.usage): Response({}, usage=each.usage) for each in proposals}
-        usage = merged(list(calls.values()), at_once=False).usage
         spared = reason == "routed" and all(each.rule and each.rule.together for each in proposals)
-        return cls(answers, reason, min(confidences, default=None), usage, reply, spared)
+        return cls(answers, reason, min(confidences, default=None), usage_of(proposals), reply, spared)
 
     @classmethod
     def if_routed(cls, asked: list[str], proposals: list[Proposal]) -> Self | None:
@@ -113,6 +115,18 @@ class Decision:
     @property
     def routed(self) -> bool:
         return self.reason == "routed"
+
+
+def usage_of(proposals: Iterable[Proposal]) -> Usage:
+    """Those that shared a call hold one usage, which counts once."""
+    calls = {id(each.usage): Response({}, usage=each.usage) for each in proposals}
+    return merged(list(calls.values()), at_once=False).usage
+
+
+def answered_by(proposals: Iterable[Proposal]) -> str:
+    """The names of the models whose answers these are, as a header can hold them."""
+    names = (STUDENT if each.by_student else each.rule.model for each in proposals if each.rule)
+    return ",".join(dict.fromkeys(map(quote, names)))
 
 
 def as_one_call(asked: list[str], proposals: list[Proposal]) -> list[Proposal]:

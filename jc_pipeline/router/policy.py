@@ -78,6 +78,11 @@ class Rule(msgspec.Struct, frozen=True, kw_only=True):
         return digest(self.choice_id, self.question, self.model, version, terms, *filter(None, [self.drifted_at]))
 
     @property
+    def chain(self) -> list[str]:
+        """The models whose answers may be used, in the order that they are asked."""
+        return self.gate.chain if self.gate else [self.model]
+
+    @property
     def all_settings(self) -> list[dict[str, Any]]:
         """Of every model that it needs: the gate's student, if any, then its own and its partners."""
         student = [{"api": "student", "path": self.gate_student}] if self.gate else []

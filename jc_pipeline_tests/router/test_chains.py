@@ -13,6 +13,8 @@ from jc_pipeline.core.calls import ChatRequest, Message, ToolCall
 from jc_pipeline.core.errors import InputError
 from jc_pipeline.pipeline.forgetting import forget
 from jc_pipeline.policy.exporting import export_policy
+from jc_pipeline.router.decisions import answered_by
+from jc_pipeline.router.exchange import request_in
 from jc_pipeline.student.gate import arguments_found
 from jc_pipeline.study.folder import Study
 from jc_pipeline.study.schemas.choices import CASES
@@ -111,6 +113,15 @@ def test_the_router_does_with_every_test_case_what_the_study_did(copied, tmp_pat
     (folder / "models" / "two.py").write_text(MODEL.format(name="new", teams=TEAMS, wrong=0))
     with Router(folder, audit_rate=0) as router:
         assert {router.decide("triage", **each).reason for each in asked[:30]} == {"routed", "model_changed"}
+
+
+def test_a_reply_names_the_model_of_the_chain_that_gave_it(copied):
+    with Router(export_policy(copied).folder, audit_rate=0) as router:
+        names = [
+            answered_by(router.decider.propose_call(["triage"], request_in(request_for(text)), text))
+            for text in ("Hello, my invoice looks wrong (ref 1)", "Hello, my thing looks wrong (ref 2)")
+        ]
+        assert names == router.policy.rules["triage"].chain[:2] == ["student", recommended(copied)["model"]]
 
 
 def test_a_gate_learns_nothing_from_the_test_side(chained, copied):

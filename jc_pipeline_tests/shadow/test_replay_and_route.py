@@ -1,6 +1,7 @@
 """From recorded traffic to a certified candidate, and from its policy to local answers. The models are stand-ins."""
 
 import json
+import shutil
 
 import openai
 import pytest
@@ -139,3 +140,22 @@ def test_the_audit_stops_routing_after_a_drift_and_a_restart_remembers(home, jcp
             assert len(proxy.stop()["switched_off"]) == 1
         with shadowing(jcp, "--upstream", upstream.url, *options) as proxy:
             assert not any(routed(next(tickets)) for _ in range(30))
+
+
+def test_requests_that_name_their_task_are_in_the_live_trial(home, jcp):
+    def routed(number):
+        reply = proxy.post(decision({"ticket": 2 * number}, team=PLAIN), headers={"X-Jcp-Task": f"t{number}"})
+        return bool(reply.getheader("X-Jcp-Routed"))
+
+    shutil.copytree(home.study, jcp.study, ignore=shutil.ignore_patterns("audit"))
+    route = ("--route", jcp.study / "policy", "--audit-rate", 0, "--holdout", 0.4)
+    with Stub(lambda *_: "billing") as upstream, shadowing(jcp, "--upstream", upstream.url, *route) as proxy:
+        local = [routed(number) for number in range(200)]
+        assert proxy.settled()["recorded"] == upstream.calls == local.count(False)
+        scores = [{"task_id": f"t{number}", "score": int(not each)} for number, each in enumerate(local)]
+        assert "routing is worse" in jcp("attach", write_lines(jcp.folder / "outcomes.jsonl", scores)).stdout
+        wait_until(lambda: proxy.health()["switched_off"], timeout=20)
+        assert not any(map(routed, range(300, 310)))
+    [trial] = jcp.sql("SELECT * FROM live_trials")
+    assert (trial["spared_calls"], trial["routed_tasks"] + trial["held_out_tasks"]) == (sum(local), 200)
+    assert jcp.sql("SELECT promised FROM live_comparisons WHERE metric = 'main_calls'") == [{"promised": -0.5}]

@@ -8,7 +8,6 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
-from urllib.parse import quote
 
 import msgspec
 
@@ -22,7 +21,7 @@ from jc_pipeline.models.cost.prices import estimated_tokens
 from jc_pipeline.models.wire.chat import with_extras
 from jc_pipeline.router.apis import WRITERS, ChatApi
 from jc_pipeline.router.apis.chat import restore_signatures
-from jc_pipeline.router.decisions import Decision, Proposal, Reason
+from jc_pipeline.router.decisions import Decision, Proposal, Reason, answered_by, usage_of
 from jc_pipeline.router.forms import Unwritable, meets, written
 from jc_pipeline.router.live.keys import Keys
 from jc_pipeline.router.live.records import as_prompt
@@ -137,7 +136,7 @@ class LiveCalls:
         with self.guarded():
             asked = [rule.choice_id for rule in rules]
             call.proposals = call.decider.propose_call(asked, call.request, call.task.id)
-            call.candidate_usd = Decision.of(call.proposals, {}, call.reason, None).usage.cost_usd
+            call.candidate_usd = usage_of(call.proposals).cost_usd
             decision = Decision.if_routed(asked, call.proposals)
             if not (decision and decision.spares_call):
                 call.reason = next((each.reason for each in call.proposals if not each.routable), "audit")
@@ -165,6 +164,15 @@ class LiveCalls:
         else:
             entry.model, entry.input_tokens = call.request.model, estimated_tokens(call.size)
         return entry
+
+    def decision_entry(self, task_id: str, at: float) -> Entry | None:
+        """For a request to a decision API, with its task's arm. None while no such request could be routed."""
+        decider = self._router.decider if self._router else None
+        if not decider or decider.stopped or all(decider.is_switched_off([rule]) for rule in decider.decision_rules):
+            return None
+        held_out = is_held_out(task_id, self._holdout)
+        with self._lock:
+            return Entry(task_id, round(at, 3), None, self._trial(decider), held_out, reason="no_rule")
 
     def follow(self, call: Call, reply: Record) -> None:
         """Give it the provider's reply to a call that `is_stored`, before the agent can go on from it."""
@@ -199,7 +207,8 @@ class LiveCalls:
 
     def _trial(self, decider: "Decider") -> str:
         if decider.key not in self._trials:
-            budgets = {rule.choice_id: rule.proof.budget for site in decider.sites.routed for rule in site.rules}
+            rules = (*(rule for site in decider.sites.routed for rule in site.rules), *decider.decision_rules)
+            budgets = {rule.choice_id: rule.proof.budget for rule in rules}
             trial_id = self._trials[decider.key] = digest(decider.key, self._holdout)[:12]
             with suppress(OSError):  # whoever writes the ledger says so
                 self.folder.note(Trial(trial_id, decider.key, self._holdout, budgets, decider.policy.promise))
@@ -229,7 +238,7 @@ class LiveCalls:
         writer, reply = WRITERS[call.api], _reply_of(call, decider)
         if not (meets(call.request, reply) and writer.can_take(call.asked, reply)):
             raise Unwritable
-        models = ",".join(dict.fromkeys(quote(each.rule.model) for each in call.proposals if each.rule))
+        models = answered_by(call.proposals)
         token = new_token(call.task.id)
         body = writer.body(call.asked, reply, f"{ROUTED}-{models}", token)
         if call.is_stored:
