@@ -11,7 +11,6 @@ from jc_pipeline.stats.rates import Moments, rate_interval
 from jc_pipeline.stats.tally import Flags, Floats, Ints
 
 _BY_CHANCE = 0.002  # low, because every threshold has a try
-_LEVELS = np.linspace(0, 1, 6)[1:-1]  # of confidence, as quantiles
 
 
 @dataclass(frozen=True)
@@ -43,30 +42,20 @@ class Parts:
 
     def cleared(self, part: int, thresholds: Floats) -> Flags:
         own = self.part == part
-        trials = _routed_at(thresholds, self.confidence[own]) if self.of_routed else own.sum()
-        cleared: Flags = _routed_at(thresholds, self.confidence[own & self.wrong]) <= self.clear * trials
-        return cleared
+        return seen_within(thresholds, self.confidence[own], self.wrong[own], self.clear, self.of_routed)
 
 
-def since_a_change(spans: Iterable[Flags], confidence: Floats, wrong: Flags, task: Ints) -> Flags | None:
-    """Of these spans of the latest cases, the one that is most clearly wrong at over twice the earlier rate.
-
-    Cases are compared with those of like confidence, so that a run of hard inputs is no change.
-    """
-    known = ~np.isnan(confidence)
-    if not (known & wrong).any():
-        return None
-    level = np.digitize(confidence, np.quantile(confidence[known], _LEVELS))
-    changed, clearest = None, 0.0
-    for span in spans:
-        late, early = known & span, known & ~span
-        errors, cases = (np.bincount(level[each], minlength=len(_LEVELS) + 1) for each in (early & wrong, early))
-        expected, seen = ((errors + 0.5) / (cases + 1))[level[late]].sum(), wrong[late].sum()
-        if seen > 2 * expected and _least_rate(wrong[late], task[late], _BY_CHANCE) > expected / late.sum():
+def worst_span(spans: Iterable[Flags], kind: Ints, wrong: Flags, task: Ints, tries: int = 1) -> int | None:
+    """Which span of the cases is most clearly wrong at over twice the rate of the other cases of the same `kind`."""
+    worst, clearest, kinds = None, 0.0, kind.max(initial=0) + 1
+    for number, span in enumerate(spans):
+        errors, cases = (np.bincount(kind[each], minlength=kinds) for each in (~span & wrong, ~span))
+        expected, seen = ((errors + 1) / (cases + 2))[kind[span]].sum(), wrong[span].sum()
+        if seen > 2 * expected and _least_rate(wrong[span], task[span], _BY_CHANCE / tries) > expected / span.sum():
             surprise = seen * np.log(seen / expected) - seen + expected
             if surprise > clearest:
-                changed, clearest = span, surprise
-    return changed
+                worst, clearest = number, surprise
+    return worst
 
 
 def kept_alone(thresholds: Floats, confidence: Floats, wrong: Flags, promise: Promise) -> Flags:
@@ -74,6 +63,12 @@ def kept_alone(thresholds: Floats, confidence: Floats, wrong: Flags, promise: Pr
     trials = _routed_at(thresholds, confidence) if promise.budget_of == "routed" else len(confidence)
     kept: Flags = bdtr(_routed_at(thresholds, confidence[wrong]), trials, promise.budget) <= promise.doubt
     return kept
+
+
+def seen_within(thresholds: Floats, confidence: Floats, wrong: Flags, rate: float, of_routed: bool) -> Flags:
+    trials = _routed_at(thresholds, confidence) if of_routed else len(confidence)
+    within: Flags = _routed_at(thresholds, confidence[wrong]) <= rate * trials
+    return within
 
 
 def beats_a_constant(thresholds: Floats, confidence: Floats, unusual: Flags, wrong: Flags) -> Flags:

@@ -2,21 +2,19 @@
 
 import json
 from collections.abc import Iterator, Sequence
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
-from jc_pipeline.stats.collapse import Parts, beats_a_constant, kept_alone, since_a_change
+from jc_pipeline.stats.collapse import Parts, beats_a_constant
 from jc_pipeline.stats.promise import Promise
 from jc_pipeline.stats.tally import Flags, Floats, Ints
 from jc_pipeline.study.schemas.table import Row
+from jc_pipeline.verdicts.unlike_traffic import FEW, HEAVY_USER, UnlikeTraffic, latest_spans
 
-_LATEST = (0.02, 0.05, 0.1, 0.25, 0.5)  # shares of the cases
-_HEAVY_USER = 0.05
-_MOSTLY, _FEW = 0.5, 0.1  # shares of an option's cases
-_TRAFFIC = ("usable", "call_differs", "unit", "lateness", "user_id", "slice")
+_MOSTLY = 0.5  # of an option's cases
+_TRAFFIC = ("usable", "call_differs", "unit", "lateness", "user_id", "slice", "reference")
 
 
 class Collapse(NamedTuple):
@@ -31,15 +29,14 @@ class Guards:
         self._calls = rows.filter("leads")
         traffic = [self._calls.select(_TRAFFIC), *([] if pilot is None else [pilot.select(_TRAFFIC)])]
         self._traffic = pl.concat(traffic, how="vertical_relaxed")
+        self._unlike = UnlikeTraffic(self._traffic)
         self._parts: dict[float, list[tuple[Parts, Sequence[Collapse]]]] = {}
 
     def passed(self, thresholds: Floats, proven: Flags, promise: Promise) -> tuple[Flags, Collapse | None]:
         """The proven thresholds that are left, and what ruled out the loosest, if anything did."""
         budget, left, first = promise.budget, proven, None
-        for kind, allowed in (
-            ("no_better_than_a_constant", self._beats_a_constant(thresholds, budget)),
-            ("latest_traffic", self._changed is None or kept_alone(thresholds, *self._changed, promise)),
-        ):
+        constant = ("no_better_than_a_constant", self._beats_a_constant(thresholds, budget))
+        for kind, allowed in (constant, *self._unlike.allowed(thresholds, promise)):
             before, left = left, left & allowed
             if before.any() and not left[np.flatnonzero(before)[-1]]:
                 first = first or Collapse(kind)
@@ -48,17 +45,6 @@ class Guards:
             left &= parts.cleared(part, thresholds)
             first = first or collapse
         return left, first
-
-    @cached_property
-    def _latest(self) -> list[Flags]:
-        return [self._traffic["lateness"].to_numpy() > 1 - share for share in _LATEST]
-
-    @cached_property
-    def _changed(self) -> tuple[Floats, Flags] | None:
-        """The cases since the main model began to answer otherwise, if it has. Earlier ones then prove nothing."""
-        confidence, wrong, task = (self._traffic[name].to_numpy() for name in _TRAFFIC[:3])
-        span = since_a_change(self._latest, confidence, wrong, task)
-        return None if span is None else (confidence[span], wrong[span])
 
     def _beats_a_constant(self, thresholds: Floats, budget: float) -> Flags | bool:
         """It matters only where a constant would keep the budget, and the reviewer has not said what may be missed."""
@@ -92,10 +78,10 @@ class Guards:
             # Whoever keeps an answer for the main model does not want it missed, so that needs no showing.
             for options, far, usual, tail in (
                 (others, _MOSTLY, min(2 * budget, _MOSTLY), 0.05),
-                ([option for option in confirmed if option not in spoken_for], _FEW, -1, 0.5),
+                ([option for option in confirmed if option not in spoken_for], FEW, -1, 0.5),
             ):
                 if options:
-                    parts = Parts(_numbers(rows["reference"], options), *cases, False, far, usual, _FEW, tail)
+                    parts = Parts(_numbers(rows["reference"], options), *cases, False, far, usual, FEW, tail)
                     yield parts, [Collapse("option_lost", option) for option in options]
 
     def _answers(self, budget: float) -> Iterator[tuple[Parts, Sequence[Collapse]]]:
@@ -114,11 +100,11 @@ class Guards:
         def groups(part: Ints, kind: str) -> tuple[Parts, Sequence[Collapse]]:
             return Parts(part, *cases, of_routed, 2 * budget, budget, budget / 2, 0.01), [Collapse(kind)]  # type: ignore[arg-type,call-arg]
 
-        for span in self._latest:
+        for span in latest_spans(traffic):
             yield groups(span - 1, "latest_traffic")
         for name in ("user_id", "slice"):
             if traffic[name].count():
-                heavy = (pl.len().over(name) >= _HEAVY_USER * len(traffic)) & pl.col(name).is_not_null()
+                heavy = (pl.len().over(name) >= HEAVY_USER * len(traffic)) & pl.col(name).is_not_null()
                 yield groups(-traffic.select(heavy).to_series().to_numpy().astype(np.int64), "some_users")
                 yield groups(
                     _numbers(traffic[name], traffic[name].drop_nulls().unique().sort().to_list()), "some_users"

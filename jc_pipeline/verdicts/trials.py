@@ -98,7 +98,7 @@ def _teams(
     study: Study, judged: Judged, entrants: pl.DataFrame, rows: pl.DataFrame
 ) -> Iterator[tuple[list[Row], pl.DataFrame, pl.DataFrame | None]]:
     """Each team's members and rows. A student's pilot is of use where its own answer is all that is judged."""
-    tasks = judged.cases.select("choice_id", "task_id", "unit", "lateness", "user_id", "slice")
+    tasks = judged.cases.select("choice_id", "task_id", "unit", "lateness", "user_id", "slice", "reference")
     pilots = study.tables.read(PILOTS).join(entrants.filter(pl.col("needs_reply").is_null()), VERSION, how="semi")
     tasks = tasks.join(pilots, on=["choice_id", "task_id"], how="semi").unique(["choice_id", "task_id"], keep="first")
     by_version = (

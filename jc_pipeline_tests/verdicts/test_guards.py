@@ -53,9 +53,12 @@ def judged(tmp_path_factory):
     doubts = {"confidence": np.where(unsure, 0.6, 0.99)}
     add(study, "changed", HALVES, np.where(since & (SPREAD < 0.3), "c", HALVES), **doubts)
     add(study, "changed_if_unsure", HALVES, np.where(since & unsure, "c", HALVES), **doubts)
+    many = (INDEX % 20).astype(str)
+    add(study, "one_changed", many, np.where(since & (many == "7"), "8", many), {"options": sorted({*many})})
     light = INDEX % 10 == 3
     users = {"user_id": np.where(light, ids("u", INDEX), "bot")}
     add(study, "others", HALVES, np.where(light & (SPREAD < 0.25), "c", HALVES), cases=users)
+    add(study, "padded", HALVES, np.where(light & (SPREAD < 0.09), "c", HALVES), cases=users)
     add(study, "all_alike", HALVES, np.where(SPREAD < 0.02, "c", HALVES), cases=users)
     add(study, "one_tenant", HALVES, np.where(INDEX % 60 == 0, "c", HALVES), cases={"user_id": ids("u", INDEX % 30)})
     add_pair(study, "joint", (SPREAD < 0.03, SPREAD > 0.97))
@@ -90,8 +93,10 @@ def judged(tmp_path_factory):
         "late": {"verdict": "not proven", "reason": "latest_traffic"},
         "changed": {"verdict": "not proven", "reason": "latest_traffic"},
         "changed_if_unsure": {"verdict": "swap", "threshold": 0.99, "collapse": "latest_traffic"},
+        "one_changed": {"verdict": "not proven", "reason": "latest_traffic"},
         "early": {"coverage": 1},
         "others": {"verdict": "not proven", "reason": "some_users"},
+        "padded": {"verdict": "not proven", "reason": "some_users"},
         "all_alike": {"coverage": 1},
         "one_tenant": {"verdict": "not proven", "reason": "some_users"},
         "joint.1": {"threshold": None, "reason": "routed_together"},
