@@ -34,7 +34,7 @@ from jc_pipeline.study.folder import Study
 from jc_pipeline.study.schemas.shadow import RECORDED_QUESTIONS
 from jc_pipeline.study.schemas.table import Row
 from jc_pipeline.study.schemas.verdicts import RECOMMENDATIONS
-from jc_pipeline.study.trial_folders import POLICY_FOLDER, drifted_at
+from jc_pipeline.study.trial_folders import POLICY_FOLDER, drifted_at, note_export
 from jc_pipeline.trials.students.fitting import fitted_settings
 from jc_pipeline.trials.students.gate_store import stored_gate
 from jc_pipeline.verdicts.terms import outdated_choices
@@ -69,8 +69,10 @@ def export_policy(study: Study, folder: Path | None = None, on_trial: bool = Fal
         if not on_trial and any(rule.origin == ORIGIN for rule in policy.rules.values()):
             # The folder may be moved, and the study must know which later calls an agent could have routed.
             _write(study, policy, (kept := LastExport(study)).policy_folder)
-            kept.note(folder)
+            kept.note()
         _write(study, policy, folder)
+        if not on_trial:
+            note_export(study, folder)
     return Export(folder, policy, notes)
 
 

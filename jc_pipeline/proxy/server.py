@@ -30,7 +30,7 @@ from jc_pipeline.proxy.routed import LocalAnswers
 from jc_pipeline.proxy.status import Status
 from jc_pipeline.proxy.upstream import MAX_HEADER_BYTES, Outcome, Upstream, drop_added_headers
 from jc_pipeline.proxy.workers import Workers
-from jc_pipeline.router.apis import ChatApi, chat_api_of
+from jc_pipeline.router.apis import ChatApi, chat_api_of, may_name_replies
 from jc_pipeline.router.live.calls import SITE_HEADER, TASK_HEADER, LiveCalls
 from jc_pipeline.router.live.trial import TRIAL_FOLDER, USUAL_HOLDOUT, outcome_entry
 from jc_pipeline.study.folder import Study
@@ -116,7 +116,7 @@ class Proxy:
         if request.method != hdrs.METH_POST:
             api = None
         self.status.requests[api or "other"] += 1
-        if api is None:
+        if api is None and not (request.method == hdrs.METH_POST and may_name_replies(path)):
             if request.headers.get(hdrs.UPGRADE, "").lower() == "websocket":
                 return await upstream.relay_websocket(request)
             return await upstream.relay(request, request.content.iter_any() if request.body_exists else None)
@@ -125,6 +125,9 @@ class Proxy:
         if len(content) > MAX_BODY_BYTES:
             self.status.too_large += 1
             return await upstream.relay(request, _followed_by_rest(content, request))
+        if api is None:
+            rewritten = self._calls.for_provider(content)
+            return await upstream.relay(request, rewritten or content, rewritten=bool(rewritten))
         exchange = _exchange(api, at, request, content)
         caller = self._calls.keys.caller(upstream.prefix, request.query_string, request.headers.items())
         if chat_api:

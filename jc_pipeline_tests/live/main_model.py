@@ -157,6 +157,10 @@ class MainModel(ThreadingHTTPServer):
         ]
         return [event | {"sequence_number": number} for number, event in enumerate(events)]
 
+    def input_tokens(self, body):
+        self.responses(body)
+        return {"object": "response.input_tokens", "input_tokens": 200}
+
     def messages(self, body):
         waiting, thinks = [], (body.get("thinking") or {}).get("type") == "enabled"
         for turn in body["messages"]:

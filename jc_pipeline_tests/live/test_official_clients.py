@@ -83,6 +83,14 @@ def test_the_proxy_spares_what_was_promised_and_only_for_an_accepted_key(desk, s
         saved = sum(each.value for each in samples if each.name == "jcp_shadow_saved_usd")
         assert saved == pytest.approx(spared * USD_PER_CALL, rel=0.02)
 
+        if desk.api == "responses":
+            client, asked = client_for("responses", proxy.url), {"model": "desk-1", "instructions": DESK["triage"]}
+            local = triage("responses", client, "Hello, my invoice charge looks wrong (ref 1)")
+            assert local.model == "jcp-routed-student"
+            assert client.responses.input_tokens.count(
+                previous_response_id=local.id, input="And?", **asked
+            ).input_tokens
+
         refused = (openai.AuthenticationError, anthropic.AuthenticationError)
         for number in LIVE[:5]:
             with pytest.raises(refused):
@@ -177,7 +185,7 @@ def test_the_next_turn_works_upstream_or_the_call_is_passed_on(desk, shipped):
         agents.on_messages(client, text, False, thinking={"type": "enabled", "budget_tokens": 1024})
         assert desk.model.calls - before == 4
     elif desk.api == "chat":
-        for options in ({"n": 2}, {"logprobs": True}, {"stop": "."}):
+        for options in ({"n": 2}, {"logprobs": True}, {"stop": "."}, {"extra_body": {"guided_choice": ["billing"]}}):
             assert triage("chat", wrapped(), text, **options).model == "desk-1"
         policy = shipped / "policy.json"
         policy.write_text(policy.read_text().replace("desk-1", "gemini-3-pro"))
@@ -199,6 +207,7 @@ def test_the_next_turn_works_upstream_or_the_call_is_passed_on(desk, shipped):
                 "jcp-routed-student",
                 "desk-1",
             )
+            assert restarted.responses.input_tokens.count(**options, **helper).input_tokens == 200
         keeps_no_text = wrapped(log_audits=False)
         assert triage("responses", keeps_no_text, text).model == "desk-1"
         assert triage("responses", keeps_no_text, text, store=False).model == "jcp-routed-student"

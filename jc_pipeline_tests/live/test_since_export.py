@@ -15,6 +15,7 @@ from jc_pipeline.pipeline.forgetting import forget
 from jc_pipeline.pipeline.intake import import_traces
 from jc_pipeline.policy.exporting import export_policy
 from jc_pipeline.study.folder import Study
+from jc_pipeline.study.trial_folders import trial_folders
 from jc_pipeline_tests.commands import Jcp
 from jc_pipeline_tests.live.main_model import DESK, KEY, SETTINGS, MainModel, ticket
 from jc_pipeline_tests.live.studies import run
@@ -199,6 +200,17 @@ def test_held_out_tasks_are_evidence_on_the_site_that_was_exported_whatever_its_
     import_traces(study, [tmp_path / "agent/policy/audit"])
     run(study)
     assert row(study, "choices")["cases"] == len(rows(study, "cases")) == len(rows(study, "steps")) > 200
+
+
+def test_a_study_reads_the_trial_of_a_policy_that_stays_where_it_was_exported(study, tmp_path):
+    with MainModel() as model, Router(export_policy(study, tmp_path / "app/policy").folder, holdout=0.3) as router:
+        client = router.wrap(openai.OpenAI(base_url=f"{model.url}/v1", api_key=KEY))
+        for number in range(3000, 3040):
+            client.chat.completions.create(**request_of(number))
+    copy = Study.open(shutil.copytree(study.root, tmp_path / "copy"))
+    run(study)
+    assert 0 < row(study, "live_trials")["held_out_tasks"] == len(rows(study, "cases")) - KNOWN
+    assert trial_folders(copy) == []
 
 
 def test_tasks_that_lack_a_wholly_routed_call_are_set_aside(tmp_path):

@@ -8,33 +8,27 @@ import polars as pl
 
 from jc_pipeline.core.atomic import replacing, write_atomically
 from jc_pipeline.core.digest import file_stamp
-from jc_pipeline.router.audits import AUDIT_FOLDER
 from jc_pipeline.router.policy import POLICY_FILE
 from jc_pipeline.study.folder import Study
 from jc_pipeline.study.row_digests import row_digests
 from jc_pipeline.study.schemas.traces import STEPS
-from jc_pipeline.study.trial_folders import routed_choices
+from jc_pipeline.study.trial_folders import audit_folders, routed_choices
 
 UNCHECKED = "unchecked"
 _SETTLED = pl.Schema({"step": pl.Int64, "since_export": pl.String})
 TRIED = pl.Schema({"step": pl.Int64, **dict.fromkeys(("like", "routable", "differs", "placeholder"), pl.Boolean)})
 
 
-class _Facts(msgspec.Struct):
-    folders: list[str]
-    known_until: datetime | None  # the newest step at the first export. Nothing before it can have been routed
-
-
 class LastExport:
     def __init__(self, study: Study) -> None:
         self._study, folder = study, study.state / "exported"
         self.policy_folder = folder / "policy"
-        self._facts_file = folder / "facts.json"
+        self._first_file = folder / "known-until.json"
         self._settled_file, self._tried_file = folder / "settled.parquet", folder / "tried.parquet"
 
     @property
     def exists(self) -> bool:
-        return self._facts_file.exists() and (self.policy_folder / POLICY_FILE).exists()
+        return self._first_file.exists() and (self.policy_folder / POLICY_FILE).exists()
 
     @property
     def stamp(self) -> str:
@@ -42,25 +36,25 @@ class LastExport:
 
     @property
     def known_until(self) -> datetime | None:
-        return self._facts().known_until
+        """The newest step at the first export. Nothing before it can have been routed."""
+        time: datetime | None = msgspec.json.decode(self._first_file.read_bytes(), type=datetime | None)
+        return time
 
     @property
     def has_been_used(self) -> bool:
         """Whether a router has left anything where the study can see it."""
-        audits = (Path(folder, AUDIT_FOLDER) for folder in self._facts().folders)
-        return bool(routed_choices(self._study)) or any(map(Path.exists, audits))
+        return bool(routed_choices(self._study)) or any(map(Path.exists, audit_folders(self._study)))
 
-    def note(self, exported_to: Path) -> None:
+    def note(self) -> None:
         """What was decided of the study's steps stands from now on, since the new policy has learnt from them."""
         steps = self._study.tables.scan(STEPS).select("step_id", "since_export", "started_at").collect()
         newest = steps.select(pl.col("started_at").max()).item()
-        first = _Facts([], newest and min(newest, datetime.now(UTC).replace(tzinfo=None)))
-        facts = self._facts() if self.exists else first
-        facts.folders = sorted({*facts.folders, str(exported_to)})
         steps = steps.filter(pl.col("since_export").ne_missing(UNCHECKED))
         _write(self._settled_file, steps.select(row_digests(steps.select("step_id")).alias("step"), "since_export"))
         self._tried_file.unlink(missing_ok=True)
-        write_atomically(self._facts_file, msgspec.json.encode(facts))
+        if not self._first_file.exists():
+            now = datetime.now(UTC).replace(tzinfo=None)
+            write_atomically(self._first_file, msgspec.json.encode(newest and min(newest, now)))
 
     def settled(self) -> pl.DataFrame:
         return _read(self._settled_file, _SETTLED)
@@ -72,9 +66,6 @@ class LastExport:
     def add_tried(self, rows: pl.DataFrame) -> None:
         if len(rows):
             _write(self._tried_file, pl.concat([self.tried(), rows]))
-
-    def _facts(self) -> _Facts:
-        return msgspec.json.decode(self._facts_file.read_bytes(), type=_Facts)
 
 
 def _read(file: Path, schema: pl.Schema) -> pl.DataFrame:

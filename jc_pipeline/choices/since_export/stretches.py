@@ -15,7 +15,8 @@ from jc_pipeline.router.policy import Proof
 
 SKIPPED, ANSWERED = "skipped", "answered"
 # Of the calls that could be routed, those that still reach the main model: 25% at first, and 2% to 7% later.
-_PASSED_ON = 0.125
+_PASSED_ON, _PASSED_ON_AT_FIRST = 0.125, 0.25
+_ENOUGH_HARD = 5  # calls, to show that the main model's have tokens
 _CHANGE = math.log(1000)
 _SURE = math.log(20)  # and the most that one task may say, since its calls are not independent
 _REACH = 300  # tasks from the nearest call of the exported version, past which the site is taken to be gone
@@ -70,8 +71,13 @@ def _if_answered(usual: Usual) -> pl.Expr:
     # Some logs have no tokens, or none for a stream. Then the hard calls around lack them too.
     hard, hard_billed = _nearby(pl.col("like") - pl.col("routable")), _nearby(pl.col("billed_hard"))
     logs_tokens = (_nearby(pl.col("billed") + pl.col("billed_hard")) > 0) & (hard_billed >= 0.8 * hard)
-    unproven = pl.col("routable") - pl.col("answered")
-    return pl.col("ours") * _SURE + pl.col("answered") * math.log(_PASSED_ON) + unproven * (agreeing + logs_tokens)
+    unbilled = logs_tokens * pl.when(hard >= _ENOUGH_HARD).then(_SURE).otherwise(1)
+    return (
+        pl.col("ours") * _SURE
+        + pl.col("billed") * math.log(_PASSED_ON_AT_FIRST)
+        + (pl.col("answered") - pl.col("billed")) * math.log(_PASSED_ON)
+        + (pl.col("routable") - pl.col("answered")) * (agreeing + unbilled)
+    )
 
 
 def _nearby(counts: pl.Expr) -> pl.Expr:

@@ -23,6 +23,11 @@ WRITERS: dict[ChatApi, Writer] = {"chat": chat, "responses": responses, "message
 _PATH_ENDS: dict[str, ChatApi] = {"/chat/completions": "chat", "/responses": "responses", "/messages": "messages"}
 
 
+def may_name_replies(path: str) -> bool:
+    """Whether it is another endpoint of the Responses API that takes a history."""
+    return path.rstrip("/").endswith(("/responses/compact", "/responses/input_tokens"))
+
+
 def chat_api_of(path: str) -> ChatApi | None:
     path = path.rstrip("/")
     found = next((api for end, api in _PATH_ENDS.items() if path.endswith(end)), None)

@@ -22,7 +22,10 @@ def can_take(request: Record, reply: Message | None) -> bool:
     if any(map(request.get, _CANNOT_GIVE)) or request.get("n") not in (None, 1):
         return False
     if not (reply and reply.tool_calls):
-        return True
+        allowed = listed(
+            request.get("guided_choice") or mapping(request.get("structured_outputs")).get("choice")
+        )  # vLLM
+        return not (reply and allowed) or reply.content in allowed
     return not (
         mapping(request.get("thinking")).get("type") == "enabled"
         or _THINKS_ALOUD.search(as_text(request.get("model")))

@@ -165,6 +165,14 @@ class LiveCalls:
             entry.model, entry.input_tokens = call.request.model, estimated_tokens(call.size)
         return entry
 
+    def for_provider(self, content: bytes) -> bytes | None:
+        """For a request that `may_name_replies`: its body with ours written out, or None if it needs no change."""
+        if ROUTED.encode() in content:
+            with self.guarded():
+                sent = self._chains.for_provider(asked := msgspec.json.decode(content, type=dict))
+                return None if sent is asked else msgspec.json.encode(sent)
+        return None
+
     def decision_entry(self, task_id: str, at: float) -> Entry | None:
         """For a request to a decision API, with its task's arm. None while no such request could be routed."""
         decider = self._router.decider if self._router else None

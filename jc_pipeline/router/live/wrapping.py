@@ -14,7 +14,7 @@ import msgspec
 from jc_pipeline.core.dialects.sse import reply_body
 from jc_pipeline.core.errors import InputError
 from jc_pipeline.core.journal import Journal
-from jc_pipeline.router.apis import chat_api_of
+from jc_pipeline.router.apis import chat_api_of, may_name_replies
 from jc_pipeline.router.audits import HELD_OUT_FOLDER
 from jc_pipeline.router.live.calls import SITE_HEADER, TASK_HEADER, Call, LiveCalls, LocalReply
 from jc_pipeline.router.live.records import log_line, with_usage
@@ -74,11 +74,14 @@ class _Passage:
                 asked = msgspec.json.decode(request.content, type=dict)
                 self.call = self._calls.begin(api, asked, len(request.content), self._caller, task, self._site)
                 if self.call.rewritten:
-                    headers = [pair for pair in request.headers.multi_items() if pair[0] != "content-length"]
-                    content = msgspec.json.encode(self.call.sent)
-                    self.request = http.Request(
-                        "POST", request.url, headers=headers, content=content, extensions=request.extensions
-                    )
+                    self._rewrite(msgspec.json.encode(self.call.sent))
+        elif may_name_replies(request.url.path) and (content := self._calls.for_provider(request.content)):
+            self._rewrite(content)
+
+    def _rewrite(self, content: bytes) -> None:
+        old = self.request
+        headers = [pair for pair in old.headers.multi_items() if pair[0] != "content-length"]
+        self.request = self._http.Request("POST", old.url, headers=headers, content=content, extensions=old.extensions)
 
     @property
     def may_be_routed(self) -> bool:
