@@ -185,7 +185,8 @@ def test_a_new_prompt_and_a_swap_gone_wrong_are_never_set_aside(study, seen):
 
 
 def test_our_replies_with_no_tokens_logged_are_set_aside_once_a_router_is_known_to_have_run(study, seen):
-    (folder := export_policy(study).folder).joinpath("audit").mkdir()
+    with MainModel() as model, Router(folder := export_policy(study).folder, holdout=0) as router:
+        router.wrap(openai.OpenAI(base_url=f"{model.url}/v1", api_key=KEY)).chat.completions.create(**request_of(1))
     assert "the policy's own" in notes_on(study, as_call_log(seen["wrap"], usage=False))
     forget(study, [f"t{number}" for number in range(1000, 1010)])
     assert not [*folder.glob("students/*"), *study.state.glob("exported/policy/students/*")]

@@ -12,11 +12,11 @@ from jc_pipeline.router.policy import POLICY_FILE
 from jc_pipeline.study.folder import Study
 from jc_pipeline.study.row_digests import row_digests
 from jc_pipeline.study.schemas.traces import STEPS
-from jc_pipeline.study.trial_folders import audit_folders, routed_choices
 
 UNCHECKED = "unchecked"
 _SETTLED = pl.Schema({"step": pl.Int64, "since_export": pl.String})
-TRIED = pl.Schema({"step": pl.Int64, **dict.fromkeys(("like", "routable", "differs", "placeholder"), pl.Boolean)})
+_FOUND = ("like", "routable", "not_ours", "differs", "placeholder")
+TRIED = pl.Schema({"step": pl.Int64, **dict.fromkeys(_FOUND, pl.Boolean)})
 
 
 class LastExport:
@@ -39,11 +39,6 @@ class LastExport:
         """The newest step at the first export. Nothing before it can have been routed."""
         time: datetime | None = msgspec.json.decode(self._first_file.read_bytes(), type=datetime | None)
         return time
-
-    @property
-    def has_been_used(self) -> bool:
-        """Whether a router has left anything where the study can see it."""
-        return bool(routed_choices(self._study)) or any(map(Path.exists, audit_folders(self._study)))
 
     def note(self) -> None:
         """What was decided of the study's steps stands from now on, since the new policy has learnt from them."""

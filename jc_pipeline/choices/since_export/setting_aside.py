@@ -16,6 +16,7 @@ from jc_pipeline.study.folder import Study
 from jc_pipeline.study.row_digests import row_digests
 from jc_pipeline.study.schemas.traces import STEPS
 from jc_pipeline.study.time_order import IN_TIME
+from jc_pipeline.study.trial_folders import routed_choices
 from jc_pipeline.traces.payloads import logged_calls
 
 _TRIED_ON_A_STUDENT, _TRIED_ON_A_SERVER = 3000, 400  # calls of one site, in whole tasks drawn at random
@@ -38,7 +39,7 @@ def set_routed_tasks_aside(study: Study) -> list[str]:
         calls = _sampled_calls(steps, policy, rule)
         if _is_student(policy, rule):
             _try(study, export, policy, rule, calls)
-        tasks = _judged_tasks(steps, export, policy, rule, calls)
+        tasks = _judged_tasks(steps, export, policy, rule, calls, rule.choice_id in routed_choices(study))
         aside = tasks.drop_nulls("why")
         found = steps.select("task", "new").join(aside, on="task", how="left", maintain_order="left")
         why = why.fill_null(found.select(pl.when("new").then("why")).to_series())
@@ -123,7 +124,7 @@ def _sampled_calls(steps: pl.DataFrame, policy: Policy, rule: Rule) -> pl.DataFr
 
 
 def _judged_tasks(
-    steps: pl.DataFrame, export: LastExport, policy: Policy, rule: Rule, calls: pl.DataFrame
+    steps: pl.DataFrame, export: LastExport, policy: Policy, rule: Rule, calls: pl.DataFrame, has_answered: bool
 ) -> pl.DataFrame:
     """The new tasks, with `why` they are set aside. One that was not tried goes with the one before it."""
     tried, is_own = export.tried(), pl.col("site").eq_missing(rule.site)
@@ -141,7 +142,7 @@ def _judged_tasks(
             tried=pl.col("like").count(),
             differ=pl.col("differs").sum(),
             billed=(routable & is_billed).sum(),
-            answered=(routable & (is_billed | pl.col("differs"))).sum(),
+            answered=(routable & (is_billed | pl.col("not_ours"))).sum(),
             billed_hard=(pl.col("like") & ~routable & is_billed).sum(),
             ours=_looks_local(own).sum(),
             more=(~is_own).any().cast(pl.Int64),
@@ -151,7 +152,7 @@ def _judged_tasks(
     if 2 * calls["step"].is_in(tried["step"].implode()).sum() < len(calls):
         return tasks.with_columns(why=pl.lit(UNCHECKED))
     sample = tasks.filter(_is_sampled(steps, policy, rule), pl.col("tried") == pl.col("calls"))
-    usual = Usual(rule.proof, len(own) / max(len(own) + others, 1), export.has_been_used)
+    usual = Usual(rule.proof, len(own) / max(len(own) + others, 1), has_answered)
     found = sample.select("task", why=routed_tasks(sample, usual).fill_null(""))
     tasks = tasks.join(found, on="task", how="left", maintain_order="left")
     return tasks.with_columns(pl.col("why").forward_fill().backward_fill().replace("", None))

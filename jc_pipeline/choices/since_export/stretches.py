@@ -20,6 +20,7 @@ _ENOUGH_HARD = 5  # calls, to show that the main model's have tokens
 _CHANGE = math.log(1000)
 _SURE = math.log(20)  # and the most that one task may say, since its calls are not independent
 _REACH = 300  # tasks from the nearest call of the exported version, past which the site is taken to be gone
+_RARELY = 0.005  # a main model is taken to differ at least this often, once there is cause for doubt
 _TIE = 1e-3
 
 
@@ -29,21 +30,21 @@ class Usual:
 
     proof: Proof
     own_share: float  # its calls, among those and one more for each task that does anything else
-    router_seen: bool
+    has_answered: bool  # the proxy or a wrapped client is known to have routed it
 
 
 def routed_tasks(tasks: pl.DataFrame, usual: Usual) -> pl.Series:
     """For each task, in order of time: SKIPPED, ANSWERED or null.
 
     The columns count its `calls` at the site, those `like` the exported version, and those that look like `ours`. Of
-    those that are `routable`, they count the ones that `differ`, are `billed` for tokens, or either (`answered`).
-    `billed_hard` are the others with tokens, and `more` is 1 if the task does anything else.
+    those that are `routable`, they count the ones that `differ`, that are `billed` for tokens, and that the main model
+    surely `answered`. `billed_hard` are the other calls with tokens, and `more` is 1 if the task does anything else.
     """
     found: list[str | None] = [None] * len(tasks)
     like = np.flatnonzero(tasks["like"].to_numpy())
     for why, ratios, doubt in (
         (SKIPPED, _if_skipped(usual), 0),
-        (ANSWERED, _if_answered(usual), 0 if usual.router_seen else _SURE),
+        (ANSWERED, _if_answered(usual), 0 if usual.has_answered else _SURE),
     ):
         for start, end in _stretches(tasks.select(ratios.clip(-_SURE, _SURE) - _TIE).to_series().to_list(), doubt):
             if not _breaks_budget(tasks[start:end], usual.proof):
@@ -66,7 +67,7 @@ def _if_skipped(usual: Usual) -> pl.Expr:
 
 def _if_answered(usual: Usual) -> pl.Expr:
     """An agent that logs our replies as the main model's shows no tokens for them, nor any difference."""
-    rate = max(usual.proof.disagreement or 0, usual.proof.budget if usual.router_seen else 0)
+    rate = max(usual.proof.disagreement or 0, _RARELY if usual.has_answered else 0)
     agreeing = math.log((1 - rate * _PASSED_ON) / (1 - rate))
     # Some logs have no tokens, or none for a stream. Then the hard calls around lack them too.
     hard, hard_billed = _nearby(pl.col("like") - pl.col("routable")), _nearby(pl.col("billed_hard"))

@@ -18,7 +18,7 @@ from jc_pipeline.router.decisions import Proposal
 from jc_pipeline.router.forms import PLACEHOLDER
 from jc_pipeline.router.live.trial import TRIAL_FOLDER, TrialFolder
 from jc_pipeline.router.policy import Policy, Rule
-from jc_pipeline.router.whole_reply import agreement
+from jc_pipeline.router.whole_reply import agreement, replies_differ
 from jc_pipeline.study.folder import Study
 from jc_pipeline.traces.payloads import logged_calls
 
@@ -41,7 +41,7 @@ def try_calls(study: Study, export: LastExport, policy: Policy, rule: Rule, call
         decider.close()
 
 
-def _tried(study: Study, decider: Decider, rule: Rule, calls: pl.DataFrame) -> Iterator[tuple[int | None, ...]]:
+def _tried(study: Study, decider: Decider, rule: Rule, calls: pl.DataFrame) -> Iterator[tuple[int, ...]]:
     facts = calls.select("step_id", "step", "model", "task_id", "run_id").rows_by_key("step_id", unique=True)
     template = decider.policy.choices[rule.choice_id].template
     for logged in logged_calls(study, list(facts)):
@@ -49,23 +49,26 @@ def _tried(study: Study, decider: Decider, rule: Rule, calls: pl.DataFrame) -> I
         logged.request.model = model or logged.request.model
         request = before_decision(logged.request, reply, template.logged_late)
         if split(template, request) is None:
-            yield step, False, False, None, False
+            yield step, False, False, False, False, False
             continue
         proposals = decider.propose_call([rule.choice_id], request, str(run))
         reasons = {each.reason for each in proposals}
         if reasons.isdisjoint(("model_error", "model_changed")):
             like, routable = reasons.isdisjoint(("input_changed", "no_rule")), reasons == {"routed"}
-            differs = _differs(decider.policy, proposals, reply) if routable and reply else None
-            yield step, like, routable, differs, reply is not None and PLACEHOLDER in turn_text(reply)
+            compared = _compared(decider.policy, proposals, reply) if routable and reply else (False, False)
+            yield step, like, routable, *compared, reply is not None and PLACEHOLDER in turn_text(reply)
 
 
-def _differs(policy: Policy, proposals: list[Proposal], logged: Message) -> bool:
+def _compared(policy: Policy, proposals: list[Proposal], logged: Message) -> tuple[bool, bool]:
+    """Whether the logged reply is other than ours, and whether it disagrees. An early look-up is only the first."""
     first = proposals[0]
     if first.reply and first.request:
         site = policy.at_site(policy.choices[first.choice_id].site)
-        return agreement(site, first.request, first.reply, [logged]) is False
-    return any(
+        agreed = agreement(site, first.request, first.reply, [logged])
+        return replies_differ(site, first.request, logged, first.reply), agreed is False
+    differs = any(
         extract(policy.choices[each.choice_id], logged, each.question.options) != each.answer.answer
         for each in proposals
         if each.question
     )
+    return differs, differs
