@@ -36,6 +36,7 @@ _WAYS_OUT = {
     "students/*": "Delete it and do `jcp run`, which fits the student again.",
     "students/*/*": "Delete its folder and do `jcp run`, which fits the student again.",
     ".state/forgotten-records.json": f"{_RESTORE}, or delete it and repeat each `jcp forget` of shadow records.",
+    ".state/exported/*": f"{_RESTORE}, or delete .state/exported and do `jcp export` before any further import.",
     ".state/*": f"{_RUN}.",
 }
 _MOST_NAMED = 5
