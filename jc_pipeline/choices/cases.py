@@ -50,7 +50,8 @@ def build_cases(study: Study) -> int:
             detect_choices(study)
         try_unchecked_calls(study, approved_ids(study))
         if is_behind(study):
-            for remark in detect_choices(study).notes:
+            detect_choices(study)
+            for remark in load_inventory(study).set_aside or ["The agent was not routing, so no task is set aside."]:
                 note(remark)
         sites = choices_by_site(study)
         sites = {site: choices for site, choices in sites.items() if any(choice.approved for choice in choices)}

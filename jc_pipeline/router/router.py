@@ -163,11 +163,6 @@ class Router:
         proposals = decider.settled(decider.open_typed(request, task_id, model))
         return {each.name: each for each in as_one_call(list(request.questions), proposals)}
 
-    async def apropose(self, request: Request, task_id: object, model: str | None = None) -> dict[str, Proposal]:
-        decider = self.decider
-        proposals = await decider.asettled(decider.open_typed(request, task_id, model))
-        return {each.name: each for each in as_one_call(list(request.questions), proposals)}
-
     def observe(self, proposals: Iterable[Proposal], main: Mapping[str, Answer], reply: Message | None = None) -> None:
         """Tell the audit what the main model answered, by each proposal's name. Only those drawn for it count."""
         self.decider.observe(proposals, main, reply)

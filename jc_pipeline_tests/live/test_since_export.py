@@ -177,6 +177,13 @@ def test_only_the_time_of_routing_is_set_aside_and_it_stays_so_after_the_next_ex
     assert set(aside(study)) == found
 
 
+def test_routing_that_began_late_is_found_in_an_import_too_large_to_try_whole(study, seen, monkeypatch):
+    monkeypatch.setattr("jc_pipeline.choices.since_export.setting_aside._TRIED_ON_A_STUDENT", 300)
+    notes_on(study, as_call_log([*unrouted(range(5000, 8000)), *seen["decide"][-40:]]))
+    found, routed = set(aside(study)), {f"t{number}" for number, *_ in seen["decide"][-40:]}
+    assert len(routed - found) < 10 and len(found - routed) < 100
+
+
 def test_a_new_prompt_and_a_swap_gone_wrong_are_never_set_aside(study, seen):
     edited = DESK["triage"].replace("a team.", "the best team for it. Be brief.")
     drifted = [(number, "Login.", tokens) for number, _, tokens in seen["decide"]]
@@ -237,9 +244,11 @@ def test_a_model_behind_a_url_is_asked_by_a_run_alone_and_about_no_call_twice(tm
         study = exported(tmp_path, settings, as_call_log(unrouted(range(1000, 1200))))
         hard = [number for number in range(3000, 4000) if number % 20 == 7 or number % 25 == 0]
         stub.bodies.clear()
-        assert "`jcp run` asks it" in notes_on(study, as_call_log(unrouted([*range(2000, 2200), *hard])))
-        assert stub.bodies == []
-        run(study)
+        for numbers in (range(2000, 2200), hard):
+            before = stub.calls
+            assert "`jcp run` asks it" in notes_on(study, as_call_log(unrouted(numbers)), f"{numbers[0]}.jsonl")
+            assert stub.calls == before
+            run(study)
         asked = [text for body in stub.bodies if "(ref " in (text := json.dumps(body))]
         assert len(asked) == len(set(asked)) > 280
     assert len(set(aside(study)) ^ {f"t{number}" for number in hard}) < 15

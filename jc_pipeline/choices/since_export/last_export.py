@@ -15,6 +15,7 @@ from jc_pipeline.study.schemas.traces import STEPS
 
 UNCHECKED = "unchecked"
 _SETTLED = pl.Schema({"step": pl.Int64, "since_export": pl.String})
+_SAMPLE = pl.Schema({"task": pl.Int64, "sampled": pl.Boolean})
 _FOUND = ("like", "routable", "not_ours", "differs", "placeholder")
 TRIED = pl.Schema({"step": pl.Int64, **dict.fromkeys(_FOUND, pl.Boolean)})
 
@@ -25,6 +26,7 @@ class LastExport:
         self.policy_folder = folder / "policy"
         self._first_file = folder / "known-until.json"
         self._settled_file, self._tried_file = folder / "settled.parquet", folder / "tried.parquet"
+        self._sample_file = folder / "sample.parquet"
 
     @property
     def exists(self) -> bool:
@@ -46,13 +48,22 @@ class LastExport:
         newest = steps.select(pl.col("started_at").max()).item()
         steps = steps.filter(pl.col("since_export").ne_missing(UNCHECKED))
         _write(self._settled_file, steps.select(row_digests(steps.select("step_id")).alias("step"), "since_export"))
-        self._tried_file.unlink(missing_ok=True)
+        for file in (self._tried_file, self._sample_file):
+            file.unlink(missing_ok=True)
         if not self._first_file.exists():
             now = datetime.now(UTC).replace(tzinfo=None)
             write_atomically(self._first_file, msgspec.json.encode(newest and min(newest, now)))
 
     def settled(self) -> pl.DataFrame:
         return _read(self._settled_file, _SETTLED)
+
+    def sample(self) -> pl.DataFrame:
+        """For each later task, whether its calls are to be tried."""
+        return _read(self._sample_file, _SAMPLE)
+
+    def add_to_sample(self, rows: pl.DataFrame) -> None:
+        if len(rows):
+            _write(self._sample_file, pl.concat([self.sample(), rows]))
 
     def tried(self) -> pl.DataFrame:
         """What the policy made of later calls."""

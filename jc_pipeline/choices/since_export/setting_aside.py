@@ -19,7 +19,7 @@ from jc_pipeline.study.time_order import IN_TIME
 from jc_pipeline.study.trial_folders import routed_choices
 from jc_pipeline.traces.payloads import logged_calls
 
-_TRIED_ON_A_STUDENT, _TRIED_ON_A_SERVER = 3000, 400  # calls of one site, in whole tasks drawn at random
+_TRIED_ON_A_STUDENT, _TRIED_ON_A_SERVER = 3000, 400  # calls of one site, from one import
 _READ_OF_A_NEW_SITE = 10
 _LOCAL_MS = 20
 _ADVICE = (
@@ -36,10 +36,9 @@ def set_routed_tasks_aside(study: Study) -> list[str]:
     steps, notes = _steps(study, export, policy), []
     why = steps["settled_as"]
     for rule in _leading_rules(policy) if steps["new"].any() else ():
-        calls = _sampled_calls(steps, policy, rule)
         if _is_student(policy, rule):
-            _try(study, export, policy, rule, calls)
-        tasks = _judged_tasks(steps, export, policy, rule, calls, rule.choice_id in routed_choices(study))
+            _try(study, export, policy, rule, steps)
+        tasks = _judged_tasks(steps, export, rule, rule.choice_id in routed_choices(study))
         aside = tasks.drop_nulls("why")
         found = steps.select("task", "new").join(aside, on="task", how="left", maintain_order="left")
         why = why.fill_null(found.select(pl.when("new").then("why")).to_series())
@@ -57,13 +56,13 @@ def try_unchecked_calls(study: Study, approved: Collection[str]) -> None:
         steps = _steps(study, export, policy := Policy.read(export.policy_folder))
         for rule in _leading_rules(policy):
             if rule.choice_id in approved:
-                _try(study, export, policy, rule, _sampled_calls(steps, policy, rule))
+                _try(study, export, policy, rule, steps)
 
 
-def _try(study: Study, export: LastExport, policy: Policy, rule: Rule, calls: pl.DataFrame) -> None:
+def _try(study: Study, export: LastExport, policy: Policy, rule: Rule, steps: pl.DataFrame) -> None:
     from jc_pipeline.choices.since_export.trying import try_calls
 
-    try_calls(study, export, policy, rule, calls)
+    try_calls(study, export, policy, rule, steps.filter("new", "sampled", site=rule.site))
 
 
 def _steps(study: Study, export: LastExport, policy: Policy) -> pl.DataFrame:
@@ -72,21 +71,23 @@ def _steps(study: Study, export: LastExport, policy: Policy) -> pl.DataFrame:
         *("step_id", "task_id", "run_id", "started_at", "since_export", "input_tokens", "duration_ms"),
         pl.col("model").cast(pl.Categorical),
         site=pl.when(pl.col("kind") == "llm").then("site").cast(pl.Categorical),
-        task=pl.col("task_id").hash(),
         drawn=pl.col("trace_id").str.starts_with(FAIR),
         marked=pl.col("while_routing").fill_null(False),
     )
     rows = steps.collect(engine="streaming")
     settled = export.settled().select("step", settled_as="since_export", settled=True)
-    rows = rows.with_columns(step=row_digests(rows.select("step_id")), when=IN_TIME)
+    rows = rows.with_columns(
+        step=row_digests(rows.select("step_id")), task=row_digests(rows.select("task_id")), when=IN_TIME
+    )
     rows = rows.join(settled.unique("step"), on="step", how="left", maintain_order="left")
     is_earlier = (pl.col("started_at") <= pl.lit(export.known_until, pl.Datetime("us"))).fill_null(False)
     rows = rows.with_columns(
         new=pl.col("settled").is_null() & ~(is_earlier | pl.col("drawn") | pl.col("marked")),
         usual=pl.col("settled").is_not_null() & pl.col("settled_as").is_null() & ~pl.col("marked"),
     )
-    names = _other_names(study, rows, policy)
-    return rows.with_columns(pl.col("site").cast(pl.String).replace(names)) if names else rows
+    if names := _other_names(study, rows, policy):
+        rows = rows.with_columns(pl.col("site").cast(pl.String).replace(names))
+    return _with_sample(rows, export, policy)
 
 
 def _other_names(study: Study, steps: pl.DataFrame, policy: Policy) -> dict[str, str]:
@@ -113,20 +114,20 @@ def _is_student(policy: Policy, rule: Rule) -> bool:
     return all(settings["api"] == "student" for each in team for settings in each.all_settings)
 
 
-def _is_sampled(steps: pl.DataFrame, policy: Policy, rule: Rule) -> pl.Expr:
-    calls = steps.select((pl.col("new") & (pl.col("site") == rule.site)).sum()).item()
-    most = _TRIED_ON_A_STUDENT if _is_student(policy, rule) else _TRIED_ON_A_SERVER
-    return pl.col("task") / 2.0**64 <= most / max(calls, 1)
+def _with_sample(steps: pl.DataFrame, export: LastExport, policy: Policy) -> pl.DataFrame:
+    """Each import adds whole tasks to those `sampled`: some at random, and its latest, where routing shows first."""
+    rules = _leading_rules(policy)
+    fresh = steps.filter("new").join(export.sample(), on="task", how="anti")
+    times = fresh.filter(pl.col("site").is_in([rule.site for rule in rules]))["when"].sort()
+    most = sum(_TRIED_ON_A_STUDENT if _is_student(policy, rule) else _TRIED_ON_A_SERVER for rule in rules) // 2
+    is_drawn = pl.col("task").first() / 2.0**63 <= most / max(len(times), 1)
+    is_late = pl.col("when").min() >= (times[-most] if len(times) > most else 0)
+    export.add_to_sample(fresh.group_by("task").agg(sampled=is_drawn | is_late))
+    return steps.join(export.sample(), on="task", how="left", maintain_order="left")
 
 
-def _sampled_calls(steps: pl.DataFrame, policy: Policy, rule: Rule) -> pl.DataFrame:
-    return steps.filter("new", pl.col("site") == rule.site, _is_sampled(steps, policy, rule))
-
-
-def _judged_tasks(
-    steps: pl.DataFrame, export: LastExport, policy: Policy, rule: Rule, calls: pl.DataFrame, has_answered: bool
-) -> pl.DataFrame:
-    """The new tasks, with `why` they are set aside. One that was not tried goes with the one before it."""
+def _judged_tasks(steps: pl.DataFrame, export: LastExport, rule: Rule, has_answered: bool) -> pl.DataFrame:
+    """The new tasks, with `why` they are set aside. One that is not in the sample goes with the one before it."""
     tried, is_own = export.tried(), pl.col("site").eq_missing(rule.site)
     before = steps.filter("usual")
     own, others = before.filter(is_own), before.filter(~is_own)["task"].n_unique()
@@ -137,6 +138,7 @@ def _judged_tasks(
         .group_by("task")
         .agg(
             pl.col("when").min(),
+            pl.col("sampled").first(),
             pl.col("like", "routable").sum(),
             calls=is_own.sum(),
             tried=pl.col("like").count(),
@@ -149,11 +151,10 @@ def _judged_tasks(
         )
         .sort("when")
     )
-    if 2 * calls["step"].is_in(tried["step"].implode()).sum() < len(calls):
-        return tasks.with_columns(why=pl.lit(UNCHECKED))
-    sample = tasks.filter(_is_sampled(steps, policy, rule), pl.col("tried") == pl.col("calls"))
+    sample, is_tried = tasks.filter("sampled"), pl.col("tried") == pl.col("calls")
     usual = Usual(rule.proof, len(own) / max(len(own) + others, 1), has_answered)
-    found = sample.select("task", why=routed_tasks(sample, usual).fill_null(""))
+    known, unknown = sample.filter(is_tried), sample.filter(~is_tried).select("task", why=pl.lit(UNCHECKED))
+    found = pl.concat([known.select("task", why=routed_tasks(known, usual).fill_null("")), unknown])
     tasks = tasks.join(found, on="task", how="left", maintain_order="left")
     return tasks.with_columns(pl.col("why").forward_fill().backward_fill().replace("", None))
 

@@ -23,10 +23,11 @@ from jc_pipeline.study.folder import Study
 from jc_pipeline.traces.payloads import logged_calls
 
 _TIMEOUT_S = 60
+_FEW_FAILURES = 0.1
 
 
 def try_calls(study: Study, export: LastExport, policy: Policy, rule: Rule, calls: pl.DataFrame) -> None:
-    """`calls` are of the rule's site. One that the model fails on is tried again next time."""
+    """`calls` are of the rule's site. Unless the model fails on few of them, those are tried again next time."""
     calls = calls.join(export.tried(), on="step", how="anti")
     if calls.is_empty():
         return
@@ -36,12 +37,14 @@ def try_calls(study: Study, export: LastExport, policy: Policy, rule: Rule, call
     own = {name: each for name, each in policy.rules.items() if name in (rule.choice_id, *rule.together)}
     decider = Decider(setup, msgspec.structs.replace(policy, rules=own), study.cache)
     try:
-        export.add_tried(pl.DataFrame(list(_tried(study, decider, rule, calls)), TRIED, orient="row"))
+        tried = pl.DataFrame(list(_tried(study, decider, rule, calls)), TRIED, orient="row")
     finally:
         decider.close()
+    has_few_failures = tried["routable"].null_count() <= _FEW_FAILURES * len(tried)
+    export.add_tried(tried.fill_null(False) if has_few_failures else tried.drop_nulls())
 
 
-def _tried(study: Study, decider: Decider, rule: Rule, calls: pl.DataFrame) -> Iterator[tuple[int, ...]]:
+def _tried(study: Study, decider: Decider, rule: Rule, calls: pl.DataFrame) -> Iterator[tuple[int | None, ...]]:
     facts = calls.select("step_id", "step", "model", "task_id", "run_id").rows_by_key("step_id", unique=True)
     template = decider.policy.choices[rule.choice_id].template
     for logged in logged_calls(study, list(facts)):
@@ -53,10 +56,10 @@ def _tried(study: Study, decider: Decider, rule: Rule, calls: pl.DataFrame) -> I
             continue
         proposals = decider.propose_call([rule.choice_id], request, str(run))
         reasons = {each.reason for each in proposals}
-        if reasons.isdisjoint(("model_error", "model_changed")):
-            like, routable = reasons.isdisjoint(("input_changed", "no_rule")), reasons == {"routed"}
-            compared = _compared(decider.policy, proposals, reply) if routable and reply else (False, False)
-            yield step, like, routable, *compared, reply is not None and PLACEHOLDER in turn_text(reply)
+        like = reasons.isdisjoint(("input_changed", "no_rule"))
+        routable = reasons == {"routed"} if reasons.isdisjoint(("model_error", "model_changed")) else None
+        compared = _compared(decider.policy, proposals, reply) if routable and reply else (False, False)
+        yield step, like, routable, *compared, reply is not None and PLACEHOLDER in turn_text(reply)
 
 
 def _compared(policy: Policy, proposals: list[Proposal], logged: Message) -> tuple[bool, bool]:
