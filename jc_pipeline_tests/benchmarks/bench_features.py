@@ -53,6 +53,13 @@ def whole_replies(folder, tasks):
 
 
 @contextmanager
+def sites(folder, tasks):
+    """Each site has 200 tasks of its own, and a student."""
+    calls = (call(n) | {"site": f"desk-{n % (tasks // 200)}"} for n in range(tasks))
+    yield {"sources": [str(write_lines(folder / "calls.jsonl", calls))], "candidates": STUDENT}, {}
+
+
+@contextmanager
 def gate(folder, tasks):
     """A chat model that gives no probabilities, and is wrong on one ticket in eight."""
 
@@ -78,8 +85,13 @@ def pull(_folder, tasks):
         yield {"sources": ["langfuse:shop"], "candidates": STUDENT}, service.environment
 
 
-WORK = {"Two versions": (versions, 2000), "Whole replies": (whole_replies, 500), "A gate": (gate, 2000)}
-WORK["A pulled project"] = (pull, 2000)
+WORK = {
+    "Two versions": (versions, 2000),
+    "Whole replies": (whole_replies, 500),
+    "A gate": (gate, 2000),
+    "A pulled project": (pull, 2000),
+    "A site for each 200 tasks": (sites, 6000),
+}
 
 
 def run(folder, quick):
