@@ -32,6 +32,7 @@ class Proof(msgspec.Struct, frozen=True, kw_only=True):
     disagreement: float | None
     calls_saved: float | None
     saving_per_1000: float | None
+    agreement: float | None = None
 
 
 class Promise(msgspec.Struct, frozen=True):

@@ -11,6 +11,7 @@ import pytest
 
 from jc_pipeline import Router
 from jc_pipeline.choices.detect.detection import detect_choices
+from jc_pipeline.choices.since_export.last_export import LastExport
 from jc_pipeline.pipeline.forgetting import forget
 from jc_pipeline.pipeline.intake import import_traces
 from jc_pipeline.policy.exporting import export_policy
@@ -178,10 +179,18 @@ def test_only_the_time_of_routing_is_set_aside_and_it_stays_so_after_the_next_ex
 
 
 def test_routing_that_began_late_is_found_in_an_import_too_large_to_try_whole(study, seen, monkeypatch):
-    monkeypatch.setattr("jc_pipeline.choices.since_export.setting_aside._TRIED_ON_A_STUDENT", 300)
-    notes_on(study, as_call_log([*unrouted(range(5000, 8000)), *seen["decide"][-40:]]))
+    monkeypatch.setattr("jc_pipeline.choices.since_export.setting_aside._TRIED_ON_A_STUDENT", 150)
+    notes_on(study, as_call_log([*unrouted(range(4500, 6000)), *seen["decide"][-40:]]))
     found, routed = set(aside(study)), {f"t{number}" for number, *_ in seen["decide"][-40:]}
     assert len(routed - found) < 10 and len(found - routed) < 100
+
+
+def test_traffic_that_the_student_holds_back_more_often_but_gets_right_is_evidence(study):
+    lines = as_call_log(unrouted(range(3000, 3600)))
+    for line in lines[::4]:
+        line["messages"][1]["content"] += " Kindly forward my grievance upstairs, whoever supervises Tuesdays."
+    assert "set aside" not in notes_on(study, lines)
+    assert LastExport(study).tried()["routable"].mean() < 0.75
 
 
 def test_a_new_prompt_and_a_swap_gone_wrong_are_never_set_aside(study, seen):

@@ -142,7 +142,8 @@ def _judged_tasks(steps: pl.DataFrame, export: LastExport, rule: Rule, has_answe
             pl.col("like", "routable").sum(),
             calls=is_own.sum(),
             tried=pl.col("like").count(),
-            differ=pl.col("differs").sum(),
+            differ=(routable & pl.col("differs")).sum(),
+            missed=(~routable & pl.col("differs")).sum(),
             billed=(routable & is_billed).sum(),
             answered=(routable & (is_billed | pl.col("not_ours"))).sum(),
             billed_hard=(pl.col("like") & ~routable & is_billed).sum(),
@@ -152,7 +153,7 @@ def _judged_tasks(steps: pl.DataFrame, export: LastExport, rule: Rule, has_answe
         .sort("when")
     )
     sample, is_tried = tasks.filter("sampled"), pl.col("tried") == pl.col("calls")
-    usual = Usual(rule.proof, len(own) / max(len(own) + others, 1), has_answered)
+    usual = Usual(rule, len(own) / max(len(own) + others, 1), has_answered)
     known, unknown = sample.filter(is_tried), sample.filter(~is_tried).select("task", why=pl.lit(UNCHECKED))
     found = pl.concat([known.select("task", why=routed_tasks(known, usual).fill_null("")), unknown])
     tasks = tasks.join(found, on="task", how="left", maintain_order="left")

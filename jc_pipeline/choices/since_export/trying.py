@@ -58,7 +58,7 @@ def _tried(study: Study, decider: Decider, rule: Rule, calls: pl.DataFrame) -> I
         reasons = {each.reason for each in proposals}
         like = reasons.isdisjoint(("input_changed", "no_rule"))
         routable = reasons == {"routed"} if reasons.isdisjoint(("model_error", "model_changed")) else None
-        compared = _compared(decider.policy, proposals, reply) if routable and reply else (False, False)
+        compared = _compared(decider.policy, proposals[: None if routable else 1], reply) if reply else (False, False)
         yield step, like, routable, *compared, reply is not None and PLACEHOLDER in turn_text(reply)
 
 
