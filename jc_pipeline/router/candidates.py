@@ -69,12 +69,13 @@ class Candidate:
                 self._read(proposals, await self.evaluator.evaluate(self._request(proposals)))
 
     def close(self) -> None:
-        if "evaluator" in vars(self):
-            self.evaluator.close()
+        """It lets go of the model, whose weights would otherwise wait for the collector of cycles."""
+        if evaluator := vars(self).pop("evaluator", None):
+            evaluator.close()
 
     async def aclose(self) -> None:
-        if "evaluator" in vars(self):
-            await self.evaluator.__aexit__()
+        if evaluator := vars(self).pop("evaluator", None):
+            await evaluator.__aexit__()
 
     def _request(self, proposals: list[Proposal]) -> Request | ChatRequest:
         if self._whole_call:

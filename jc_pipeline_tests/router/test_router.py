@@ -1,4 +1,6 @@
 import asyncio
+import gc
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import msgspec
@@ -9,6 +11,7 @@ from openai.types.chat import ChatCompletion, ChatCompletionMessage
 from jc_pipeline import Router
 from jc_pipeline.core.errors import InputError
 from jc_pipeline.core.questions import Request
+from jc_pipeline_tests.commands import wait_until
 from jc_pipeline_tests.stub_server import completion
 from jc_pipeline_tests.student.tickets import SYSTEM, request_for, ticket
 
@@ -156,3 +159,14 @@ def test_a_policy_that_cannot_be_read_is_named(tmp_path, content, cause):
         (tmp_path / "policy.json").write_text(content)
     with pytest.raises(InputError, match=cause):
         Router(tmp_path)
+
+
+def test_a_replaced_policys_student_is_let_go_without_a_collection_of_cycles(policy, amend):
+    router = Router(policy, audit_rate=0, timeout_s=0.01)
+    student = weakref.ref(router.decider._candidates["triage"].evaluator.model)
+    gc.disable()
+    try:
+        amend(cases_per_task=7)
+        wait_until(lambda: decide(router).routed and student() is None, timeout=20)
+    finally:
+        gc.enable()
