@@ -92,11 +92,11 @@ class Proxy:
         return app
 
     async def keep_fresh(self) -> None:
-        """No request waits for a new policy to load."""
+        """No request waits for a new policy to load. One thread loads all, since each has a heap of its own."""
         while router := self._options.router:
             await asyncio.sleep(0.25)
             with self._calls.guarded():
-                await self._workers.start(router.refresh)
+                await asyncio.to_thread(router.refresh)
 
     async def close(self) -> None:
         for upstream in self._upstreams.values():
