@@ -20,13 +20,15 @@ def call_map(study: Study, recommendations: Sequence[Row]) -> list[Row]:
     """A row per site or tool, in the order in which tasks tend to reach them. Counts are per 1,000 tasks."""
     origin, steps = _steps(study)
     tasks = steps["task_id"].n_unique()
-    steps = steps.with_columns(then=pl.col("place").shift(-1).over("run"))
+    steps = steps.with_columns(
+        then=pl.col("place").shift(-1).over("run"), reached=pl.col("position").min().over("run", "place")
+    )
     places = (
         steps.group_by("place", "is_tool")
-        .agg(pl.len(), pl.col("position").median(), pl.col("then").drop_nulls().value_counts(sort=True))
+        .agg(pl.len(), pl.col("reached").median(), pl.col("then").drop_nulls().value_counts(sort=True))
         .sort("len", "place", descending=True)
         .head(_MOST_PLACES)
-        .sort("position", "place")
+        .sort("reached", "place")
     )
     site_of = dict(study.tables.read(CHOICES).filter(origin=origin).select("choice_id", "site").iter_rows())
     saved: Counter[str] = Counter()
@@ -37,8 +39,8 @@ def call_map(study: Study, recommendations: Sequence[Row]) -> list[Row]:
         {
             "place": place["place"],
             "is_tool": place["is_tool"],
-            "before": (before := 1000 * place["len"] / tasks),
-            "saved": 0 if place["is_tool"] else min(before, saved[place["place"]]),
+            "before": (before := round(1000 * place["len"] / tasks, 2)),
+            "saved": 0 if place["is_tool"] else min(before, round(saved[place["place"]], 2)),
             "then": [follower["then"] for follower in place["then"][:_MOST_FOLLOWERS]],
         }
         for place in places.iter_rows(named=True)

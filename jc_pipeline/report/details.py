@@ -25,7 +25,7 @@ _MOST_COLUMNS = 6  # that fit a phone
 _FEWEST_POINTS = 3  # that make a chart
 _MOST_CHARACTERS = 700
 _LATEST_TURNS = 3
-OTHER, FAILED = "(other)", "(failed)"
+OTHER, NO_ANSWER = "(other)", "(no answer)"
 
 
 @dataclass
@@ -36,6 +36,7 @@ class Confusion:
     rows: list[tuple[str, list[int]]]  # a reference, and its cases by answer
     mix_ups: list[tuple[str, str, int]]
     rest: int  # cases of the mix-ups that are not listed
+    unanswered: int  # cases that are left out of that list, since they would crowd it
 
 
 def choice_details(
@@ -114,15 +115,16 @@ def _confusion(cells: list[Row], options: list[str]) -> Confusion:
     known = set(options)
     for cell in cells:
         reference, answer = (name if name in known else OTHER for name in (cell["reference"], cell["answer"]))
-        counts[reference, FAILED if cell["answer"] is None else answer] += cell["cases"]
+        counts[reference, NO_ANSWER if cell["answer"] is None else answer] += cell["cases"]
     said, given = {reference for reference, _ in counts}, {answer for _, answer in counts}
-    answers = [name for name in (*options, OTHER, FAILED) if name in said or name in given]
+    answers = [name for name in (*options, OTHER, NO_ANSWER) if name in said or name in given]
     if len(answers) <= _MOST_COLUMNS:
         rows = [(name, [counts[name, answer] for answer in answers]) for name in answers if name in said]
-        return Confusion(answers, rows, [], 0)
-    mix_ups = [(*pair, cases) for pair, cases in counts.items() if pair[0] != pair[1]]
+        return Confusion(answers, rows, [], 0, 0)
+    mix_ups = [(*pair, cases) for pair, cases in counts.items() if pair[1] not in (pair[0], NO_ANSWER)]
     mix_ups.sort(key=lambda mix_up: (-mix_up[2], mix_up))
-    return Confusion([], [], mix_ups[:_MOST_OPTIONS], sum(cases for _, _, cases in mix_ups[_MOST_OPTIONS:]))
+    rest = sum(cases for _, _, cases in mix_ups[_MOST_OPTIONS:])
+    return Confusion([], [], mix_ups[:_MOST_OPTIONS], rest, sum(counts[name, NO_ANSWER] for name in said))
 
 
 def _breakdowns(rows: list[Row], options: list[str], redact: bool) -> list[Row]:
@@ -141,7 +143,7 @@ def _examples(study: Study, choice_ids: list[str]) -> defaultdict[str, list[Row]
     """The most confident disagreements, which are the ones that a threshold lets through."""
     worst = (
         study.tables.scan(verdicts.ROUTES)
-        .filter(pl.col("disagreed"), pl.col("choice_id").is_in(choice_ids))
+        .filter(pl.col("disagreed"), pl.col("answer").is_not_null(), pl.col("choice_id").is_in(choice_ids))
         .sort("routed", "confidence", "case_id", descending=True, nulls_last=True)
         .group_by("choice_id", maintain_order=True)
         .head(_MOST_EXAMPLES)

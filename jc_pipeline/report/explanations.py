@@ -11,6 +11,7 @@ from jc_pipeline.trials.students.splits import MIN_TASKS
 _IN_REACH = 30  # times the sample
 _MOSTLY = 0.8
 _WHOLE_CALL = "test a chat model with `whole_call: true`"
+_STRONGER = "try a stronger candidate with `--candidate NAME=URL`"
 _STILL_LEARNING = 200  # tasks on the test side
 
 
@@ -47,7 +48,7 @@ def _finding(verdict: Row, unfitted: str | None) -> str:
         case "no_cases":
             return unfitted or "No case has been answered yet."
         case "few_tasks":
-            return f"{tasks} could be used for testing, which is too few to prove a {budget} budget."
+            return f"The test has only {tasks}, which is too few to prove a {budget} budget."
         case "repeated_tasks":
             return f"Its {verdict['cases']:,} cases are mostly copies. They come to {tasks}, which is too few."
         case "long_tasks":
@@ -63,33 +64,37 @@ def _finding(verdict: Row, unfitted: str | None) -> str:
         case "misses":
             return "It keeps the budget, but is not yet shown to keep its miss budget too."
         case "near_budget":
-            return f"Its confident answers look within the {budget} budget, but {tasks} cannot rule out chance."
-    return f"Even its confident answers differ more often than {budget} so far, but {tasks} do not settle that."
+            return f"The confident answers look within the {budget} budget, but on {tasks} that could be luck."
+    return (
+        f"So far even {verdict['model']}'s confident answers differ more often than {budget}, "
+        f"but {tasks} are too few to rule a swap out."
+    )
 
 
 def _swap(verdict: Row) -> str:
     where = (
         "wherever it answers"
-        if verdict["all_or_nothing"]
+        if verdict["all_or_nothing"] or not verdict["threshold"]
         else f"at confidence {threshold(verdict['threshold'])} or more"
     )
     base = "those" if verdict["budget_of"] == "routed" else "all cases"
     text = (
         f"{verdict['model']} can take {percent(verdict['coverage'], 0)} of cases, {where}. "
-        f"It is {percent(verdict['level'])} sure that at most {percent(verdict['budget'])} of {base} "
-        + ("will change what the app does." if verdict["on_actions"] else "will differ from the main model.")
+        f"At most {percent(verdict['budget'])} of {base} will "
+        f"{'change what the app does' if verdict['on_actions'] else 'differ from the main model'} "
+        f"({percent(verdict['level'])} sure)."
     )
     if verdict["gate"]:
-        text += " The confidence is a fitted gate's."
+        text += " That confidence is not the model's own, but a gate's: an estimate fitted on your traces."
     if len(verdict["chain"] or ()) > 1:
         text += f" It asks {', then '.join(verdict['chain'])}, and stops at the first that is sure."
     if verdict["cases_per_task"] > 1:
-        cases = "replies that it offers" if verdict["whole_call"] else "cases"
-        text += f" That covers the first {verdict['cases_per_task']:,} {cases} in a task."
+        cases = "replies" if verdict["whole_call"] else "cases"
+        text += f" After {verdict['cases_per_task']:,} {cases} in one task, the main model takes over."
     if verdict["never_route"]:
-        text += f" It does not cover the answers {', '.join(verdict['never_route'])}."
+        text += f" These answers stay with the main model: {', '.join(verdict['never_route'])}."
     if others := [other for other in verdict["together"] or () if other != verdict["choice_id"]]:
-        text += f" That counts a call as differing if this or {', '.join(others[:5])} does."
+        text += f" The same call also decides {', '.join(others[:5])}, and all are proven together."
     if verdict["needs_reply"] and not others:
         text += " It takes only the answers that spare the call."
     if verdict["collapse"]:
@@ -97,6 +102,22 @@ def _swap(verdict: Row) -> str:
     if verdict["calls_saved"] == 0:
         text += " No call is saved, because the reply holds more than this choice."
     return text
+
+
+def agreement(verdict: Row, measured: Row | None) -> str:
+    """How the candidate does with no threshold. `measured` is its row of PERFORMANCE."""
+    if not (measured and measured["cases"]):
+        return ""
+    model, cases = verdict["model"], counted(measured["cases"], "call" if verdict["whole_call"] else "case")
+    if measured["failed"] == measured["cases"]:
+        return f"It failed on all {cases}."
+    agrees = "leads the app to the same action in" if verdict["on_actions"] else "agrees on"
+    agrees, option = ("matches the whole reply in", ", arguments aside,") if verdict["whole_call"] else (agrees, "")
+    failed = f" ({measured['failed']:,} failed)" if measured["failed"] else ""
+    return (
+        f"With no threshold {model} {agrees} {percent(measured['agreement'])} of {cases}{failed}; always picking the "
+        f"commonest option{option} would score {percent(measured['commonest_agreement'])}."
+    )
 
 
 def next_step(verdict: Row, choice: Row, is_student: bool) -> str:
@@ -113,33 +134,32 @@ def _adopting(verdict: Row, choice: Row) -> str:
     if verdict["calls_saved"] != 0:
         guarded = not choice.get("writes") or verdict["never_route"]
         caution = "" if guarded else " It may trigger a write: consider `never_route` in choices.yaml first."
-        return f"Adopt it with `jcp export`.{caution}"
-    return (
-        "If the rest of the reply is unused, say so in choices.yaml; if it holds other choices, approve them. "
-        f"Otherwise {choice.get('whole_call_step') or _WHOLE_CALL}."
-    )
+        step = "It has been routed live. Renew its rule" if choice.get("was_live") else "Adopt it"
+        return f"{step} with `jcp export`.{caution}"
+    return f"If the rest of the reply holds other choices, approve them. {_sparing_the_rest(choice)}"
 
 
 def _without_swap(verdict: Row, choice: Row, is_student: bool) -> str:
-    other = "try a stronger candidate with `--candidate NAME=URL`"
     if verdict["reason"] == "no_answers" and (choice.get("stateless") or 0) > _MOSTLY:
         return "Its inputs were redacted or not logged whole, so no model can be asked. Record or export them in full."
     if verdict["collapse"] in ("option_lost", "no_better_than_a_constant"):
-        return f"If the rarer options may be missed, say how often under `miss_budgets` in choices.yaml. Or {other}."
+        return (
+            f"If the rarer options may be missed, say how often under `miss_budgets` in choices.yaml. Or {_STRONGER}."
+        )
     if verdict["collapse"] == "answer_wrong":
         return f"Put {verdict['lost_option']} under `never_route` in choices.yaml, so that the rest can be proven."
     if verdict["collapse"]:
-        return f"Import more of that traffic, so that it can be learnt and judged, or {other}."
+        return f"Import more of that traffic, so that it can be learnt and judged, or {_STRONGER}."
     if verdict["reason"] == "few_routable" and verdict["whole_call"] and is_student:
-        return f"The student only copies values, and is seldom sure of them here. Import more tasks, or {other}."
+        return f"The student only copies values, and is seldom sure of them here. Import more tasks, or {_STRONGER}."
     if verdict["reason"] in ("few_routable", "no_answers"):
         return 'See why with `jcp sql "SELECT error, held_back, count(*) FROM answers GROUP BY ALL"`.'
     if verdict["verdict"] == "keep" or verdict["reason"] == "routed_together":
-        return f"Leave it with the main model, or {other}."
+        return f"Leave it with the main model, or {_STRONGER}."
     if verdict["reason"] == "long_tasks":
         return "Set `cases_per_task` in study.yaml, to route only the first few cases of each task."
     if verdict["reason"] == "common_inputs":
-        return f"See whether the main model gives one input different answers, and steady it, or {other}."
+        return f"See whether the main model gives one input different answers, and steady it, or {_STRONGER}."
     if not is_student and choice.get("origin") == "traces" and verdict["cases"] < (choice.get("testable") or 0):
         return (
             f"Only {verdict['cases']:,} of its {choice['testable']:,} cases have been asked. "
@@ -147,32 +167,40 @@ def _without_swap(verdict: Row, choice: Row, is_student: bool) -> str:
         )
     if choice.get("answers") == 1 and choice["tasks"] >= MIN_TASKS and not verdict["cases"]:
         return "The main model always picks the same option here. If it always should, a constant can replace it."
-    step = _more_data(verdict, choice, is_student, other)
+    step = _more_data(verdict, choice, is_student)
+    if (choice.get("needs_rest") or 0) > _MOSTLY and not verdict["whole_call"]:
+        # A model that writes the whole reply is the stronger candidate to try, so only more data is advised beside it.
+        return (
+            f"{'' if _STRONGER in step else f'{step} '}Even a swap would save few calls, as "
+            f"{percent(choice['needs_rest'], 0)} of replies also hold arguments or text. {_sparing_the_rest(choice)}"
+        )
     if verdict["reason"] == "costly_options":
         step += " Or move those options from `option_budgets` to `never_route` in choices.yaml."
-    if (choice.get("needs_rest") or 0) > _MOSTLY and not verdict["whole_call"]:
-        step += (
-            f" Even a swap would save few calls, as {percent(choice['needs_rest'], 0)} of replies also hold arguments "
-            f"or text: {choice.get('whole_call_step') or _WHOLE_CALL}."
-        )
     return step
 
 
-def _more_data(verdict: Row, choice: Row, is_student: bool, other: str) -> str:
+def _sparing_the_rest(choice: Row) -> str:
+    return (
+        "If the agent ignores that part, set `rest_unused: true` in choices.yaml. "
+        f"Otherwise {choice.get('whole_call_step') or _WHOLE_CALL}."
+    )
+
+
+def _more_data(verdict: Row, choice: Row, is_student: bool) -> str:
     in_reach = verdict["more_cases"] and verdict["more_cases"] <= _IN_REACH * verdict["cases"]
     if verdict["reason"] == "likely_over_budget" and is_student and verdict["tasks"] < _STILL_LEARNING:
-        return f"The student has had few tasks to learn from, so import several times as many, or {other}."
+        return f"The student has had few tasks to learn from, so import several times as many, or {_STRONGER}."
     if verdict["reason"] == "likely_over_budget":
-        return f"More data would probably say keep, so {other}."
+        return f"More data would probably say keep, so {_STRONGER}."
     if in_reach:
-        return f"Import about {_to_collect(verdict, choice, is_student)}, which is the estimate for proving a swap."
+        return f"To prove a swap, import about {_to_collect(verdict, choice, is_student)}."
     if verdict["reason"] in ("no_cases", "few_tasks", "repeated_tasks"):
         # A student learns from about half of a small study, and only the rest is evidence.
         fewest = Promise(verdict["budget"], verdict["level"]).sharing(share_of_look(1)).fewest_tasks * (1 + is_student)
         step = f"Import more tasks: proof takes at least {_rounded(fewest)} different ones that make this choice."
         is_long = verdict["reason"] == "few_tasks" and verdict["cases"] >= 2 * max(verdict["tasks"], 1)
         return f"{step} With several cases in each, expect to need a thousand or more." if is_long else step
-    return f"More data is unlikely to settle it, so {other}."
+    return f"More data is unlikely to settle it, so {_STRONGER}."
 
 
 def _to_collect(verdict: Row, choice: Row, is_student: bool) -> str:

@@ -70,7 +70,7 @@ def at_each_budget(study: Study) -> list[AtBudget]:
 def _figures(saving: Row, tasks: str) -> Iterator[Figure]:
     per = f"per 1,000 {tasks}"
     calls, money, seconds = (saving[f"{unit}_per_1000_tasks"] for unit in ("calls", "usd", "seconds"))
-    yield Figure(number(calls), f"main-model calls saved {per}, of {number(saving['main_calls_per_1000_tasks'])}")
+    yield Figure(number(calls), f"of {number(saving['main_calls_per_1000_tasks'])} main-model calls saved {per}")
     if money is None:
         whose = "the main model" if saving["bill_per_1000_tasks"] is None else "the candidate"
         where = "shadow.prices" if saving["origin"] == "shadow" else "price_in and price_out"

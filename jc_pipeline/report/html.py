@@ -12,7 +12,7 @@ from markupsafe import Markup
 from jc_pipeline.core import figures
 
 _WITHOUT_A_STUDY = {"trace", "probe", "models", "formats", "tables"}
-_COMMAND = Markup('<span class="command"><code>{}</code> <button type="button" class="copy">Copy</button></span>')
+_COMMAND = Markup('<span class="command">{} <button type="button" class="copy">Copy</button></span>')
 
 
 @cache
@@ -43,7 +43,7 @@ def _with_code(context: Context, text: str) -> Markup:
         is_command = (
             len(words) > 1 and words[0] == "jcp" and words[1] not in _WITHOUT_A_STUDY and "--study" not in words
         )
-        return _command(context, words[1:]) if is_command else Markup("<code>{}</code>").format(piece)
+        return _command(context, words[1:]) if is_command else _code(piece)
 
     pieces = enumerate(re.sub(r"(`jcp [^`]*`)\.$", r"\1", text).split("`"))  # no full stop after a button
     return Markup().join(code(piece) if index % 2 else piece for index, piece in pieces)
@@ -52,12 +52,16 @@ def _with_code(context: Context, text: str) -> Markup:
 @pass_context
 def _command(context: Context, arguments: list[str]) -> Markup:
     """A command that works from any folder, with a button that copies it."""
-    words = command_line(arguments, context["study_folder"]).split(" ")
-    return _COMMAND.format(Markup(" ").join(map(Markup("<span>{}</span>").format, words)))
+    return _COMMAND.format(_code(command_line(arguments, context["study_folder"])))
+
+
+def _code(text: str) -> Markup:
+    """Each word is kept in one piece, so that a line never breaks inside --study."""
+    return Markup("<code>{}</code>").format(Markup(" ").join(map(Markup("<span>{}</span>").format, text.split(" "))))
 
 
 def _breakable(name: str) -> Markup:
-    return Markup("<wbr>").join(re.split(r"(?<=[._])", name))
+    return Markup("<wbr>").join(re.split(r"(?<=[._@])", name))
 
 
 def command_line(arguments: list[str], study_folder: Path | None) -> str:

@@ -17,13 +17,20 @@ _METRICS: dict[str, tuple[str, Callable[[float], str]]] = {
     "main_calls": ("Main-model calls", number),
     "cost_usd": ("Cost", usd),
     "duration_ms": ("Model time", duration),
-    "score": ("Outcome", number),
+    "score": ("Task score", number),
+}
+_OUTCOMES = {
+    "safe": "Routed tasks are shown to score as well as held-out ones, within the margin.",
+    "worse": "Routed tasks are shown to score lower than held-out ones.",
+    "not proven": "There are too few scores to tell whether routed tasks do as well as held-out ones.",
+    None: "No task's score has been reported, so quality is not compared. `jcp attach SCORES.csv` adds scores.",
 }
 
 
 class LiveTrial(msgspec.Struct):
     trial: Row
     about: str
+    outcome: str
     comparisons: list[Row]
     shown: list[list[str]]  # a metric's name, both arms, the difference, its interval, and the promise
     reasons: list[Row]
@@ -37,20 +44,25 @@ def live_trials(study: Study) -> list[LiveTrial]:
         own = pl.col("trial") == trial["trial"]
         rows, commonest = compared.filter(own).to_dicts(), reasons.filter(own).sort("calls", descending=True)
         shown = [_cells(row, trial["estimated"]) for row in rows]
-        found.append(LiveTrial(trial, _about(trial), rows, shown, commonest.head(_MOST_REASONS).to_dicts()))
+        told = _about(trial), _OUTCOMES[trial["verdict"]]
+        found.append(LiveTrial(trial, *told, rows, shown, commonest.head(_MOST_REASONS).to_dicts()))
     return found
 
 
 def live_findings(trials: list[LiveTrial]) -> Iterator[str]:
     """For the first screen and the terminal, about the latest trial."""
     for live in trials[:1]:
-        yield f"Live: {live.about}"
-        for name, held_out, routed, difference, interval, promised in live.shown:
-            if difference:
-                remarks = "; ".join(
-                    filter(None, (interval or "too few tasks for an interval", promised and f"promised {promised}"))
-                )
-                yield f"{name} per task: {routed} routed against {held_out} held out, {difference} ({remarks})."
+        yield f"Live trial: {live.about}" + (f" {live.outcome}" if live.trial["verdict"] else "")
+
+
+def live_differences(trials: list[LiveTrial]) -> Iterator[str]:
+    """The latest trial's table, as sentences."""
+    for name, held_out, routed, difference, interval, promised in trials[0].shown if trials else ():
+        if difference:
+            yield (
+                f"{name}: {routed} when routed, {held_out} when held out. The difference is {difference} "
+                f"({interval or 'too few tasks for an interval'}){promised and f', and {promised} was promised'}."
+            )
 
 
 def live_warnings(trials: list[LiveTrial]) -> Iterator[str]:
@@ -62,7 +74,10 @@ def live_warnings(trials: list[LiveTrial]) -> Iterator[str]:
             )
     for row in (row for live in trials[:1] for row in live.comparisons if row["metric"] == "main_calls"):
         if row["promised"] and row["low"] is not None and row["low"] > row["promised"] / 2:
-            yield "Live routing spares under half of the calls promised. The live_reasons table says why."
+            yield (
+                "Live routing spares under half of the calls promised. "
+                'See why with `jcp sql "SELECT site, reason, calls FROM live_reasons ORDER BY calls DESC"`.'
+            )
 
 
 def drift_findings(study: Study) -> Iterator[str]:
@@ -76,11 +91,11 @@ def drift_findings(study: Study) -> Iterator[str]:
 
 def _about(trial: Row) -> str:
     calls = trial["main_calls"] + trial["spared_calls"]
-    outcome = f" On outcomes, routing is {trial['verdict']}." if trial["verdict"] else ""
+    first, last = (f"{trial[end]:%Y-%m-%d}" for end in ("first_at", "last_at"))
     return (
         f"{trial['spared_calls']:,} of {counted(calls, 'call')} ({percent(trial['spared_calls'] / calls, 0)}) were "
-        f"spared from {trial['first_at']:%Y-%m-%d %H:%M} to {trial['last_at']:%Y-%m-%d %H:%M} UTC, over "
-        f"{counted(trial['routed_tasks'], 'routed task')} and {trial['held_out_tasks']:,} held out.{outcome}"
+        f"spared {f'on {first}' if first == last else f'from {first} to {last}'}, over "
+        f"{counted(trial['routed_tasks'], 'routed task')} and {trial['held_out_tasks']:,} held out."
     )
 
 

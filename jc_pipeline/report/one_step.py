@@ -36,4 +36,4 @@ def _with_command(step: str, verdict: Row) -> str:
         return step.replace("`--candidate", "`jcp run --candidate", 1)
     # Other origins have their tasks in a place that each run reads.
     paths = " MORE_TRACES" if remedy["data"] and verdict["origin"] == "traces" else ""
-    return f"{step} The command is `jcp run{paths}`"
+    return f"{step} {'To import, run' if paths else 'Then run'} `jcp run{paths}`"

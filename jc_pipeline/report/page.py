@@ -7,11 +7,9 @@ from typing import Any
 import polars as pl
 
 from jc_pipeline.core.atomic import write_atomically
-from jc_pipeline.core.errors import InputError
-from jc_pipeline.policy.exporting import DEFAULT_FOLDER, current_policy
-from jc_pipeline.policy.snippet import code_to_paste, prompt_of
+from jc_pipeline.report.adoption import adoption
 from jc_pipeline.report.call_map import call_map
-from jc_pipeline.report.details import MOST_CHOICES, choice_details
+from jc_pipeline.report.details import choice_details
 from jc_pipeline.report.headline import at_each_budget
 from jc_pipeline.report.html import render
 from jc_pipeline.report.redaction import without_prompt_names
@@ -19,7 +17,6 @@ from jc_pipeline.report.side_by_side import walks
 from jc_pipeline.report.summary import summarize
 from jc_pipeline.report.text import SYNTHETIC
 from jc_pipeline.report.traffic import one_off_questions
-from jc_pipeline.router.requirements import install_line
 from jc_pipeline.study.folder import Study
 from jc_pipeline.study.schemas.answers import BASELINE
 from jc_pipeline.study.schemas.runs import ARMS
@@ -44,30 +41,13 @@ def write_report(study: Study, redact: bool = False, output: Path | None = None)
         details=choice_details(study, recommendations, summary.outdated, redact),
         call_map=call_map(study, [] if summary.outdated else summary.recommendations),
         walks=[] if redact else walks(study),
-        adoption=None if redact else _adoption(study),
+        adoption=None if redact else adoption(study),
         arms=_arms(study, redact),
         **_recorded_traffic(study),
     )
     page = render("report.html", **(without_prompt_names(study, shown) if redact else shown))
     write_atomically(output or study.report, page)
     return output or study.report
-
-
-def _adoption(study: Study) -> dict[str, Any] | None:
-    try:
-        policy, notes = current_policy(study)
-    except InputError:
-        return None  # there is no verdict, or the study has changed since: `jcp export` says which
-    if not policy.rules:
-        return None
-    prompts = {choice_id: prompt_of(rule) for choice_id, rule in list(policy.rules.items())[:MOST_CHOICES]}
-    return {
-        "prompts": prompts,
-        # A student's files are at the same paths in the study as they will be in the policy.
-        "install": install_line(policy, study.root),
-        "code": code_to_paste(policy, study.root / DEFAULT_FOLDER),
-        "notes": notes[:MOST_CHOICES],
-    }
 
 
 def _arms(study: Study, redact: bool) -> list[dict[str, Any]]:

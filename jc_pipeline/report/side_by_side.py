@@ -155,11 +155,11 @@ def _replayed(step: Row, cases: list[Row]) -> tuple[WalkStep, WalkStep]:
     model, confidences = cases[0]["model"], [case["confidence"] for case in cases]
     sure = "" if None in confidences else f"confidence {min(confidences):.2f}"
     if not any(case["routed"] for case in cases):
-        said = ", ".join(case["answer"] or "nothing" for case in cases)
-        remark = ", ".join(filter(None, (f"not routed: {model} said {said}", sure)))
+        said = ", ".join(case["answer"] for case in cases if case["answer"])
+        remark = f"not routed: {model} " + (f"said {said}{sure and f', {sure}'}" if said else "gave no answer")
         return original, WalkStep(name, by, references, remark, step["duration_ms"])
     answers = ", ".join(str(case["answer"] if case["routed"] else case["reference"]) for case in cases)
     changed = any(case["routed"] and case["disagreed"] for case in cases)
     if not any(case["calls_saved"] for case in cases):
-        return original, WalkStep(name, model, answers, "the main model still writes the rest", None, True, changed)
+        return original, WalkStep(name, model, answers, "the main model is still called", None, True, changed)
     return original, WalkStep(name, model, answers, sure, cases[0]["latency_ms"], True, changed)

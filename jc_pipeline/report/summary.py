@@ -7,7 +7,7 @@ import polars as pl
 
 from jc_pipeline.core.figures import counted, percent
 from jc_pipeline.policy.omissions import WORSE_LIVE
-from jc_pipeline.report.explanations import finding, next_step
+from jc_pipeline.report.explanations import agreement, finding, next_step
 from jc_pipeline.report.headline import ORIGINS, Figure, headline_of
 from jc_pipeline.report.live import LiveTrial, drift_findings, live_findings, live_trials, live_warnings
 from jc_pipeline.report.one_step import OneStep, one_step
@@ -18,6 +18,7 @@ from jc_pipeline.study.current_cases import IN_USE
 from jc_pipeline.study.folder import Study
 from jc_pipeline.study.schemas.answers import BASELINE
 from jc_pipeline.study.schemas.choices import CASES, CHOICES
+from jc_pipeline.study.schemas.live import LIVE_TRIALS
 from jc_pipeline.study.schemas.runs import ARMS, COMPARISONS
 from jc_pipeline.study.schemas.scan import SCANS
 from jc_pipeline.study.schemas.shadow import AGREEMENTS, TRAFFIC
@@ -44,6 +45,7 @@ class Advice(msgspec.Struct):
     next_step: str
     lowers_score: bool
     standing: str  # the verdict, or else harmful or out of date
+    may_write: bool
 
 
 class Summary(msgspec.Struct):
@@ -78,6 +80,7 @@ def summarize(study: Study, redact: bool = False) -> Summary:
     savings, comparisons = tables.read(SAVINGS).to_dicts(), tables.read(COMPARISONS).to_dicts()
     arms = tables.read(ARMS).to_dicts()
     harm = harm_found(study, recommendations)
+    recommendations.sort(key=lambda row: row["choice_id"] not in harm.sites)  # the headline is about those
     traffic, changes = tables.read(TRAFFIC).to_dicts(), [] if redact else changed_actions(study)
     agreements = tables.read(AGREEMENTS).filter(pl.col("scope") != "choice").to_dicts()
     one_offs = one_off_questions(study)
@@ -144,7 +147,7 @@ def _headline(study: Study, recommendations: list[Row], harm: Harm) -> str:
     if recommendations and all(row["verdict"] == "keep" for row in recommendations):
         return f"Keep the main model for {'the choice' if len(recommendations) == 1 else f'all {tested}'} tested."
     if recommendations:
-        return f"Nothing is proven yet, of {tested} tested."
+        return f"Nothing is proven yet for the {'choice' if len(recommendations) == 1 else tested} tested."
     if any(map(study.tables.count, (COMPARISONS, SCANS, TRAFFIC))):
         return "No choice has a verdict."
     return "Nothing has been tested yet."
@@ -166,39 +169,26 @@ def _advice(
 
     choices = _choice_facts(study, [row["choice_id"] for row in recommendations if row["verdict"] == "not proven"])
     changes = changes_by_choice(study, redact)
+    live = set(study.tables.read(LIVE_TRIALS)["choices"].explode())
     students = by_candidate(study.tables.read(STUDENTS))
     performance = by_candidate(study.tables.read(PERFORMANCE).filter("current"))
     for row in recommendations:
         key = row["choice_id"], row["model"]
         student, measured = students.get(key), performance.get(key)
-        step = next_step(row, choices.get(key[0], {}) | whole.facts(row), student is not None)
+        facts = choices.get(key[0], {}) | whole.facts(row) | {"was_live": key[0] in live}
+        step = next_step(row, facts, student is not None)
         if site := harm.sites.get(key[0], "").replace("`", "'"):
-            step = f"Do not adopt it: a full run scored lower. Add {site} to `harness.keep`, then `jcp run --verify`."
+            step = f"Do not adopt it. Add {site} to `harness.keep` in study.yaml, then run `jcp run --verify`."
         if key[0] in outdated:
             step = "This verdict is out of date. The next run makes it again."
-        agreement = ""
-        if measured and measured["cases"] and row["whole_call"]:
-            failed = f" ({measured['failed']:,} failed)" if measured["failed"] else ""
-            agreement = (
-                f"Of all {counted(measured['cases'], 'call')}{failed}, {row['model']} wrote a whole reply that agrees "
-                f"for {percent(measured['agreement'])}; always picking the commonest option, with nothing else "
-                f"written, would score {percent(measured['commonest_agreement'])}."
-            )
-        elif measured and measured["cases"]:
-            failed = f" ({measured['failed']:,} failed)" if measured["failed"] else ""
-            agrees = "leads the app to the same action in" if row["on_actions"] else "agrees on"
-            agreement = (
-                f"With no threshold {row['model']} {agrees} {percent(measured['agreement'])} of "
-                f"{counted(measured['cases'], 'case')}{failed}; always picking the commonest option would score "
-                f"{percent(measured['commonest_agreement'])}."
-            )
         told = changes.get(key[0]), finding(row, student["reason"] if student else None), whole.remarks(row, redact)
         found = " ".join(filter(None, told))
         if key[0] in outdated:
             found = f"Before the change: {found}"
         elif site:
-            found = f"It lowered the task score, although it keeps the budget: {found}"
-        yield Advice(*key, row["verdict"], found, agreement, step, bool(site), standing(row, harm.sites, outdated))
+            found = f"It lowered the task score, although it keeps the budget. {found}"
+        word, may_write = standing(row, harm.sites, outdated), bool(facts.get("writes"))
+        yield Advice(*key, row["verdict"], found, agreement(row, measured), step, bool(site), word, may_write)
 
 
 def _choice_facts(study: Study, unproven: list[str]) -> dict[str, Row]:
@@ -225,16 +215,17 @@ def _notes(study: Study, recommendations: list[Row], savings: list[Row], arms: l
     for saving in savings:
         if saving["swaps"] and saving["task_change"] is not None:
             yield (
-                f"With these swaps, {percent(saving['task_change'])} of {ORIGINS[saving['origin']]} tasks met a "
-                f"changed choice in the test; it could be up to {percent(min(saving['task_change_high'], 1))}."
+                f"In the test, these swaps changed an answer in {percent(saving['task_change'])} of "
+                f"{ORIGINS[saving['origin']]} tasks. The true share could be up to "
+                f"{percent(min(saving['task_change_high'], 1))}."
             )
     if any(saving["swaps"] and saving["estimated"] for saving in savings):
         yield "Money is an estimate: some calls have no logged cost, so list prices or estimated tokens stand in."
     features = set(study.tables.read(STUDENTS)["features"].drop_nulls())
     if "tfidf-encoder-unavailable" in features:
-        yield "The student used TF-IDF alone, because its sentence encoder could not be downloaded."
+        yield "The student went by word counts (TF-IDF) alone, because its encoder could not be downloaded."
     if "tfidf-encoder-off" in features:
-        yield "The student used TF-IDF alone, because its encoder is set to none."
+        yield "The student went by word counts (TF-IDF) alone, because its encoder is set to none."
     if waiting := study.tables.read(CHOICES).filter(pl.col("approved").is_null()).height:
         yield f"{counted(waiting, 'choice')} found in the traces still to review: `jcp approve`."
     if problems := study.tables.count(PROBLEMS):
@@ -245,13 +236,15 @@ def _notes(study: Study, recommendations: list[Row], savings: list[Row], arms: l
 
 def _limits_of_verdicts(study: Study, recommendations: list[Row], arms: list[Row]) -> Iterator[str]:
     if any(arm["mode"] == "harness" and arm["arm"] != BASELINE for arm in arms):
-        yield "Verdicts bound agreement on single choices. The harness runs show what whole tasks did."
+        yield "Verdicts are about agreement on single choices. The harness runs show what whole tasks did."
+    elif study.tables.read(LIVE_TRIALS)["verdict"].count():
+        yield "Verdicts are about agreement on single choices. The live trial shows what whole tasks did."
     elif set(study.tables.read(CHOICES)["origin"]) == {"scan"}:
         yield "Verdicts measure how often the cheap model agrees with the scan's main model, not how often it is right."
     else:
         yield (
             "This is a replay of logged choices. It measures agreement with the main model, not accuracy, and cannot "
-            "show what a different choice does later in a task; a harness run can."
+            "show what a different choice does later in a task. A harness or a live trial can."
         )
     if (looks := study.tables.read(LOOKS).select(pl.len().over("choice_id").max()).item() or 0) > 1:
-        yield f"Verdicts allow for every look at new data, rewording, candidate and checkpoint: up to {looks} so far."
+        yield f"A choice has had up to {looks} tries at a swap, with new data or models. The verdicts allow for that."

@@ -5,8 +5,9 @@ import shutil
 import textwrap
 from collections.abc import Iterator
 
-from jc_pipeline.core.figures import counted, duration, number, percent, threshold, usd
+from jc_pipeline.core.figures import counted, duration, number, percent, usd
 from jc_pipeline.core.progress import printable
+from jc_pipeline.report.live import live_differences
 from jc_pipeline.report.summary import Summary
 from jc_pipeline.study.schemas.answers import BASELINE
 from jc_pipeline.study.schemas.table import Row
@@ -70,8 +71,9 @@ def _lists(summary: Summary) -> Iterator[tuple[str, list[str]]]:
     listed = {advice.choice_id for advice in summary.advice[:_MOST_CHOICES]}
     hidden = len(summary.advice) - len(listed)
     lists = {
+        "Live trial, per task": list(live_differences(summary.live)),
         "Each candidate on its own": [
-            _verdict(row) for row in summary.verdicts if several and row["choice_id"] in listed
+            _verdict(row) for row in summary.verdicts if several and row["choice_id"] in listed and row["cases"]
         ],
         "Whole tasks, against the baseline": [
             _arm(arm, summary.comparisons)
@@ -84,7 +86,7 @@ def _lists(summary: Summary) -> Iterator[tuple[str, list[str]]]:
 
 
 def _verdict(row: Row) -> str:
-    routed = f" {percent(row['coverage'], 0)} at {threshold(row['threshold'])}" if row["verdict"] == "swap" else ""
+    routed = f" for {percent(row['coverage'], 0)} of cases" if row["verdict"] == "swap" else ""
     measure = "same action" if row["on_actions"] else "agreement"
     return f"{row['choice_id']}, {row['model']}: {row['verdict']}{routed}; {measure} {percent(row['agreement'])}"
 
@@ -94,7 +96,9 @@ def _arm(arm: Row, comparisons: list[Row]) -> str:
     text = f"{arm['arm']}, {counted(arm['tasks'], 'task')}:"
     if score := metrics.get("score"):
         interval = "" if score["low"] is None else f" (difference {score['low']:+.2f} to {score['high']:+.2f})"
-        text += f" {score['verdict']}. Score {number(score['value'])} against {number(score['baseline'])}{interval}."
+        text += (
+            f" {score['verdict']}. Task score {number(score['value'])} against {number(score['baseline'])}{interval}."
+        )
         if score["more_tasks"]:
             text += f" About {number(score['more_tasks'])} more tasks would settle it."
     for metric, label, shown in (

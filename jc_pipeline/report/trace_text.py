@@ -9,7 +9,7 @@ from jc_pipeline.core.figures import counted, duration, usd
 from jc_pipeline.core.templates import turn_text
 from jc_pipeline.report.trace_view import Step, TraceView
 
-HEADINGS = ("#", "Step", "Time", "Tokens", "Cost", "Result")
+HEADINGS = ("#", "Step", "Time", "Tokens in > out", "Cost", "Result")
 CHOICE_MARK = "*"
 
 _GIST = 70

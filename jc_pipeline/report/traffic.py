@@ -41,7 +41,8 @@ def observations(traffic: list[Row], agreements: list[Row], changes: list[Row]) 
 
 
 def _service(row: Row) -> str:
-    text = f"{row['model']} answered {percent(row['availability'])} of {counted(row['requests'], 'request')}"
+    name = "The main model" if row["model"] == BASELINE else row["model"]
+    text = f"{name} answered {percent(row['availability'])} of {counted(row['requests'], 'request')}"
     if lost := [f"{row[kind]:,} {kind}" for kind in ("failed", "dropped") if row[kind]]:
         text += f" ({', '.join(lost)})"
     if row["p50_ms"] is not None:
@@ -53,7 +54,7 @@ def _service(row: Row) -> str:
 
 def _quality(row: Row | None, has_upstream: bool) -> Iterator[str]:
     if row and has_upstream and row["agreement"] is not None:
-        yield f"It agrees with the upstream on {percent(row['agreement'])} of {counted(row['cases'], 'case')}."
+        yield f"It agrees with the main model on {percent(row['agreement'])} of {counted(row['cases'], 'case')}."
     if row and row["labelled"]:
         calibration = "" if row["brier"] is None else f" (Brier {row['brier']:.3f}, ECE {row['ece']:.3f})"
         yield f"Its accuracy is {percent(row['accuracy'])} on {counted(row['labelled'], 'label')}{calibration}."

@@ -6,7 +6,7 @@ from jc_pipeline.choices.inventory import load_inventory
 from jc_pipeline.choices.review.reviewed import choices_by_site
 from jc_pipeline.choices.review.whole_calls import NO_SCHEMAS
 from jc_pipeline.core.choice import Choice
-from jc_pipeline.core.figures import counted, percent
+from jc_pipeline.core.figures import percent
 from jc_pipeline.core.options import JOINER
 from jc_pipeline.study.folder import Study
 from jc_pipeline.study.schemas.answers import ANSWERS
@@ -38,22 +38,20 @@ class WholeCalls:
             return ""
         taken, said = self._taken(verdict), []
         if verdict["verdict"] == "swap":
-            said.append(
-                f"It writes the whole reply, and that spares {percent(verdict['calls_saved'], 0)} of the calls."
-            )
+            said.append(f"It writes whole replies, which spares {percent(verdict['calls_saved'], 0)} of the calls.")
         elif len(taken):
             differed = int(taken["differs"].sum())
             said.append(
-                f"So far, at a threshold set on the tasks that it learnt from, {verdict['model']} would take "
-                f"{percent(len(taken) / verdict['cases'], 0)} of the calls of other tasks, and differed on "
+                f"Without waiting for proof, {verdict['model']} would take "
+                f"{percent(len(taken) / verdict['cases'], 0)} of the calls in the test. It differed on "
                 f"{differed:,} of those {len(taken):,} ({percent(differed / len(taken))})."
             )
         if len(taken) and not redact:
             counts = taken.group_by("answer").agg(pl.len(), pl.col("differs").sum())
             tools = counts.sort("len", "answer", descending=[True, False]).rows()
-            shown = ", ".join(f"{name} {count:,} ({wrong:,} differed)" for name, count, wrong in tools[:_SHOWN])
-            more = f" and {counted(len(tools) - _SHOWN, 'other')}" if len(tools) > _SHOWN else ""
-            said.append(f"In the test those were {shown}{more}.")
+            shown = ", ".join(f"{name} {wrong:,} of {count:,}" for name, count, wrong in tools[:_SHOWN])
+            more = f" ({len(tools) - _SHOWN:,} more are not listed)" if len(tools) > _SHOWN else ""
+            said.append(f"Replies that differed in the test: {shown}{more}.")
         prose = sorted({name for other in self._sites[choice.site] for name in other.prose})
         if prose and not self._is_student(verdict):
             said.append(f"Its wording of {', '.join(prose)} is not judged.")

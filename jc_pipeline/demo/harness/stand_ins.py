@@ -44,6 +44,8 @@ def _answer(state: str, question: dict[str, Any], small: bool) -> dict[str, Any]
     options = list(question["criteria"])
     if "show_options" in options:
         picked = "show_options" if affordable else "search_again"
+    elif "advice" not in options:
+        picked, sure = chance.choice(options), 1 / len(options)  # it knows nothing of the shop, and guesses
     else:
         picked = next(desk for desk, words in _DESK_WORDS.items() if re.search(words, state, re.IGNORECASE))
     shares = {option: sure if option == picked else (1 - sure) / (len(options) - 1) for option in options}

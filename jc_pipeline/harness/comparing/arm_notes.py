@@ -72,7 +72,7 @@ def describe_arm(study: Study, pairs: Pairs, score: Comparison | None) -> dict[s
         row["concurrent"] = model and bool(model.url) and model.concurrency != 1
         notes.append(
             "This is a replay: later steps stay as logged, so it cannot show what a changed choice does to the task. "
-            "Its times are the baseline's, less the calls saved, plus the candidate's"
+            "Its time is worked out from the logged calls that remain and the smaller model's own"
             + (", which were made concurrently." if row["concurrent"] else ".")
         )
     return row | {"notes": notes}
@@ -87,7 +87,7 @@ def _identity(study: Study, name: str, mode: str) -> dict[str, str | None]:
         return {"kind": "hybrid", "model": None, "label": "The recommended swaps, at their thresholds"}
     if mode == "replay":
         model = name.removesuffix(" (replay)")
-        return {"kind": "menu", "model": model, "label": f"{model} takes every approved choice, with no threshold"}
+        return {"kind": "menu", "model": model, "label": f"{model} answers every case that it can, with no threshold"}
     arm = arm_settings(study).get(name)
     if arm is None or arm.kind == "baseline":
         return {"kind": BASELINE, "model": None, "label": (arm and arm.label) or "The main model decides, once more"}
@@ -106,7 +106,7 @@ def _quality_notes(study: Study, pairs: Pairs, score: Comparison | None) -> Iter
     if (score.baseline or 0) <= study.settings.margin:
         yield "The baseline itself scores next to nothing, so matching it proves nothing. Check the scoring."
     if score.tasks < (paired := pairs.drop_nulls(["score", "score_baseline"]).height) and pairs["same_as"].count():
-        yield f"Copies of a task count once, so its {paired:,} scored runs are {score.tasks:,} independent tasks."
+        yield f"Some tasks are copies of others, so the {paired:,} that were scored count as {score.tasks:,}."
 
 
 def _blame(study: Study, arm: str, score: Comparison) -> Iterator[str]:
@@ -128,14 +128,14 @@ def _stops(runs: pl.DataFrame) -> Iterator[str]:
     """No error is quoted: it could hold a task's text, and notes also go into redacted reports."""
     for why, words in _STOPS.items():
         if (stopped := runs.filter(stopped=why)).height:
-            yield f"{stopped.height:,} of {runs.height:,} tasks {words}, and score 0. runs.error says more."
+            yield f"{stopped.height:,} of {runs.height:,} tasks {words}, and score 0. The runs table has the errors."
 
 
 def _harness_notes(pairs: Pairs, row: dict[str, Any]) -> Iterator[str]:
     if outages := pairs.filter(stopped_baseline="model error").height:
         yield f"{outages:,} tasks are left out because the baseline got no reply. The next run retries them."
     if row["kind"] == "hybrid" and row["coverage"] == 0:
-        yield "Every choice went to the main model. run_steps.escalated gives the reasons."
+        yield "Every choice went to the main model. The run_steps table says why, under escalated."
     if row["new_tool_calls"]:
         yield f"Tool calls that only this arm made, because it chose differently: {row['new_tool_calls']:,}."
     if row["concurrent"]:
