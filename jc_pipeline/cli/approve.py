@@ -14,9 +14,7 @@ _ANSWERS = {"y": True, "yes": True, "n": False, "no": False, "s": None, "skip": 
 
 
 def command(
-    ids: Annotated[
-        list[str] | None, typer.Argument(metavar="[ID...]", help="Choices, as choices.yaml names them.")
-    ] = None,
+    ids: Annotated[list[str] | None, typer.Argument(metavar="ID", help="Choices, as choices.yaml names them.")] = None,
     every: Annotated[bool, typer.Option("--all", help="Every choice that is still undecided.")] = False,
     reject: Annotated[bool, typer.Option("--reject", help="Reject them instead.")] = False,
     listing: Annotated[bool, typer.Option("--list", help="Show each choice and its evidence; change nothing.")] = False,

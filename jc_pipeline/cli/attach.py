@@ -13,7 +13,11 @@ from jc_pipeline.core.progress import printable
 def command(
     file: Annotated[
         Path,
-        typer.Argument(help="CSV or JSONL with task_id, and score or truth. arm, choice and step_id are optional."),
+        typer.Argument(
+            metavar="FILE",
+            help="CSV or JSON lines with a task_id column, and a score or a truth column. "
+            "Columns arm, choice and step_id are optional.",
+        ),
     ],
     study: StudyOption = DEFAULT_STUDY,
     task: Annotated[str | None, typer.Option(metavar="COLUMN[,COLUMN]", help="Where the task's id is.")] = None,

@@ -7,7 +7,14 @@ import typer
 from typer import Argument, Option
 
 from jc_pipeline.cli.options import DEFAULT_STUDY, JsonOption, StudyOption
-from jc_pipeline.cli.scan_options import Asking, Caching, OutputOption, ThresholdOption, with_option_groups
+from jc_pipeline.cli.scan_options import (
+    Asking,
+    Caching,
+    KeepGoingOption,
+    OutputOption,
+    ThresholdOption,
+    with_option_groups,
+)
 from jc_pipeline.core.progress import note
 
 POLICY_BROKEN = 3
@@ -23,6 +30,7 @@ def command(
         Literal["none", "new-warning", "any-warning"], Option(help="Exit 3 if NEW has such a warning.")
     ] = "none",
     threshold: ThresholdOption = None,
+    keep_going: KeepGoingOption = False,
     output: OutputOption = None,
     output_format: Annotated[
         Literal["jsonl", "markdown"] | None,
@@ -34,7 +42,7 @@ def command(
     parser_ids: Annotated[bool, Option("--parser-ids", hidden=True)] = False,
     study: StudyOption = DEFAULT_STUDY,
 ) -> None:
-    """Class the warnings of two versions of a file as new, resolved or persistent. Exits 1 if any are unknown."""
+    """Show which warnings are new, resolved or still there in a later version of a file. Exits 1 if incomplete."""
     import sys
 
     from jc_pipeline.scan.job import Job
@@ -45,7 +53,10 @@ def command(
 
     asks_a_model = old.exists() and new.exists() and not all(file.is_file() and is_printed(file) for file in (old, new))
     opened = Study.open(study) if asks_a_model else Study(study)  # it is made only to keep the answers in
-    before, after = (Job(opened, asking.settings(file, threshold=threshold), **vars(caching)) for file in (old, new))
+    before, after = (
+        Job(opened, asking.settings(file, threshold=threshold, keep_going=keep_going), **vars(caching))
+        for file in (old, new)
+    )
     inputs = [*before.files, *after.files]
     with destination(output, inputs) as write, destination(markdown, inputs) as write_summary:
         compared = compare(before, after, fail_on)

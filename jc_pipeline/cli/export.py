@@ -12,7 +12,7 @@ from jc_pipeline.cli.options import DEFAULT_STUDY, JsonOption, StudyOption, prin
 def command(
     folder: Annotated[
         Path | None,
-        typer.Argument(metavar="[FOLDER]", help="Where to write it. The default is policy/ in the study."),
+        typer.Argument(metavar="FOLDER", help="Where to write it. The default is policy/ in the study."),
     ] = None,
     study: StudyOption = DEFAULT_STUDY,
     as_json: JsonOption = False,

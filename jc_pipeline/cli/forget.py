@@ -8,7 +8,7 @@ from jc_pipeline.cli.options import DEFAULT_STUDY, JsonOption, StudyOption, prin
 
 
 def command(
-    ids: Annotated[list[str], typer.Argument(metavar="ID...", help="Ids of traces, whole tasks or scanned entries.")],
+    ids: Annotated[list[str], typer.Argument(metavar="ID", help="Ids of traces, whole tasks or scanned entries.")],
     study: StudyOption = DEFAULT_STUDY,
     as_json: JsonOption = False,
 ) -> None:

@@ -8,7 +8,7 @@ from jc_pipeline.cli.options import JsonOption, print_json, print_table
 
 
 def command(
-    name: Annotated[str | None, typer.Argument(help="A format whose options to explain.")] = None,
+    name: Annotated[str | None, typer.Argument(metavar="NAME", help="A format whose options to explain.")] = None,
     as_json: JsonOption = False,
 ) -> None:
     """List the formats that a scan reads. Those that are text may be gzipped."""

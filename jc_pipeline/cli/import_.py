@@ -21,7 +21,7 @@ def command(
     paths: Annotated[
         list[Path] | None,
         typer.Argument(
-            metavar="[PATH]...",
+            metavar="PATH",
             help="Export files or folders; - is stdin. Or a project: langfuse:NAME, langsmith:NAME, phoenix:NAME or "
             "mlflow:NAME. exports/ is always read.",
         ),

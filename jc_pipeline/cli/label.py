@@ -11,7 +11,9 @@ from jc_pipeline.cli.options import DEFAULT_STUDY, JsonOption, StudyOption, prin
 def command(
     sheet: Annotated[
         Path | None,
-        typer.Argument(exists=True, dir_okay=False, help="A filled-in sheet to read. Without it, one is drawn."),
+        typer.Argument(
+            metavar="SHEET", exists=True, dir_okay=False, help="A filled-in sheet to read. Without it, one is drawn."
+        ),
     ] = None,
     study: StudyOption = DEFAULT_STUDY,
     size: Annotated[int, typer.Option(min=4, help="Cases to draw for each choice.")] = 100,

@@ -29,7 +29,9 @@ CandidatesOption = Annotated[
     ),
 ]
 
-BudgetOption = Annotated[float | None, typer.Option(help="The share that may differ, such as 0.05. It is saved.")]
+BudgetOption = Annotated[
+    float | None, typer.Option(help="The share of routed cases that may differ, such as 0.05. It is saved.")
+]
 
 ActionsOption = Annotated[
     Path | None,
@@ -38,7 +40,9 @@ ActionsOption = Annotated[
 
 StuntdoubleOption = Annotated[
     Path | None,
-    typer.Option(metavar="FILE", help="A stuntdouble.json: its star is the upstream, its doubles candidates."),
+    typer.Option(
+        metavar="FILE", help="A stuntdouble.json: its `star` is the main model, and its `doubles` are candidates."
+    ),
 ]
 
 

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 def command(
     paths: Annotated[
         list[Path] | None,
-        typer.Argument(metavar="[PATH]...", help="Record files, ours or stuntdouble's, to add first."),
+        typer.Argument(metavar="PATH", help="Record files, ours or stuntdouble's, to add first."),
     ] = None,
     candidate: CandidatesOption = None,
     actions: ActionsOption = None,

@@ -103,9 +103,11 @@ def list_(
 @command.command()
 def decide(
     context: typer.Context,
-    entry_id: Annotated[str, Argument(help="The entry.")],
-    field: Annotated[str, Argument(help="A column or JSON Pointer.")],
-    decision: Annotated[Literal["confirmed-error", "valid-exception", "deferred"], Argument()],
+    entry_id: Annotated[str, Argument(metavar="ENTRY", help="The entry's id.")],
+    field: Annotated[str, Argument(metavar="FIELD", help="A column or JSON Pointer.")],
+    decision: Annotated[
+        Literal["confirmed-error", "valid-exception", "deferred"], Argument(metavar="RULING", help="What you decide.")
+    ],
     note: Annotated[str, Option(metavar="TEXT", help="The reason.")] = "",
     request_hash: Annotated[str | None, Option(help="Refuse unless the entry still has this request_hash.")] = None,
     scan: ScanOption = None,
@@ -163,7 +165,7 @@ def exemplars(
 @command.command("import")
 def import_(
     context: typer.Context,
-    report: Annotated[Path, Argument(help="The JSON lines that a scan printed, here or in jevotron.")],
+    report: Annotated[Path, Argument(metavar="FILE", help="The JSON lines that a scan printed, here or in jevotron.")],
     anomaly_label: Annotated[str, Option(help="The label that it scored.")] = "ANOMALY",
     study: StudyOption = DEFAULT_STUDY,
 ) -> None:

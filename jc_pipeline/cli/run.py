@@ -19,9 +19,7 @@ from jc_pipeline.cli.options import (
 def command(
     paths: Annotated[
         list[Path] | None,
-        typer.Argument(
-            metavar="[PATH]...", help="Exports, projects, decision records or an experiment.yaml; - is stdin."
-        ),
+        typer.Argument(metavar="PATH", help="Exports, projects, decision records or an experiment.yaml; - is stdin."),
     ] = None,
     study: StudyOption = DEFAULT_STUDY,
     since: SinceOption = None,

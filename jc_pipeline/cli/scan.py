@@ -15,6 +15,7 @@ from jc_pipeline.cli.scan_options import (
     Asking,
     Caching,
     FileArgument,
+    KeepGoingOption,
     OutputOption,
     ThresholdOption,
     with_option_groups,
@@ -70,7 +71,7 @@ class Showing:
 class Escalating:
     cheap: Annotated[
         str | None,
-        Option(metavar="M", help="Certify this model against --model on a sample, then use it where it is sure."),
+        Option(metavar="M", help="Test this model against --model on a sample. If proven, use it where it is sure."),
     ] = None
     sample: Annotated[int | None, Option(min=1, metavar="N", help="Entries in that sample. The default is 1,000.")] = (
         None
@@ -110,6 +111,7 @@ def command(
         int | None,
         Option("--limit", "-l", min=1, metavar="N", help="Try the first N entries. A whole scan's queue is kept."),
     ] = None,
+    keep_going: KeepGoingOption = False,
     check_batching: Annotated[
         int | None,
         Option(min=1, metavar="N", help="Do not scan: ask about N random entries alone and in batches, and compare."),
@@ -128,7 +130,9 @@ def command(
     from jc_pipeline.study.folder import Study
 
     view = showing.view()
-    settings = asking.settings(file, limit=limit, threshold=showing.threshold, **vars(escalating))
+    settings = asking.settings(
+        file, limit=limit, keep_going=keep_going, threshold=showing.threshold, **vars(escalating)
+    )
     job = Job(Study.open(study), settings, **vars(caching))
     if check_batching:
         from jc_pipeline.scan.asking.batch_check import check_batches

@@ -20,6 +20,9 @@ Texts = list[str] | None
 FileArgument = Annotated[Path, Argument(metavar="FILE", help="A table, database or document. See `jcp formats`.")]
 FormatOption = Annotated[str | None, Option(metavar="NAME", help="The file's format, where its name does not tell.")]
 OutputOption = Annotated[Path | None, Option("--output", "-o", metavar="FILE", help="Write here, not to stdout.")]
+KeepGoingOption = Annotated[
+    bool, Option("--keep-going", help="Go on even if the model warns on nine in ten of the first fields.")
+]
 ThresholdOption = Annotated[
     float | None,
     Option("--threshold", "-t", min=0, max=1, help="The score from which a field has a warning. The default is 0.5."),
@@ -82,9 +85,6 @@ class Asking:
     batch_tokens: Annotated[
         int | None, Option(min=1, metavar="N", help="The tokens that such a request may hold. The default is 48,000.")
     ] = None
-    keep_going: Annotated[
-        bool, Option("--keep-going", help="Go on even if the model warns on nine in ten of the first fields.")
-    ] = False
 
     def settings(self, file: Path, **more: Any) -> "ScanSettings":
         from pydantic import ValidationError
@@ -105,7 +105,6 @@ class Asking:
             "labels": {name: text or None for name, _, text in (label.partition("=") for label in self.label or ())},
             "format_options": dict(option.split("=", 1) for option in self.format_option or ()),
             "tables": self.table,
-            "keep_going": self.keep_going,
             "batch_size": self.batch_size,
             "batch_tokens": self.batch_tokens,
             **more,

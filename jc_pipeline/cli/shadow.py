@@ -20,7 +20,8 @@ def command(
         list[str] | None,
         typer.Option(
             metavar="[NAME=]URL",
-            help="The app's present base URL; repeatable, under the path /NAME. Without it, only OTLP is received.",
+            help="Where the app's model calls go today. For several, repeat it with a NAME, and each is served under "
+            "/NAME. Without it, only OpenTelemetry traces are received.",
         ),
     ] = None,
     candidate: CandidatesOption = None,
@@ -32,16 +33,20 @@ def command(
         float | None, typer.Option(min=0, max=1, help="The share of requests, or of named tasks, to record.")
     ] = None,
     redact: Annotated[
-        bool, typer.Option("--redact", "--no-state", help="Store no state, and no chat call. Candidates still see it.")
+        bool,
+        typer.Option("--redact", "--no-state", help="Store no prompt or other input. Candidates are still sent it."),
     ] = False,
     queue: Annotated[int, typer.Option(min=1, help="Requests that may wait for a candidate. More are dropped.")] = 1000,
     route: Annotated[
-        Path | None, typer.Option(metavar="POLICY", help="Answer certified calls locally, by `jcp export`'s policy.")
+        Path | None, typer.Option(metavar="POLICY", help="Answer the proven calls here, by the policy in this folder.")
     ] = None,
     audit_rate: Annotated[
         float | None,
         typer.Option(
-            min=0, max=1, help="With --route: the share that goes upstream as a check. It falls to 2% unless set."
+            min=0,
+            max=1,
+            help="With --route: the share of proven calls that is sent on as a check. "
+            "By default it starts at 25% and falls to 2%.",
         ),
     ] = None,
     holdout: Annotated[
@@ -54,7 +59,10 @@ def command(
     study: StudyOption = DEFAULT_STUDY,
     as_json: JsonOption = False,
 ) -> None:
-    """Relay an app's model calls unchanged, record them, and ask candidates in the background. Also receives OTLP."""
+    """Relay an app's model calls and record them, or with --route answer the proven ones.
+
+    Candidates are asked in the background. It also receives OpenTelemetry traces (OTLP).
+    """
     from jc_pipeline.core.errors import InputError
     from jc_pipeline.core.progress import printable
     from jc_pipeline.proxy.server import serve

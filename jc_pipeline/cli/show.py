@@ -14,7 +14,7 @@ def command(
     trace: Annotated[
         str | None,
         typer.Argument(
-            metavar="[TRACE]",
+            metavar="TRACE",
             help="A trace's id, the start of one, or a task's id. The default is the first with a choice.",
         ),
     ] = None,

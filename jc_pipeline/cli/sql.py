@@ -12,7 +12,7 @@ _ROWS_SHOWN = 200
 
 
 def command(
-    query: Annotated[str, typer.Argument(help="DuckDB SQL. SHOW TABLES lists the tables.")],
+    query: Annotated[str, typer.Argument(metavar="QUERY", help="DuckDB SQL. SHOW TABLES lists the tables.")],
     study: StudyOption = DEFAULT_STUDY,
     as_json: JsonOption = False,
 ) -> None:

@@ -26,7 +26,7 @@ SampleOption = Annotated[int | None, typer.Option(min=1, help="Add only this man
 
 @command.command("import")
 def import_(
-    paths: Annotated[list[str], typer.Argument(metavar="PATH...", help=_PATHS_HELP)],
+    paths: Annotated[list[str], typer.Argument(metavar="PATH", help=_PATHS_HELP)],
     sample: SampleOption = None,
     study: StudyOption = DEFAULT_STUDY,
     as_json: JsonOption = False,
@@ -51,7 +51,7 @@ def import_(
 
 @command.command()
 def run(
-    paths: Annotated[list[str] | None, typer.Argument(metavar="[PATH]...", help=_PATHS_HELP)] = None,
+    paths: Annotated[list[str] | None, typer.Argument(metavar="PATH", help=_PATHS_HELP)] = None,
     baseline: Annotated[
         str | None,
         typer.Option(

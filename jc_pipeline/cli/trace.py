@@ -11,7 +11,7 @@ _SITES_SHOWN = 30
 
 
 def command(
-    paths: Annotated[list[Path], typer.Argument(metavar="FILE...", help="Call logs or trace exports; - is stdin.")],
+    paths: Annotated[list[Path], typer.Argument(metavar="FILE", help="Call logs or trace exports; - is stdin.")],
     price_in: Annotated[
         float | None,
         typer.Option(
@@ -26,7 +26,7 @@ def command(
     ] = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Project what handing over every choice could save at best. Needs no model and makes no study."""
+    """Estimate from a log the most that a smaller model could save. Needs no model and makes no study."""
     from jc_pipeline.choices.projection import project
     from jc_pipeline.core.errors import InputError
     from jc_pipeline.core.figures import counted

@@ -21,6 +21,8 @@ def finding(verdict: Row, unfitted: str | None) -> str:
         found = f"On average it keeps the budget, but {_collapse(verdict)}."
     else:
         found = _finding(verdict, unfitted)
+    if verdict["gate"]:
+        found += " Confidence here is not the model's own, but a gate's: an estimate that is fitted on your traces."
     if verdict["needs_reply"] and verdict["verdict"] != "swap" and verdict["cases"]:
         found = f"Only the answers that would spare a call are judged. {found}"
     return f"It was a swap, and no longer is. {found}" if verdict["was_swap"] else found
@@ -84,8 +86,6 @@ def _swap(verdict: Row) -> str:
         f"{'change what the app does' if verdict['on_actions'] else 'differ from the main model'} "
         f"({percent(verdict['level'])} sure)."
     )
-    if verdict["gate"]:
-        text += " That confidence is not the model's own, but a gate's: an estimate fitted on your traces."
     if len(verdict["chain"] or ()) > 1:
         text += f" It asks {', then '.join(verdict['chain'])}, and stops at the first that is sure."
     if verdict["cases_per_task"] > 1:
@@ -187,17 +187,18 @@ def _sparing_the_rest(choice: Row) -> str:
 
 
 def _more_data(verdict: Row, choice: Row, is_student: bool) -> str:
+    collect = {"harness": "add", "shadow": "record"}.get(verdict["origin"], "import")
     in_reach = verdict["more_cases"] and verdict["more_cases"] <= _IN_REACH * verdict["cases"]
     if verdict["reason"] == "likely_over_budget" and is_student and verdict["tasks"] < _STILL_LEARNING:
-        return f"The student has had few tasks to learn from, so import several times as many, or {_STRONGER}."
+        return f"The student has had few tasks to learn from, so {collect} several times as many, or {_STRONGER}."
     if verdict["reason"] == "likely_over_budget":
         return f"More data would probably say keep, so {_STRONGER}."
     if in_reach:
-        return f"To prove a swap, import about {_to_collect(verdict, choice, is_student)}."
+        return f"To prove a swap, {collect} about {_to_collect(verdict, choice, is_student)}."
     if verdict["reason"] in ("no_cases", "few_tasks", "repeated_tasks"):
         # A student learns from about half of a small study, and only the rest is evidence.
         fewest = Promise(verdict["budget"], verdict["level"]).sharing(share_of_look(1)).fewest_tasks * (1 + is_student)
-        step = f"Import more tasks: proof takes at least {_rounded(fewest)} different ones that make this choice."
+        step = f"{collect.title()} more tasks: proof takes at least {_rounded(fewest)} different ones with this choice."
         is_long = verdict["reason"] == "few_tasks" and verdict["cases"] >= 2 * max(verdict["tasks"], 1)
         return f"{step} With several cases in each, expect to need a thousand or more." if is_long else step
     return f"More data is unlikely to settle it, so {_STRONGER}."

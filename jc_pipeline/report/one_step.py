@@ -8,7 +8,9 @@ import msgspec
 from jc_pipeline.study.schemas.table import Row
 
 # A next step may offer several remedies. The one that it names first is the likeliest to help.
-_REMEDIES = re.compile(r"(?P<own>`jcp )|(?P<data>\b[Ii]mport\b|in full)|(?P<candidate>--candidate)|\.yaml|[Rr]un again")
+_REMEDIES = re.compile(
+    r"(?P<own>`jcp )|(?P<data>\b(import|add|record)\b|in full)|(?P<candidate>--candidate)|\.yaml|run again", re.I
+)
 
 
 class OneStep(msgspec.Struct):

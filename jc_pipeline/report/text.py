@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from jc_pipeline.core.figures import counted, duration, number, percent, usd
 from jc_pipeline.core.progress import printable
 from jc_pipeline.report.live import live_differences
-from jc_pipeline.report.summary import Summary
+from jc_pipeline.report.summary import Summary, standing
 from jc_pipeline.study.schemas.answers import BASELINE
 from jc_pipeline.study.schemas.table import Row
 
@@ -73,7 +73,9 @@ def _lists(summary: Summary) -> Iterator[tuple[str, list[str]]]:
     lists = {
         "Live trial, per task": list(live_differences(summary.live)),
         "Each candidate on its own": [
-            _verdict(row) for row in summary.verdicts if several and row["choice_id"] in listed and row["cases"]
+            _verdict(row, summary)
+            for row in summary.verdicts
+            if several and row["choice_id"] in listed and row["cases"]
         ],
         "Whole tasks, against the baseline": [
             _arm(arm, summary.comparisons)
@@ -85,10 +87,13 @@ def _lists(summary: Summary) -> Iterator[tuple[str, list[str]]]:
     return ((heading, entries) for heading, entries in lists.items() if entries)
 
 
-def _verdict(row: Row) -> str:
-    routed = f" for {percent(row['coverage'], 0)} of cases" if row["verdict"] == "swap" else ""
+def _verdict(row: Row, summary: Summary) -> str:
+    advised = {(advice.choice_id, advice.model): advice.standing for advice in summary.advice[:_MOST_CHOICES]}
+    harmful = [row["choice_id"]] if advised.get((row["choice_id"], row["model"])) == "harmful" else []
+    word = standing(row, harmful, summary.outdated)
+    routed = f" for {percent(row['coverage'], 0)} of cases" if word == "swap" else ""
     measure = "same action" if row["on_actions"] else "agreement"
-    return f"{row['choice_id']}, {row['model']}: {row['verdict']}{routed}; {measure} {percent(row['agreement'])}"
+    return f"{row['choice_id']}, {row['model']}: {word}{routed}; {measure} {percent(row['agreement'])}"
 
 
 def _arm(arm: Row, comparisons: list[Row]) -> str:

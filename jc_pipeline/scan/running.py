@@ -58,10 +58,13 @@ class Run:
                 self.stopped = type(error)(f"{error}\nINCOMPLETE: stopped after {self.tally.entries:,} entries.")
                 return
             if not (self.tally.entries or self.tally.failed):
+                # A failed export leaves such a file, and must not empty the queue.
+                self.is_recorded &= not holds_whole_scan(job.study, self.name)
                 note(f"{job.path} has no entries.")
             self._conclude()
             if not self.is_recorded:
-                note(f"This was a trial of the first entries. The findings and queue of {self.name} stay as they were.")
+                trial = "This was a trial of the first entries. " if job.settings.limit else ""
+                note(f"{trial}The findings and queue of {self.name} stay as they were.")
                 return
             recorder.commit(
                 self.tally,

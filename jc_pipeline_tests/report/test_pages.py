@@ -5,27 +5,37 @@ import os
 import re
 import subprocess
 import sys
+from datetime import datetime
 from pathlib import Path
+from typing import get_args
 
 import numpy as np
+import openai
 import pytest
 from playwright.sync_api import expect
 
 import jc_pipeline
 from jc_pipeline.core.figures import number, usd
+from jc_pipeline.demo.agent import MAIN_MODEL, PROMPTS
 from jc_pipeline.pipeline.results import write_results
 from jc_pipeline.report.page import write_report
 from jc_pipeline.report.queue import write_queue
+from jc_pipeline.report.summary import summarize
+from jc_pipeline.report.text import as_text
+from jc_pipeline.router.decisions import Reason
 from jc_pipeline.shadow.actions import use_actions
 from jc_pipeline.study.folder import Study
+from jc_pipeline.study.schemas.live import LIVE_COMPARISONS, LIVE_REASONS, LIVE_TRIALS
 from jc_pipeline.study.schemas.runs import RUN_STEPS, RUNS
 from jc_pipeline.study.store import frame_of
 from jc_pipeline_tests.call_logs import write_log
 from jc_pipeline_tests.chromium import opened
-from jc_pipeline_tests.commands import JCP, Jcp
+from jc_pipeline_tests.commands import JCP, Jcp, free_port
+from jc_pipeline_tests.guides import Shell
 from jc_pipeline_tests.rows import row, write_lines
 from jc_pipeline_tests.scan.judges import Client
 from jc_pipeline_tests.shadow.recorded import judge, record, team
+from jc_pipeline_tests.stub_server import Stub
 from jc_pipeline_tests.verdicts.studies import add_answers, add_choice, configure
 
 PHONE, LAPTOP = {"width": 390, "height": 700}, {"width": 1280, "height": 700}
@@ -130,9 +140,69 @@ def test_what_is_copied_works_from_another_folder(demo, browser, tmp_path):
     pasted(copied(page, page.locator("#adopt .copy").first), tmp_path)
     assert "verdicts" in pasted(copied(page, page.locator("#method .copy")), tmp_path)
 
-    for code in (copied(page, page.locator(".listing .copy")), (demo.root / "policy" / "snippet.py").read_text()):
+    page.click("#by-decide summary")
+    for code in (copied(page, page.locator("#by-decide .copy")), (demo.root / "policy" / "snippet.py").read_text()):
         (tmp_path / "agent.py").write_text(code + AGENT)
         assert subprocess.check_output([sys.executable, "agent.py"], cwd=tmp_path, text=True) == "true True\n"
+
+
+def test_adopting_starts_with_one_url_and_the_wrapped_client_routes(demo, browser, tmp_path):
+    page, _ = opened(browser, demo.report)
+    assert page.locator("#adopt h3").all_inner_texts()[:2] == ["Change one URL", "Or wrap the client"]
+    only_by_code = page.inner_text("#by-decide p:has-text('Only this way')")
+    assert "harness.triage.choice" in only_by_code and "support_desk" not in only_by_code
+    pasted(page.locator("#adopt code").first.text_content(), tmp_path)
+    messages = [
+        {"role": "system", "content": PROMPTS["may_book"]},
+        {"role": "user", "content": "Find me a flight to Oslo in March. Max $900. Just book it."},
+    ]
+
+    def routes(client):
+        replies = (client.chat.completions.create(model=MAIN_MODEL, messages=messages) for _ in range(20))
+        return any(reply.model.startswith("jcp-routed") for reply in replies)
+
+    with Stub(reply=lambda _body: "yes") as upstream:
+        command = page.text_content("#by-proxy .command code").replace(" URL ", f" {upstream.root} ")
+        with Shell(tmp_path).serving(f"{command} --port {(port := free_port())}", port) as url:
+            assert routes(openai.OpenAI(base_url=f"{url}/v1", api_key="stand-in"))
+        agent = {"client": openai.OpenAI(base_url=upstream.url, api_key="stand-in")}
+        exec(page.text_content("#by-wrap pre"), agent)
+        assert routes(agent["client"])
+
+
+def test_the_shop_is_told_as_it_is(demo, browser):
+    page, _ = opened(browser, demo.report)
+    card = card_of(page, "support_desk.tool")
+    assert "may trigger a write" not in card.inner_text()  # it is proven for look-ups alone
+    unanswered = card.locator(".mix-ups tr:has-text('No answer') .num").first.text_content()
+    assert unanswered == number(row(demo, "performance", choice_id="support_desk.tool", model="student")["held_back"])
+    places = page.locator(".map .place strong").all_inner_texts()
+    assert places.index("support_desk") < places.index("find_customer_by_email")
+    assert not re.search(r"\de-\d", page.inner_text(".map"))
+
+
+def test_the_live_trial_gives_every_reason_in_words_and_fits_a_phone(study, browser):
+    at = {"trial": "t", "first_at": datetime(2026, 3, 1), "last_at": datetime(2026, 3, 9)}
+    counts = {"routed_tasks": 90, "held_out_tasks": 10, "main_calls": 40, "spared_calls": 160, "estimated": False}
+    tables = {
+        LIVE_TRIALS: [at | counts | {"policy": "p", "choices": ["route"], "verdict": "not proven"}],
+        LIVE_COMPARISONS: [{"trial": "t", "metric": "main_calls", "baseline": 2, "value": 0.5, "difference": -1.5}],
+        LIVE_REASONS: [at | {"site": "route", "reason": reason, "calls": 1} for reason in get_args(Reason)],
+    }
+    for table, rows in tables.items():
+        study.tables.write(table, frame_of(table, rows))
+    page, _ = opened(browser, write_report(study), viewport=PHONE)
+    assert "160 of 200 calls (80%) were spared from 2026-03-01 to 2026-03-09" in page.inner_text("header")
+    assert page.locator("#live tbody").first.locator("td").all_text_contents() == [
+        "2",
+        "0.5",
+        "-1.5",
+        "\N{EN DASH}",
+        "\N{EN DASH}",
+    ]
+    assert cut_off(page) == []
+    assert "\N{EN DASH}" not in page.locator("#live details td").all_text_contents()
+    assert "0.5 when routed, 2 when held out" in as_text(summarize(study))
 
 
 def test_a_harmful_swap_is_never_green_and_its_tasks_are_marked(demo, browser):
@@ -142,6 +212,9 @@ def test_a_harmful_swap_is_never_green_and_its_tasks_are_marked(demo, browser):
     assert card.locator(".good, .proven, .explorer:not(.unusable)").count() == 0
     assert card.locator(".reading:visible .badge").inner_text() == "Lowered the task score: do not adopt"
     assert not re.search("show_offer", "".join(page.locator(".at-budget").all_text_contents()))
+
+    assert page.locator(".advice .badge").first.inner_text() == "harmful"
+    assert "harness.show_offer.noul, small: harmful" in as_text(summarize(demo))
 
     walk = page.locator(".walk:visible")
     assert walk.locator(".badge").first.inner_text() == "Harmed"

@@ -73,7 +73,8 @@ class JSONL(TextReader):
         for number, line in self.lines(path):
             if line.strip():
                 data = decoded(line, parse_json)
-                cause = f"{data.cause}. Correct the line." if type(data) is Skipped else None
+                remedy = "For one JSON array, add --format json" if line.strip() == "[" else "Correct the line"
+                cause = f"{data.cause}. {remedy}." if type(data) is Skipped else None
                 yield at_line(path, number, {} if cause else data, cause)
 
 
