@@ -33,14 +33,15 @@ def write_trace_page(study: Study, view: TraceView, path: Path, traces: pl.DataF
 
 def trace_page(study: Study, view: TraceView, others: Sequence[tuple[Row, str]] = (), traces: int = 1) -> str:
     """A page that is served has a list of traces beside it, and needs no `others`."""
-    entries = read_entries(study)
+    entries, made = read_entries(study), {made.choice_id for step in view.steps for made in step.choices}
+    choices = sorted(reviewed_choices(study).values(), key=lambda choice: choice.id not in made)
     return render(
         "trace_page.html",
         view=view,
         text=trace_text,
         rows=_rows(view),
-        choices=[(choice, entries[name].evidence) for name, choice in reviewed_choices(study).items()],
-        made={made.choice_id for step in view.steps for made in step.choices},
+        choices=[(choice, entries[choice.id].evidence) for choice in choices],
+        made=made,
         study_folder=study.root,
         approve=command_line(["approve", "--"], study.root),
         traces=traces,

@@ -149,8 +149,8 @@ def test_what_is_copied_works_from_another_folder(demo, browser, tmp_path):
 def test_adopting_starts_with_one_url_and_the_wrapped_client_routes(demo, browser, tmp_path):
     page, _ = opened(browser, demo.report)
     assert page.locator("#adopt h3").all_inner_texts()[:2] == ["Change one URL", "Or wrap the client"]
-    only_by_code = page.inner_text("#by-decide p:has-text('Only this way')")
-    assert "harness.triage.choice" in only_by_code and "support_desk" not in only_by_code
+    only_by_code = page.inner_text("#by-decide p:has-text('Only this way')").rstrip(".").split("route ")[1].split(", ")
+    assert [name for name in only_by_code if not name.startswith("harness.")] == ["check_offers.next"]
     pasted(page.locator("#adopt code").first.text_content(), tmp_path)
     messages = [
         {"role": "system", "content": PROMPTS["may_book"]},

@@ -259,9 +259,7 @@ def test_a_trial_leaves_a_whole_scan_and_is_never_saved(jcp, model, scan, people
     assert run_scans(Study.open(study.root))["scans"] == 0
 
 
-@pytest.mark.parametrize(
-    ("name", "full", "empty"), [("a.csv", "a,b\nBAD,1\n", "a,b\n"), ("a.jsonl", '{"a": "BAD"}', "")]
-)
+@pytest.mark.parametrize(("name", "full", "empty"), [("a.csv", "a\nBAD", "a\n"), ("a.jsonl", '{"a": "BAD"}', "")])
 def test_a_failed_export_does_not_empty_the_queue(scan, sql, tmp_path, name, full, empty):
     scan(write(tmp_path / name, full))
     assert scan(write(tmp_path / name, empty)) == []
