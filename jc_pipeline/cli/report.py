@@ -53,7 +53,6 @@ def command(
             raise JcpError("There is no verdict to check. `jcp run` makes them.")
         if summary.outdated:
             raise JcpError("The verdicts are out of date. `jcp run` makes them again.")
-        if failed := [
-            advice.choice_id for advice in summary.advice if advice.verdict in failing or advice.lowers_score
-        ]:
-            raise JcpError(f"--fail-on {fail_on} is met by {', '.join(failed)}.")
+        if failed := [advice for advice in summary.advice if advice.verdict in failing or advice.lowers_score]:
+            named = ", ".join(f"{advice.choice_id} ({advice.standing})" for advice in failed)
+            raise JcpError(f"These choices fail the check --fail-on {fail_on}: {named}.")
