@@ -194,7 +194,7 @@ def _more_data(verdict: Row, choice: Row, is_student: bool) -> str:
     if verdict["reason"] == "likely_over_budget":
         return f"More data would probably say keep, so {_STRONGER}."
     if in_reach:
-        return f"To prove a swap, {collect} about {_to_collect(verdict, choice, is_student)}."
+        return f"{collect.title()} about {_to_collect(verdict, choice, is_student)}. That may prove a swap."
     if verdict["reason"] in ("no_cases", "few_tasks", "repeated_tasks"):
         # A student learns from about half of a small study, and only the rest is evidence.
         fewest = Promise(verdict["budget"], verdict["level"]).sharing(share_of_look(1)).fewest_tasks * (1 + is_student)

@@ -20,9 +20,9 @@ _METRICS: dict[str, tuple[str, Callable[[float], str]]] = {
     "score": ("Task score", number),
 }
 _OUTCOMES = {
-    "safe": "Routed tasks are shown to score as well as held-out ones, within the margin.",
-    "worse": "Routed tasks are shown to score lower than held-out ones.",
-    "not proven": "There are too few scores to tell whether routed tasks do as well as held-out ones.",
+    "safe": "On task scores, routing is safe: any loss is shown to be within the margin.",
+    "worse": "On task scores, routing is worse: the loss is shown to be over the margin.",
+    "not proven": "On task scores, routing is not proven: they do not yet show whether routed tasks do as well.",
     None: "No task's score has been reported, so quality is not compared. `jcp attach SCORES.csv` adds scores.",
 }
 
