@@ -22,7 +22,7 @@ def finding(verdict: Row, unfitted: str | None) -> str:
     else:
         found = _finding(verdict, unfitted)
     if verdict["gate"]:
-        found += " Confidence here is not the model's own, but a gate's: an estimate that is fitted on your traces."
+        found += " Confidence here comes from a fitted gate, which learnt from your traces when the model agrees."
     if verdict["needs_reply"] and verdict["verdict"] != "swap" and verdict["cases"]:
         found = f"Only the answers that would spare a call are judged. {found}"
     return f"It was a swap, and no longer is. {found}" if verdict["was_swap"] else found
