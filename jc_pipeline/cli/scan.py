@@ -85,18 +85,14 @@ class Escalating:
 
 
 def _refreshed_copies(study: "Study", scan: str) -> Path:
-    from concurrent.futures import ThreadPoolExecutor
-
     from jc_pipeline.scan.findings import QUEUE_PAGE, lags_behind
 
-    with ThreadPoolExecutor(1) as beside:  # DuckDB copies on another core while the page is made
-        copy = beside.submit(study.publish) if lags_behind(study.database, study, scan) else None
-        if lags_behind(study.root / QUEUE_PAGE, study, scan):
-            from jc_pipeline.report.queue import write_queue
+    if lags_behind(study.database, study, scan):
+        study.publish()
+    if lags_behind(study.root / QUEUE_PAGE, study, scan):
+        from jc_pipeline.report.queue import write_queue
 
-            write_queue(study)
-        if copy:
-            copy.result()
+        write_queue(study)
     return study.root / QUEUE_PAGE
 
 
