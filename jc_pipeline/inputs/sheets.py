@@ -72,8 +72,10 @@ def read_sheet(
     sample = list(islice(lines, _SAMPLE_ROWS * 4))
     if sample and (hint := _SEPARATOR_HINT.fullmatch(sample[0])):
         delimiter, sample[0] = delimiter or hint[1], "\n"
-    delimiter = delimiter or _likeliest_delimiter(sample[(header_line or 1) - 1 :], quotechar)
-    return find_header(_split(chain(sample, lines), delimiter, quotechar), source, header_line)
+    top = sample[(header_line or 1) - 1 :]
+    delimiter = delimiter or _likeliest_delimiter(top, quotechar)
+    spaced = _is_spaced(_filled_rows(top, delimiter, quotechar))
+    return find_header(_split(chain(sample, lines), delimiter, quotechar, spaced), source, header_line)
 
 
 def find_header(rows: Iterator[Row], source: str, header_line: int | None = None) -> Sheet:
@@ -100,7 +102,7 @@ def _lines(stream: Any, source: str, encoding: str | None, advice: str) -> Itera
         raise InputError.at(source, None, f"the text is not {name}. {advice}") from error
 
 
-def _split(lines: Iterator[str], delimiter: str, quotechar: str) -> Iterator[Row]:
+def _split(lines: Iterator[str], delimiter: str, quotechar: str, spaced: bool = False) -> Iterator[Row]:
     """A quote that is never closed costs only its own line: those that it swallowed are read once more."""
     taken: list[str] = []
     again: deque[str] = deque()
@@ -113,7 +115,9 @@ def _split(lines: Iterator[str], delimiter: str, quotechar: str) -> Iterator[Row
     line, read_twice = 1, 0
     while True:
         try:
-            for cells in csv.reader(fed(), delimiter=delimiter, quotechar=quotechar, strict=True):
+            for cells in csv.reader(
+                fed(), delimiter=delimiter, quotechar=quotechar, skipinitialspace=spaced, strict=True
+            ):
                 yield line, cells
                 line += len(taken)
                 taken.clear()
@@ -133,7 +137,7 @@ def _likeliest_delimiter(sample: list[str], quotechar: str) -> str:
     """The one that gives the greatest share of rows as many cells as a header. With none, the file has one column."""
 
     def fit(delimiter: str) -> tuple[float, int]:
-        rows = [row for row in _split(iter(sample), delimiter, quotechar) if _has_content(row[1])]
+        rows = _filled_rows(sample, delimiter, quotechar)
         if all(len(cells) == 1 for _line, cells in rows):
             return 0, 1
         at = _header_index(rows)
@@ -144,6 +148,16 @@ def _likeliest_delimiter(sample: list[str], quotechar: str) -> str:
         return sum(len(cells) == len(header) for _line, cells in rows) / len(rows), len(header)
 
     return max(_DELIMITERS, key=fit)
+
+
+def _filled_rows(sample: list[str], delimiter: str, quotechar: str) -> list[Row]:
+    return [row for row in _split(iter(sample), delimiter, quotechar) if _has_content(row[1])]
+
+
+def _is_spaced(rows: list[Row]) -> bool:
+    """In a file that is typed as `a, b, c`, the space belongs to the separator."""
+    names = rows[_header_index(rows)][1][1:] if rows else []
+    return bool(names) and all(name.startswith(" ") for name in names)
 
 
 def _header_index(rows: list[Row]) -> int:

@@ -36,14 +36,14 @@ def harm_found(study: Study, recommendations: list[Row]) -> Harm:
     blamed = [swap["choice_id"] for swap in swaps if any(is_blamed(swap, arm) for arm in deciding)]
     warnings = [_warning(arm, lost_at[arm["arm"]]) for arm in harmful]
     if blamed:
-        warnings.append(f"The policy leaves out {', '.join(blamed)}, and so do the savings shown.")
+        warnings.append(f"Left out of the policy and of the savings: {', '.join(blamed)}.")
     return Harm(warnings, {choice_id: site_of[choice_id] for choice_id in blamed})
 
 
 def _warning(arm: Row, losses: list[Row]) -> str:
     text = (
-        f"The arm {arm['arm']} hurts the task score, which falls from {arm['baseline']:.2f} to {arm['value']:.2f} "
-        f"over {counted(arm['tasks'], 'task')}."
+        f"In the harness, `{arm['arm']}` hurts the task score, which falls from {arm['baseline']:.2f} "
+        f"to {arm['value']:.2f} over {counted(arm['tasks'], 'task')}."
     )
     if losses and losses[0]["agreement"] is not None:
         text += (

@@ -21,3 +21,17 @@ def test_the_header_is_told_from_a_wide_title_and_from_decimal_commas(tmp_path, 
     (tmp_path / "a.csv").write_text(text)
     with open_sheet(tmp_path / "a.csv") as sheet:
         assert (sheet.header, len(list(sheet.rows))) == (header, rows)
+
+
+@pytest.mark.parametrize(
+    ("text", "cells"),
+    [
+        ('id, name, n\n1, "Bo, Jr", 2\n2, Cy, 3\n3, Di, 4\n', ["1", "Bo, Jr", "2"]),
+        ('id, name, n\n1, "Bo, Jr", 2\n', ["1", "Bo, Jr", "2"]),
+        ("id,name,n\n1, Bo,2\n", ["1", " Bo", "2"]),
+    ],
+)
+def test_a_space_belongs_to_the_separator_only_if_the_header_has_it(tmp_path, text, cells):
+    (tmp_path / "a.csv").write_text(text)
+    with open_sheet(tmp_path / "a.csv") as sheet:
+        assert next(sheet.rows)[1] == cells

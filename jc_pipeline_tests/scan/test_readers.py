@@ -46,7 +46,7 @@ def data(entries):
         ("a.csv", SEMICOLONS),
         ("a.CSV", "\ufeffStock list, March;;\r\n;;\r\n" + SEMICOLONS.replace("\n", "\r\n\r\n") + ";;\r\n"),
         ("a.csv", "sep=;\n" + SEMICOLONS),
-        ("a.csv", SEMICOLONS.replace(";", "; ")),
+        ("a.csv", SEMICOLONS.replace(" é ", '" é "').replace(";", "; ")),
         ("a.csv", "".join(f";{line};\n" for line in SEMICOLONS.splitlines())),
         ("a.tsv", SEMICOLONS.replace(";", "\t").encode("utf-16")),
         ("a.csv.gz", gzip.compress(SEMICOLONS.encode())),

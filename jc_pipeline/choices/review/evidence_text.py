@@ -19,12 +19,12 @@ def described(found: Found, inventory: Inventory) -> dict[str, str]:
         "saving": _saving(evidence.alone, evidence.rest),
     }
     if found.whole:
-        alone = f"{evidence.alone:.0%} of calls hold nothing but choices"
-        lines["saving"] = f"{alone}. The others also write {', '.join(evidence.rest)}. See whole_call and rest_unused"
+        alone = f"picking an option alone would save {evidence.alone:.0%} of calls"
+        lines["saving"] = f"{alone}, as replies also write {', '.join(evidence.rest)}. See whole_call and rest_unused"
     if choice.options_vary:
         lines["varies"] = "each call has options of its own, and a candidate is given those"
-    if choice.writes:
-        lines["writes"] = f"{', '.join(choice.writes[:_SHOWN])} may change something. Consider never_route"
+    if writes := _writes(found):
+        lines["writes"] = f"{', '.join(writes[:_SHOWN])} may change something. Consider never_route"
     if evidence.off_menu:
         lines["off_menu"] = (
             f"{evidence.off_menu} of {evidence.sampled} replies are no option, and count as disagreement"
@@ -34,6 +34,13 @@ def described(found: Found, inventory: Inventory) -> dict[str, str]:
             f"{evidence.stateless} of {evidence.sampled} prompts are missing, incomplete or unlike the others"
         )
     return lines | {"example": f"trace {evidence.example}"}
+
+
+def _writes(found: Found) -> list[str]:
+    """A tool that is no look-up is taken to write."""
+    whole, choice = found.whole, found.choice
+    tools = {tool for rest in whole.rests for tool in rest.tools} - {*whole.look_ups} if whole else set()
+    return [option for option in choice.question.options if option in choice.writes or option in tools]
 
 
 def _saving(alone: float, rest: tuple[str, ...]) -> str:

@@ -51,7 +51,9 @@ def remarks(entry: Entry, site: Collection[Entry], whole: WholeCall | None) -> d
         "look-ups": _said(entry.look_ups, "are taken only to read. Take any that writes out of look_ups"),
         "unlisted": _said(unlisted, "also seem only to read, and could go under look_ups"),
         "allowed": _said(entry.writes_allowed, "may write, with arguments that the student fills"),
-        "barred": _said(sorted(others - {*unlisted}), "get no arguments from the student, unless under writes_allowed"),
+        "not allowed": _said(
+            sorted(others - {*unlisted}), "get no arguments from the student, unless under writes_allowed"
+        ),
         "prose": _said(entry.prose, "are free text. A chat model's wording there is not judged"),
         "schemas": NO_SCHEMAS if whole.lacks_schemas else "",
     }

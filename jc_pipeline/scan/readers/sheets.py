@@ -30,10 +30,6 @@ def _names(header: list[Any]) -> list[str]:
     return list(names)
 
 
-def _unspaced(cells: list[Any]) -> list[Any]:
-    return cells[:1] + [cell.removeprefix(" ") if isinstance(cell, str) else cell for cell in cells[1:]]
-
-
 def _chunks(sheet: Sheet, source: str, id_column: str | None) -> Iterator[Chunk]:
     names = _names(sheet.header)
     if id_column is not None and matching_column(names, id_column) is None:
@@ -42,10 +38,8 @@ def _chunks(sheet: Sheet, source: str, id_column: str | None) -> Iterator[Chunk]
     if sheet.header_line > 1:
         note(f"{source}: the header is taken from line {sheet.header_line}. --format-option header=N names another.")
     unnamed = [name for name, cell in zip(names, sheet.header, strict=True) if cell is None or not str(cell).strip()]
-    # In a file that is typed as `a, b, c`, the space belongs to the separator.
-    spaced = len(names) > 1 and all(isinstance(cell, str) and cell.startswith(" ") for cell in sheet.header[1:])
     for number, (line, cells) in enumerate(sheet.rows, 1):
-        data = dict(zip(names, _unspaced(cells) if spaced else cells, strict=False))
+        data = dict(zip(names, cells, strict=False))
         for name in unnamed:
             if data.get(name) == "":
                 del data[name]
