@@ -7,13 +7,13 @@ from pathlib import Path
 import polars.selectors as cs
 
 from jc_pipeline.core.atomic import write_atomically
+from jc_pipeline.core.secrets import SIGNS, text_without_secrets
 from jc_pipeline.report.trace_page import trace_page_file
 from jc_pipeline.study.folder import Study
 from jc_pipeline.study.schemas import TABLES
 from jc_pipeline.study.schemas.table import Table
 from jc_pipeline.study.schemas.traces import SPANS
 from jc_pipeline.traces.screening import cleared_column
-from jc_pipeline.traces.secrets import SIGNS, text_without_secrets
 from jc_pipeline.traces.span_store import screen_parts
 
 # Where Dagster keeps the previews of tables.
@@ -25,7 +25,7 @@ def scrub(study: Study) -> bool:
     for path in (study.state / "dagster").rglob("*.db"):
         _scrub_history(path)
     for path in (study.choices_file, study.report):
-        if path.exists() and (cleared := text_without_secrets(text := path.read_text("utf-8"), set())) != text:
+        if path.exists() and (cleared := text_without_secrets(text := path.read_text("utf-8"))) != text:
             write_atomically(path, cleared)
     for table in TABLES.values():
         for path in study.tables.files(table) if table is not SPANS else ():
@@ -46,7 +46,7 @@ def _scrub_part(study: Study, table: Table, part: str) -> None:
 def _scrub_history(path: Path) -> None:
     """Row by row, since Dagster may have the file open."""
     with closing(sqlite3.connect(path, timeout=60)) as database:
-        database.create_function("cleared", 1, lambda text: text_without_secrets(text, set()), deterministic=True)
+        database.create_function("cleared", 1, text_without_secrets, deterministic=True)
         database.execute("PRAGMA secure_delete = ON")
         tables = {name for (name,) in database.execute("SELECT name FROM sqlite_master WHERE type = 'table'")}
         with database:

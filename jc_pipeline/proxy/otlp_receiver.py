@@ -27,7 +27,7 @@ from jc_pipeline.proxy.messages import Body
 from jc_pipeline.study.folder import Study
 from jc_pipeline.traces.inbox import deliver
 from jc_pipeline.traces.manifest import forgotten_traces
-from jc_pipeline.traces.secrets import clear_message
+from jc_pipeline.traces.reading.binary import clear_message
 
 MAX_REQUEST_BYTES = 20 << 20
 _MOST_WAITING_BYTES = 64 << 20

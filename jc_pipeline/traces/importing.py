@@ -12,6 +12,7 @@ from jc_pipeline.core.digest import digest, file_stamp
 from jc_pipeline.core.errors import InputError
 from jc_pipeline.core.paths import located
 from jc_pipeline.core.progress import progress
+from jc_pipeline.core.secrets import text_without_secrets
 from jc_pipeline.study.folder import Study
 from jc_pipeline.study.schemas.traces import PROBLEMS, STEPS
 from jc_pipeline.traces.batches import BATCH_BYTES, Batch, Outcome, is_agent_log, run_batches
@@ -23,7 +24,6 @@ from jc_pipeline.traces.reading.files import DAMAGE, STDIN, Budget, contents, ex
 from jc_pipeline.traces.reading.items import items_of
 from jc_pipeline.traces.reading.limits import MAX_LOG_BYTES, Refused
 from jc_pipeline.traces.reading.pieces import Item
-from jc_pipeline.traces.secrets import text_without_secrets
 from jc_pipeline.traces.span_store import keep_parts
 from jc_pipeline.traces.split_calls import join_split_calls
 
@@ -179,7 +179,7 @@ def _problems(source: str, outcome: Outcome) -> list[tuple[str, int | None, str]
         line, cause = outcome.problems[0] if outcome.problems else (None, "it has no records")
         return [(source, line, f"nothing in the file is usable: {_SKIPPED.sub('', cause)}.")]
     more = [(None, f"{outcome.unlisted:,} more problems are not listed")] if outcome.unlisted else []
-    return [(source, line, f"{text_without_secrets(message, set())}.") for line, message in outcome.problems + more]
+    return [(source, line, f"{text_without_secrets(message)}.") for line, message in outcome.problems + more]
 
 
 def _check_usable(study: Study, manifest: Manifest, path: Path, files: list[_File]) -> None:

@@ -1,19 +1,11 @@
 """What is done to a part of the spans table before it is stored: secrets are taken out, and a logger's cuts noted."""
 
 import re
-from collections import defaultdict
 
 import polars as pl
 
 from jc_pipeline.core.dialects.values import decode, encode
-from jc_pipeline.traces.secrets import (
-    HINTS,
-    REMOVED,
-    SIGNS,
-    text_without_secrets,
-    without_secret_members,
-    without_secret_texts,
-)
+from jc_pipeline.core.secrets import HINTS, REMOVED, SIGNS, json_without_secrets, text_without_secrets
 
 # What LiteLLM, Langfuse and Datadog put in place of content that they leave out.
 _CUTS = r"litellm_truncated |<truncated due to size exceeding limit>|This value has been dropped because this span"
@@ -37,26 +29,12 @@ def screened(frame: pl.DataFrame, payloads: list[bytes]) -> pl.DataFrame:
     return frame.with_columns(cleared_column(frame[name]) for name in _LOGGED if frame[name].count())
 
 
-def records_without_secrets(records: list[bytes]) -> list[bytes]:
-    texts = _as_texts(records := list(records))
-    _take_secrets(records, _matching(texts, texts.str.contains(HINTS).arg_true(), SIGNS))
-    return records
-
-
 def _take_secrets(payloads: list[bytes], rows: pl.Series) -> dict[int, set[str]]:
-    secrets: dict[int, set[str]] = defaultdict(set)
-    # Searching each text is slow, so it is kept for the rows that still show a sign once named members are gone.
-    for clear in (without_secret_members, without_secret_texts):
-        for row in rows:
-            found = set[str]()
-            try:
-                cleared = encode(clear(decode(payloads[row]), found))
-            except RecursionError:
-                cleared = text_without_secrets(payloads[row].decode(), found).encode()
-            if found:
-                payloads[row] = cleared
-                secrets[row] |= found
-        rows = rows.filter(_as_texts([payloads[row] for row in rows]).str.contains(SIGNS))
+    secrets: dict[int, set[str]] = {}
+    for row in rows:
+        payloads[row] = json_without_secrets(payloads[row], found := set())
+        if found:
+            secrets[row] = found
     return secrets
 
 
@@ -70,7 +48,7 @@ def _matching(texts: pl.Series, rows: pl.Series, pattern: str) -> pl.Series:
 
 def cleared_column(texts: pl.Series) -> pl.Series:
     rows = texts.str.contains(SIGNS).arg_true()
-    cleared = [text_without_secrets(text, set()) for text in texts.gather(rows)]
+    cleared = [text_without_secrets(text) for text in texts.gather(rows)]
     return texts.clone().scatter(rows, cleared) if cleared else texts
 
 

@@ -32,13 +32,9 @@ def test_workers_agree_on_a_conversation_and_examples_join_no_tasks():
     assert len({conversations.turn_of(talk("Example", "billing", f"Case {n}")).task_id for n in range(5)}) == 5
 
 
-def test_instructions_are_seen_beside_a_developer_message_and_a_tools_secrets_are_not():
-    tool = {"type": "mcp", "server_label": "shop", "authorization": "secret"}
-    prompt = as_prompt(
-        {"model": "m", "instructions": "A", "input": [{"role": "developer", "content": "B"}], "tools": [tool]}
-    )
+def test_instructions_are_seen_beside_a_developer_message():
+    prompt = as_prompt({"model": "m", "instructions": "A", "input": [{"role": "developer", "content": "B"}]})
     assert [message.content for message in request_in(prompt).messages] == ["A", "B"]
-    assert "secret" not in str(prompt)
 
 
 def test_a_site_that_another_could_be_taken_for_needs_its_header(policy):

@@ -8,10 +8,10 @@ import sqlite3
 import polars as pl
 import pytest
 
+from jc_pipeline.core.secrets import REMOVED
 from jc_pipeline.pipeline.results import upgrade
 from jc_pipeline.traces import span_store
 from jc_pipeline.traces.payloads import logged_calls
-from jc_pipeline.traces.secrets import REMOVED
 from jc_pipeline_tests.choices.logs import routed
 from jc_pipeline_tests.traces.exports import MESSAGES, add, call, exchanges, lines, steps, stored
 

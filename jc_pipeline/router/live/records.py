@@ -8,6 +8,7 @@ from jc_pipeline.core.dialects.replies import read_reply, tier_in
 from jc_pipeline.core.dialects.usage import read_usage, usage_of
 from jc_pipeline.core.dialects.values import Record, as_text, label, listed, mapping
 from jc_pipeline.core.routing_marks import FAIR
+from jc_pipeline.core.secrets import without_secrets
 from jc_pipeline.models.cost.prices import estimated_tokens
 from jc_pipeline.router.live.stored_responses import PREVIOUS, is_reference
 from jc_pipeline.router.live.trial import Entry
@@ -20,7 +21,6 @@ _REQUEST_FIELDS = (
     *("temperature", "top_p", "top_k", "max_tokens", "max_completion_tokens", "max_output_tokens"),
     *("stop", "stop_sequences", "seed", "n", "user", "safety_identifier", "service_tier"),
 )
-_TOOL_SECRETS = ("authorization", "headers")  # of a remote MCP server
 
 
 def as_prompt(request: Record) -> Record:
@@ -33,8 +33,6 @@ def as_prompt(request: Record) -> Record:
     given = listed(kept.get("input"))
     if kept.get("instructions") and given and gist(given[0])[0] == "system":  # a log's reader takes one for the other
         kept["input"] = [{"role": "system", "content": kept.pop("instructions")}, *given]
-    if any(secret in mapping(tool) for tool in listed(kept.get("tools")) for secret in _TOOL_SECRETS):
-        kept["tools"] = [_without_secrets(tool) for tool in kept["tools"]]
     return kept
 
 
@@ -51,8 +49,8 @@ def log_line(
         **({"task_id": task_id, "trace_id": FAIR + task_id} if drawn else {"trace_id": task_id}),
         "timestamp": datetime.fromtimestamp(at, timezone.utc).isoformat(),
         "latency_ms": ms,
-        "request": as_prompt(request),
-        "response": {key: value for key, value in reply.items() if key != "tools"},
+        "request": without_secrets(as_prompt(request)),
+        "response": without_secrets({key: value for key, value in reply.items() if key != "tools"}),
     }
     return line | {"site": site} if site else line
 
@@ -69,7 +67,3 @@ def with_usage(entry: Entry, reply: Record) -> Entry:
     else:
         entry.input_tokens, entry.output_tokens, entry.cached_tokens, entry.cache_write_tokens = usage
     return entry
-
-
-def _without_secrets(tool: Record) -> Record:
-    return {key: value for key, value in tool.items() if key not in _TOOL_SECRETS}

@@ -9,6 +9,7 @@ from typing import Any
 from backports import zstd
 
 from jc_pipeline.core.dialects.values import encode
+from jc_pipeline.core.secrets import has_a_hint, member_without_secrets, text_without_secrets
 from jc_pipeline.inputs.json_records import MAX_RECORD_BYTES, TOO_LARGE, Skipped
 from jc_pipeline.traces.reading import limits
 from jc_pipeline.traces.reading.files import ZSTD_MAGIC, Budget, seekable
@@ -81,6 +82,21 @@ def otlp_batches(stream: io.BufferedReader, budget: Budget) -> Iterator[Item]:
         if len(batch) > MAX_RECORD_BYTES:
             raise limits.Refused(f"{TOO_LARGE}. Export smaller batches.")
         yield None, batch if batch.startswith(b"{") else _as_json(batch)
+
+
+def clear_message(message: Any) -> None:
+    """Takes the secrets out of an OTLP message. Parts with no hint of one are not searched."""
+    for field, value in message.ListFields():
+        if type(value) is str:
+            setattr(message, field.name, text_without_secrets(value))
+        elif field.message_type:
+            for part in [value] if hasattr(value, "ListFields") else value:
+                if part.DESCRIPTOR.name == "KeyValue" and (text := part.value.string_value):
+                    part.value.string_value = member_without_secrets(part.key, text)
+                elif part.DESCRIPTOR.name.startswith(("Resource", "Scope")) or has_a_hint(
+                    part.SerializeToString().decode("latin-1").encode()
+                ):
+                    clear_message(part)
 
 
 def _frames(stream: io.BufferedReader) -> Iterator[bytes]:

@@ -15,12 +15,12 @@ from jc_pipeline.core.digest import digest
 from jc_pipeline.core.errors import InputError, JcpError
 from jc_pipeline.core.figures import counted
 from jc_pipeline.core.progress import note, progress
+from jc_pipeline.core.secrets import json_without_secrets
 from jc_pipeline.study.folder import Study
 from jc_pipeline.study.settings.project import Project
 from jc_pipeline.traces.containers.recognition import read_record
 from jc_pipeline.traces.inbox import deliver
 from jc_pipeline.traces.manifest import forgotten_traces
-from jc_pipeline.traces.screening import records_without_secrets
 from jc_pipeline.traces.services import langfuse, langsmith, mlflow, phoenix
 from jc_pipeline.traces.services.client import Client, Unanswered
 from jc_pipeline.traces.services.ledger import LOCK, Entry, Ledger, Progress, Wanted, opened
@@ -119,8 +119,6 @@ class _Pull:
         while state.periods:
             for records, cursor in self._client.pages(feed.listing(self._project_id, state.periods[0]), state.cursor):
                 entries = [entry for record in records if (entry := self._entry(feed, record))]
-                bodies = iter(records_without_secrets([entry.body for entry in entries if entry.body]))
-                entries = [entry._replace(body=next(bodies)) if entry.body else entry for entry in entries]
                 state.newest = state.newest or next(map(digest, records), None)
                 caught_up = state.stop_at is not None and state.stop_at in map(digest, records)
                 state.cursor = None if caught_up else cursor
@@ -157,7 +155,7 @@ class _Pull:
             _draw(span.task_id) if span.task_id else None,
             _draw(span.session_id) if span.session_id else None,
             _draw(span.trace_id),
-            encode(record) if kept else None,
+            json_without_secrets(encode(record)) if kept else None,
         )
 
     def _fetched(self, feed: Feed, lot: list[Wanted]) -> Iterator[tuple[str | None, bytes]]:
@@ -177,7 +175,8 @@ class _Pull:
             if references := list(dict.fromkeys(row.reference for row in near)):
                 for record in feed.fetch(self._client, self._project_id, (start, end), references):
                     read_record(record, harvest := Harvest())
-                    yield next((span.trace_id for span in harvest.spans), None), encode(record)
+                    trace = next((span.trace_id for span in harvest.spans), None)
+                    yield trace, json_without_secrets(encode(record))
 
     def _deliver(self, lot: list[Wanted], records: Iterator[tuple[str | None, bytes]]) -> set[str]:
         """Returns the traces that came. A record that cannot be read goes too, so that the import reports it."""
@@ -186,7 +185,7 @@ class _Pull:
         lines, size = list[bytes](), 0
 
         def write() -> None:
-            deliver(self._study, sender, b"\n".join([*records_without_secrets(lines), b""]), ".jsonl")
+            deliver(self._study, sender, b"\n".join([*lines, b""]), ".jsonl")
 
         for trace, line in records:
             if trace in asked:
