@@ -48,7 +48,8 @@ def answered_record(record_id: str, exchange: Exchange, body: Body) -> tuple[Rec
         labels=_labels(exchange.labels),
         replies={BASELINE: reply},
     )
-    return record, request
+    record.clear_secrets()
+    return record, replace(request, state=record.state, questions=record.questions)
 
 
 def logged_call(exchange: Exchange, body: Body) -> dict[str, Any]:

@@ -16,6 +16,7 @@ from jc_pipeline.core.atomic import private_folder, write_atomically
 from jc_pipeline.core.calls import ChatRequest, Message
 from jc_pipeline.core.journal import Journal
 from jc_pipeline.core.routing_marks import FAIR
+from jc_pipeline.core.secrets import without_secrets
 from jc_pipeline.router.comparing import is_whole_reply
 from jc_pipeline.router.decisions import Proposal
 from jc_pipeline.router.exchange import plain_call, wire_call, wire_message
@@ -101,7 +102,7 @@ class Audits:
             task_id, now = task_id or uuid.uuid4().hex, datetime.now(timezone.utc)
             line = {"task_id": task_id, "trace_id": FAIR + task_id, "site": site, "timestamp": now}
             with self._lock, self._tolerating_faults():
-                self._journal.append(msgspec.json.encode(line | call | {"output": reply}))
+                self._journal.append(msgspec.json.encode(line | without_secrets(call | {"output": reply})))
 
     def _counted(self, rule: Rule, disagreed: bool) -> Audit:
         audit = self._latest(rule)

@@ -14,6 +14,7 @@ import msgspec
 from jc_pipeline.core.digest import digest, file_stamp
 from jc_pipeline.core.errors import InputError
 from jc_pipeline.core.questions import Answer, Question, Response, State, Usage
+from jc_pipeline.core.secrets import question_without_secrets, without_secrets
 from jc_pipeline.inputs.files import open_bytes
 from jc_pipeline.inputs.json_records import Scanner
 from jc_pipeline.study.folder import Study
@@ -60,6 +61,12 @@ class Record(msgspec.Struct, omit_defaults=True, gc=False, tag_field="jcp_record
     suite: bool = False
     slice: str | None = None
     expected_action: dict[str, Any] | None = None
+
+    def clear_secrets(self) -> None:
+        self.state = without_secrets(self.state)
+        self.questions = {name: question_without_secrets(question) for name, question in self.questions.items()}
+        for reply in self.replies.values():
+            reply.as_sent = {name: without_secrets(sent) for name, sent in reply.as_sent.items()}
 
 
 def question_key(question: Question, suite: bool) -> str:

@@ -17,6 +17,7 @@ import xxhash
 from jc_pipeline.core.digest import digest
 from jc_pipeline.core.errors import InputError
 from jc_pipeline.core.questions import Answer, Question, state_to_columns
+from jc_pipeline.core.secrets import has_a_sign
 from jc_pipeline.inputs.files import open_bytes
 from jc_pipeline.inputs.json_records import Scanner, Skipped, decoded
 from jc_pipeline.models.wire.validation import REFUSED
@@ -107,6 +108,8 @@ class _Rows:
             if type(record) is Skipped:
                 self._problem(number, f"skipped, as it is not a record: {record.cause}")
             elif not (self._forgotten and {digest(record.id), digest(record.task)} & self._forgotten):
+                if has_a_sign(line):
+                    record.clear_secrets()
                 self._add_questions(record, number)
                 self._add_answers(record, number)
         return self

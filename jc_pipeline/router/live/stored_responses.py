@@ -17,6 +17,8 @@ from xxhash import xxh3_64_hexdigest
 from jc_pipeline.core.atomic import private_folder
 from jc_pipeline.core.dialects.values import Record, as_text, listed, mapping
 from jc_pipeline.core.routing_marks import ROUTED
+from jc_pipeline.core.secrets import json_without_secrets
+from jc_pipeline.router.forms import Unwritable
 from jc_pipeline.router.recent import Recent
 
 PREVIOUS = "previous_response_id"
@@ -78,13 +80,15 @@ class Chains:
             self._theirs.put(as_text(response.get("id")), link, len(link) + _LINK_BYTES)
 
     def store(self, token: str, task_id: str, request: Record, response: Record) -> None:
-        """Raises OSError, and then the reply must not be given."""
-        file = self._file_of(token)
+        """Raises OSError or Unwritable, and then the reply must not be given."""
+        file, link = self._file_of(token), _encoded(task_id, request, response)
+        if json_without_secrets(link) is not link:
+            raise Unwritable  # the provider must later get the turn as it was, and a secret may not be on disk
         if not file.parent.exists():
             private_folder(file.parent)
             threading.Thread(target=self._prune, daemon=True).start()
         with open(file, "xb", opener=lambda name, flags: os.open(name, flags, 0o600)) as stored:
-            stored.write(_encoded(task_id, request, response))
+            stored.write(link)
 
     def _link(self, response_id: Any) -> _Link | None:
         if ours := _OUR_ID.fullmatch(as_text(response_id)):
