@@ -17,6 +17,7 @@ from jc_pipeline.core.questions import Answer, Request, State
 from jc_pipeline.core.replies.declared import offer_of
 from jc_pipeline.core.replies.fields import TOOL
 from jc_pipeline.core.replies.reading import offered_options
+from jc_pipeline.core.secrets import question_without_secrets, without_secrets
 from jc_pipeline.core.templates import Unlike, state_or_difference
 from jc_pipeline.models.cost.wallet import Wallet
 from jc_pipeline.router import exchange
@@ -153,6 +154,7 @@ class Decider:
         self, asked: list[str], task_id: object, request: Any, state: State, options: Sequence[Any] | None
     ) -> list[Proposal]:
         call, state = None if request is None else exchange.request_in(request), exchange.as_logged(state)
+        call, state = without_secrets(call), without_secrets(state)  # as the cases that were judged
         proposals = []
         for name in asked:
             reader, own_state = self.policy.choices.get(name), state
@@ -168,8 +170,9 @@ class Decider:
         return self._admitted(proposals)
 
     def open_typed(self, request: Request, task_id: object, model: str | None) -> list[Proposal]:
-        state, proposals = None if request.images else exchange.as_logged(request.state), []
-        for name, question in request.questions.items():
+        state, proposals = None if request.images else without_secrets(exchange.as_logged(request.state)), []
+        for name, asked in request.questions.items():
+            question = question_without_secrets(asked)
             rule = self.policy.rule_for(name, question, model)
             proposals.append(Proposal(name, rule.choice_id if rule else name, rule, question, state, _text(task_id)))
         return self._admitted(proposals)

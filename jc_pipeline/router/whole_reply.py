@@ -13,6 +13,7 @@ from jc_pipeline.core.choice import Choice
 from jc_pipeline.core.questions import Answer, Response
 from jc_pipeline.core.replies.fields import TEXT, TEXT_FIELDS, TOOL, Parts, child_path, parts_of
 from jc_pipeline.core.replies.reading import extract, is_named, offered_options, read_call, read_field
+from jc_pipeline.core.secrets import REMOVED
 
 _ACTION_INPUT = "line:action input"
 
@@ -30,6 +31,8 @@ def whole_answer(choice: Choice, site: Sequence[Choice], request: ChatRequest, r
     held_back = None
     if any(isinstance(call.arguments, str) for call in reply.tool_calls):
         held_back = "its arguments are not valid JSON"
+    elif REMOVED in str(as_used(site, reply)):
+        held_back = "it would have to hold a secret"
     elif choice.field.startswith("argument:") and any(other.field == TOOL for other in site):
         # Its cases leave out the calls where the main model picked another tool.
         held_back = "an argument is handed over with the choice of tool"
