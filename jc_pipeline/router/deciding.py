@@ -154,7 +154,7 @@ class Decider:
         self, asked: list[str], task_id: object, request: Any, state: State, options: Sequence[Any] | None
     ) -> list[Proposal]:
         call, state = None if request is None else exchange.request_in(request), exchange.as_logged(state)
-        call, state = without_secrets(call), without_secrets(state)  # as the cases that were judged
+        whole = None if call and call.lost else without_secrets(call)  # a model sees it as the cases were stored
         proposals = []
         for name in asked:
             reader, own_state = self.policy.choices.get(name), state
@@ -165,7 +165,7 @@ class Decider:
             rule = self.policy.rules.get(choice_id := reader.id if reader else name)
             known = rule or reader
             question = known.question.offering(offered) if known else None
-            whole = None if call and call.lost else call
+            own_state = without_secrets(own_state)
             proposals.append(Proposal(name, choice_id, rule, question, own_state, _text(task_id), request=whole))
         return self._admitted(proposals)
 
@@ -174,6 +174,8 @@ class Decider:
         for name, asked in request.questions.items():
             question = question_without_secrets(asked)
             rule = self.policy.rule_for(name, question, model)
+            if not rule and question is not asked:  # a policy of format 1 has the question with its secrets
+                rule = self.policy.rule_for(name, question := asked, model)
             proposals.append(Proposal(name, rule.choice_id if rule else name, rule, question, state, _text(task_id)))
         return self._admitted(proposals)
 
