@@ -52,6 +52,13 @@ class Journal:
             with replacing(path) as draft, draft.open("wb") as kept:
                 kept.writelines(line for line in whole_lines(path) if wanted(line))
 
+    def rewrite(self, changed: Callable[[bytes], bytes]) -> None:
+        """`changed` takes and gives a line without its newline. A file in which nothing changes is left alone."""
+        for path in self.files():
+            if any(changed(line[:-1]) != line[:-1] for line in whole_lines(path)):
+                with replacing(path) as draft, draft.open("wb") as new:
+                    new.writelines(changed(line[:-1]) + b"\n" for line in whole_lines(path))
+
 
 def whole_lines(path: Path) -> Iterator[bytes]:
     """A journal file's lines, less a last one that a crash tore."""

@@ -104,7 +104,7 @@ def text_without_secrets(text: str, found: set[str] | None = None) -> str:
     """JSON inside the text stays valid."""
     if len(text) < 12 or not has_a_sign(text.encode(errors="replace")):
         return text
-    kept, done = [], 0
+    kept, done = list[str](), 0
     for start, end in sorted(_places_of_secrets(text)):
         if found is not None and text[start:end] != REMOVED:
             found.add(text[start:end])

@@ -2,6 +2,7 @@
 
 import shutil
 import threading
+from contextlib import suppress
 from io import BufferedReader
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,7 @@ import xxhash
 
 from jc_pipeline.core.journal import Journal
 from jc_pipeline.core.questions import Answer, Request, Response, Usage
+from jc_pipeline.core.secrets import json_without_secrets
 
 ANSWERS, REPLIES = "answers", "replies"
 
@@ -167,6 +169,20 @@ def unpacked_reply(value: bytes) -> Response | None:
         return msgspec.structs.replace(msgspec.json.decode(value, type=Response), cached=True)
     except ValueError:
         return None
+
+
+def clear_secrets_in_replies(cache: Path) -> None:
+    """Each stays under its key, so that it is not paid for again."""
+
+    def cleared(line: bytes) -> bytes:
+        with suppress(ValueError):  # a damaged line is a miss
+            if (rest := json_without_secrets(line)) is not line:
+                key, reply = msgspec.json.decode(rest)
+                return msgspec.json.encode((key, reply | {"logprobs": None}))  # whose tokens spell it out
+        return line
+
+    for folder in cache.glob(f"*/{REPLIES}"):
+        Journal(folder).rewrite(cleared)
 
 
 def forget_replies(cache: Path) -> None:

@@ -102,6 +102,12 @@ class Evaluator:
         """Cache answers that were given to this request as part of a larger one."""
         self._keep(request, self.key(request), response)
 
+    def copy_reply(self, request: ChatRequest, other: ChatRequest) -> None:
+        """Let the cached reply to one request, if there is one, serve the other too."""
+        reply, key, version = self._kept_reply(request, self.key(request)), self.key(other), self.model.version()
+        if self._replies and reply and key and version:
+            self._replies.put(version, key, _ENCODER.encode(reply))
+
     def wire_requests(self, request: Request) -> list[dict[str, Any]]:
         """The bodies that would be sent. It takes no key and makes no call."""
         return [self.model.wire(call) for call in self._batcher.calls(request)]

@@ -12,7 +12,7 @@ from jc_pipeline.core.progress import note
 from jc_pipeline.harness.comparing.comparisons import compare_arms
 from jc_pipeline.live.measuring import measure_trials
 from jc_pipeline.pipeline.freshness import EVERY_TASK, IMPORT, TEST, mark_undone
-from jc_pipeline.pipeline.scrubbing import scrub
+from jc_pipeline.pipeline.scrubbing import scrub, scrub_file
 from jc_pipeline.policy.omissions import left_out, recommended_swaps
 from jc_pipeline.policy.verify import verify_policy
 from jc_pipeline.shadow.cases import write_cases
@@ -92,13 +92,15 @@ def upgrade(study: Study) -> None:
             return
         had_secrets = scrub(study)
         _rebuild_cases(study)
+        if scrub_file(study.choices_file):  # in a question that the reviewer wrote
+            _rebuild_cases(study)
         if study.tables.count(VERDICTS):
             note("An earlier release made this study, so its verdicts are worked out again from its stored answers.")
             discard_outdated_answers(study)
             write_results(study)
             record_settings(study)
         if had_secrets:
-            note("Keys and headers that were logged with its traces have been removed from this study.")
+            note("Keys and headers that were logged with its calls have been removed from this study.")
         study.publish()
         study.mark_format()
         study.publish()

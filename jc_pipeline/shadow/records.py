@@ -14,7 +14,7 @@ import msgspec
 from jc_pipeline.core.digest import digest, file_stamp
 from jc_pipeline.core.errors import InputError
 from jc_pipeline.core.questions import Answer, Question, Response, State, Usage
-from jc_pipeline.core.secrets import question_without_secrets, without_secrets
+from jc_pipeline.core.secrets import has_a_sign, question_without_secrets, without_secrets
 from jc_pipeline.inputs.files import open_bytes
 from jc_pipeline.inputs.json_records import Scanner
 from jc_pipeline.study.folder import Study
@@ -67,6 +67,16 @@ class Record(msgspec.Struct, omit_defaults=True, gc=False, tag_field="jcp_record
         self.questions = {name: question_without_secrets(question) for name, question in self.questions.items()}
         for reply in self.replies.values():
             reply.as_sent = {name: without_secrets(sent) for name, sent in reply.as_sent.items()}
+
+
+def line_without_secrets(line: bytes) -> bytes:
+    """The same line if it has none, or is not one of our records."""
+    if is_ours(line) and has_a_sign(line):
+        with suppress(ValueError):
+            record = msgspec.json.decode(line, type=Record)
+            record.clear_secrets()
+            return line if record == msgspec.json.decode(line, type=Record) else msgspec.json.encode(record)
+    return line
 
 
 def question_key(question: Question, suite: bool) -> str:

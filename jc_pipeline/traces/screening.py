@@ -32,7 +32,7 @@ def screened(frame: pl.DataFrame, payloads: list[bytes]) -> pl.DataFrame:
 def _take_secrets(payloads: list[bytes], rows: pl.Series) -> dict[int, set[str]]:
     secrets: dict[int, set[str]] = {}
     for row in rows:
-        payloads[row] = json_without_secrets(payloads[row], found := set())
+        payloads[row] = json_without_secrets(payloads[row], found := set[str]())
         if found:
             secrets[row] = found
     return secrets

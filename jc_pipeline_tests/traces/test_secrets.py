@@ -105,8 +105,9 @@ def test_an_earlier_study_is_scrubbed_with_its_history_and_pages(study, monkeypa
     (study.root / "trace.html").write_text(TEXTS[0])
     history = study.state / "dagster/history/runs/index.db"
     history.parent.mkdir(parents=True)
+    event = {"md_str": f"| {TEXTS[0]} |", "rows": {"__class__": "TableMetadataEntryData", "records": [f"sk-{MARK}"]}}
     with sqlite3.connect(history) as database:
-        database.execute("CREATE TABLE event_logs AS SELECT ? AS event", [json.dumps({"md_str": f"| {TEXTS[0]} |"})])
+        database.execute("CREATE TABLE event_logs AS SELECT ? AS event", [json.dumps(event)])
     (study.root / "tables/FORMAT").write_text("1\n")
     before = steps(study, "step_id")
     assert leaks(study)
