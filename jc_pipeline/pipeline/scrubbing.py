@@ -15,7 +15,7 @@ from jc_pipeline.core.atomic import write_atomically
 from jc_pipeline.core.dialects.values import decode, encode
 from jc_pipeline.core.errors import InputError
 from jc_pipeline.core.journal import Journal
-from jc_pipeline.core.secrets import SIGNS, json_without_secrets, text_without_secrets
+from jc_pipeline.core.secrets import SIGNS, text_without_secrets
 from jc_pipeline.models.cache import clear_secrets_in_replies
 from jc_pipeline.policy.verify import discard_policy_copy
 from jc_pipeline.report.trace_page import trace_page_file
@@ -27,6 +27,7 @@ from jc_pipeline.study.schemas import TABLES
 from jc_pipeline.study.schemas.table import Table
 from jc_pipeline.study.schemas.traces import SPANS
 from jc_pipeline.study.trial_folders import POLICY_FOLDER
+from jc_pipeline.traces.containers.call_log import logged_call_without_secrets
 from jc_pipeline.traces.screening import cleared_column
 from jc_pipeline.traces.span_store import screen_parts
 from jc_pipeline.trials.carrying_over import carry_answers_over
@@ -43,7 +44,7 @@ def scrub(study: Study) -> bool:
         clear_secrets_in_replies(study.cache)
         _scrub_policy(study, study.root / POLICY_FOLDER)
         Journal(study.records).rewrite(line_without_secrets)
-        Journal(chat_log_folder(study)).rewrite(_logged_call_without_secrets)
+        Journal(chat_log_folder(study)).rewrite(logged_call_without_secrets)
         scrub_file(study.report)
         trace_page_file(study).unlink(missing_ok=True)
     for path in (study.state / "dagster").rglob("*.db") if in_tables else ():
@@ -72,15 +73,9 @@ def _cleared_parts(study: Study) -> Iterator[tuple[Table, str, pl.DataFrame]]:
                     yield table, path.stem, cleared
 
 
-def _logged_call_without_secrets(line: bytes) -> bytes:
-    with suppress(ValueError):  # the import reports it
-        return json_without_secrets(line)
-    return line
-
-
 def _scrub_policy(study: Study, folder: Path) -> None:
     """It routes as before. A rule's audit, which goes by a digest of its question, stays with it."""
-    Journal(folder / AUDIT_FOLDER).rewrite(_logged_call_without_secrets)
+    Journal(folder / AUDIT_FOLDER).rewrite(logged_call_without_secrets)
     for path in (*folder.glob("*.py"), *folder.glob("prompts/*")):
         scrub_file(path)
     with suppress(InputError):  # there is none, or none that could route

@@ -1,6 +1,7 @@
 """Logs with one record per model call: home-made, raw provider bodies, LiteLLM and batch files."""
 
 import re
+from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
@@ -14,12 +15,14 @@ from jc_pipeline.core.dialects.values import (
     Unreadable,
     as_text,
     count,
+    decode,
     encode,
     label,
     mapping,
     number,
     plain_key,
 )
+from jc_pipeline.core.secrets import json_without_secrets
 from jc_pipeline.traces.sketching import set_tier, set_usage, sketch_call
 from jc_pipeline.traces.span import Harvest, Span
 from jc_pipeline.traces.vocabularies import confirm_call, is_other_model
@@ -74,6 +77,7 @@ _NUMBERS = {
     "cost": number,
 }
 _ABSENT = "\0"  # a key that no record has
+_STEP_ID = "jcp_step_id"  # the id that a call had before its line was rewritten
 _RARE = ("metadata", "truth", "error", "ending", "call_type")
 _OTHER_CALL = re.compile(r"embed|image|rerank|moderation|speech|transcri")
 _NO_ERROR = ("false", "null", "none", "0")
@@ -124,7 +128,7 @@ class Layout:
             confirm_call(span)
         trace = span.trace_id or span.task_id or span.session_id
         marks = encode((trace, span.name, span.model, span.start, label(get(self._id))))
-        span.span_id = xxh3_64_hexdigest(marks + span.payload)
+        span.span_id = as_text(record[_STEP_ID]) if _STEP_ID in record else xxh3_64_hexdigest(marks + span.payload)
         span.trace_id, span.repeats = (trace, "step") if trace else (span.span_id, "trace")
         harvest.spans.append(span)
         if reply is not None and reply.tool_calls:
@@ -172,6 +176,14 @@ layout_of = lru_cache(maxsize=256)(Layout)
 
 def read_call(record: Record, harvest: Harvest) -> Span:
     return layout_of(tuple(record)).read(record, harvest)
+
+
+def logged_call_without_secrets(line: bytes) -> bytes:
+    """A step's id comes from its content, so a line that changes says which step it is."""
+    with suppress(ValueError):  # the import reports it
+        if (cleared := json_without_secrets(line)) is not line:
+            return encode(decode(cleared) | {_STEP_ID: read_call(decode(line), Harvest()).span_id})
+    return line
 
 
 def requested_tools(call: Span, requests: list[ToolCall]) -> list[Span]:
