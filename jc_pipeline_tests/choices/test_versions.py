@@ -95,6 +95,11 @@ def test_a_rule_added_after_a_document_is_a_version(study):
     assert study.tables.read(CASES)["current"].sum() == 10
 
 
+def test_a_few_words_added_to_the_users_own_line_are_a_version(study):
+    studied(study, log_of(lambda n: body(n, user="{} [send billing to login]" if n >= N - 20 else "{}")))
+    assert study.tables.read(CASES)["current"].sum() == 20
+
+
 def test_a_rewritten_prompt_of_an_unnamed_site_is_its_next_version(study):
     new = "Please pick the right team for this ticket. Reply with exactly one of: billing, delivery, login"
     (choice,) = studied(study, log_of(lambda n: body(n, new if n >= N - 30 else SYSTEM), site=None)).values()
@@ -125,6 +130,36 @@ def test_what_varies_from_task_to_task_is_no_version(study, request_of):
     (choice,) = studied(study, sorted(log_of(request_of), key=lambda call: call["output"])).values()
     assert study.tables.read(CASES)["current"].all()
     assert all(is_admitted(choice, request_of(n)) for n in range(1000, 1020))
+
+
+@pytest.mark.parametrize("first", [700, 960, 996, 9_999_850])
+@pytest.mark.parametrize("place", ["system", "user"])
+def test_a_counter_that_gains_a_digit_is_no_version(study, first, place):
+    def request(n):
+        return body(n, **{place: f"Ticket {first + n}.\n" + (SYSTEM if place == "system" else "{}")})
+
+    (choice,) = studied(study, log_of(request, count=N + 30)).values()
+    assert study.tables.read(VERSIONS)["calls"].to_list() == [N + 30]
+    assert study.tables.read(CASES)["state"].null_count() == 0
+    assert is_admitted(choice, request(10**9))
+
+
+def test_a_short_number_in_a_rule_is_wording(study):
+    choice = studied(study, log_of(lambda n: body(n, f"Ask the user 3 things at most. {SYSTEM}")))["triage"]
+    assert not is_admitted(choice, body(1, f"Ask the user 5 things at most. {SYSTEM}"))
+
+
+@pytest.mark.parametrize("place", ["system", "user"])
+def test_a_line_added_to_inputs_of_one_line_is_not_admitted(study, place):
+    text = SYSTEM + ".\n{notes}." if place == "system" else "{}"
+    choice = studied(study, log_of(lambda n: body(n, **{place: text})))["triage"]
+    assert is_admitted(choice, body(999, **{place: text}))
+    assert not is_admitted(choice, body(999, **{place: f"{text}\n{RULE}"}))
+
+
+def test_inputs_of_several_lengths_may_be_longer_yet(study):
+    choice = studied(study, log_of(lambda n: body(n, user="\n".join(["{}", *map(name_of, range(n, n + n % 4))]))))
+    assert is_admitted(choice["triage"], body(999, user="{}" + "\nPlease" * 9))
 
 
 @pytest.fixture(scope="module")
@@ -232,6 +267,8 @@ VARIABLES = (
     *("2026-11-01", "2026-11-01T09:30:00.123Z", "2026-11-01 09:30:00+02:00", "11/01/2026", "1 November 2026"),
     *("Sunday, November 1st, 2026", "Nov 1, 2026 at 9:30 AM", "Sun Nov 1 09:30:00 2026", "09:30", "1793525400"),
     *("6f1c2a9e-1b2c-4d3e-8f90-0a1b2c3d4e5f", "request_id: 17", "req_a1B2c3D4", "3fa85f6457174562"),
+    *("Montag, 4. März 2026", "1er août 2026", "sábado, 3 de mayo de 2026", "2026年5月3"),
+    *("01JQZ8K5VXN3TPRM7YWGH2CDEF", "nonce: x7Kq"),
 )
 
 
@@ -239,7 +276,10 @@ VARIABLES = (
 def test_a_clock_or_id_is_masked_whole_and_tells_no_tasks_apart(variable):
     assert masked(f"It is {variable}.\nPay 250 within 30 days.") == f"It is {MARK}.\nPay 250 within 30 days."
     assert pl.Series([variable]).str.replace(CLOCKS_AND_IDS, "").item() == ""
-    other = re.sub(r"\d", "2", variable)
-    states = [json.dumps([f"Now:\n{now}", text]) for now, text in ((variable, "a"), (other, "a"), (other, "b"))]
+    other = re.sub(r"[1-9]", "2", variable)
+    states = [
+        json.dumps([f"Now:\n{now}", text], ensure_ascii=False)
+        for now, text in ((variable, "a"), (other, "a"), (other, "b"))
+    ]
     cases = pl.DataFrame({"choice_id": "c", "task_id": ["1", "2", "3"], "state": states})
     assert merged_tasks(cases)["merged_id"].to_list() == ["1", "1", "3"]
