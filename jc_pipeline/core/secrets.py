@@ -50,13 +50,13 @@ SIGNS = "|".join(
         rf"(?-u:(?:\b|\\[nrt])(?:{_KEY}|eyJ[\w-]{{8,}}\.eyJ|eyJ[\w-]{{200}}))",
     )
 )
-# A first sieve, five times as fast.
-HINTS = (
-    r"_key|-key|ikey|key[\x22'\\=:]|key =|Key|KEY|key pr|I key|i key|oken[\x22'\\=:]|oken =|TOKEN"
-    r"|orization|ORIZ|ecret|ECRET|assw|ASSW|ookie|OOKIE|eaders"
-    r"|sig=|ature=|Bearer|://[^ /:@\x22]*:|sk-|k_live|k_test|AIza|AKIA|ASIA"
-    r"|gh[opsu]_|b_pat|xox|hf_|gsk_|xai-|lsv2|ya29|eyJ"
+# A first sieve, five times as fast because each branch opens with a few fixed letters.
+_NAME_ENDS = "key|Key|KEY|oken|OKEN|ecret|ECRET|assword|asswd|ASSW[A-Z]+|ookie|OOKIE|orization|ORIZATION|rovided"
+_OPENINGS = (
+    r"eaders[\\\x22']*[:=]|sig=|ature=|Bearer |KEY-----|://[^ /:@\x22]*:[^ /@\x22]+@|eyJ"
+    r"|k_live_|k_test_|AIza|AKIA|ASIA|gh[opsu]_|b_pat_|xox|hf_|gsk_|xai-|lsv2_|ya29"
 )
+HINTS = rf"(?:{_NAME_ENDS})[\\\x22' ]*[:=] ?(?:[\\\x22']|[0-9A-Za-z_.~%+/-]{{5}})|(?:(?-u:\b)|\\[nrt])sk-|{_OPENINGS}"
 # Python's own engine takes 0.3 ms for each kB, so it reads only the stretches in which a sign begins.
 _STRETCH, _LONGEST_SIGN = 256, 320
 
@@ -114,17 +114,18 @@ def text_without_secrets(text: str, found: set[str] | None = None) -> str:
     return "".join([*kept, text[done:]])
 
 
-def has_a_hint(text: bytes) -> bool:
-    """The text is valid UTF-8."""
-    return _finder(HINTS)(text)
-
-
 def has_a_sign(text: bytes) -> bool:
-    return has_a_hint(text) and _finder(SIGNS)(text)
+    """The text is valid UTF-8."""
+    return _finder(HINTS)(text) and _finder(SIGNS)(text)
+
+
+def may_hold_a_secret(packed: bytes) -> bool:
+    """For binary data, in which any byte may stand beside a name or a text."""
+    return _finder(f"(?:{_NAME_ENDS})[^a-z]|sk-|{_OPENINGS}")(packed.decode("latin-1"))
 
 
 @cache
-def _finder(pattern: str) -> Callable[[bytes], bool]:
+def _finder(pattern: str) -> Callable[[bytes | str], bool]:
     """Pydantic carries Rust's regex engine, and is in an agent's environment where Polars is not."""
     from pydantic_core import SchemaValidator, core_schema
 

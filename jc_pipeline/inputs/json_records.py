@@ -178,7 +178,7 @@ class Scanner:
         """Returns where it was."""
         before, self._at = self._at, to
         if self._data.find(b"\n", before, to) >= 0:  # far quicker than counting none
-            self._line += self._data.count(b"\n", before, to)
+            self._line += _newlines(self._data, before, to)
         return before
 
     def _fill(self) -> bool:
@@ -190,6 +190,14 @@ class Scanner:
             self._data, self._at = self._data[self._at - kept :] + more, kept
         self._ended = not more
         return bool(more)
+
+
+def _newlines(data: bytes, start: int, end: int) -> int:
+    if end - start < _LOOKAHEAD:
+        return data.count(b"\n", start, end)
+    import numpy as np  # it counts four times as fast
+
+    return int(np.count_nonzero(np.frombuffer(data, np.uint8, end - start, start) == ord("\n")))
 
 
 def value_size(text: memoryview, is_all: bool) -> int | None:

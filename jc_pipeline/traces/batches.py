@@ -1,17 +1,11 @@
 """Turns batches of records into parts of the spans table, in other processes when there are many."""
 
 import gc
-import multiprocessing
-import os
-import threading
-from collections import deque
 from collections.abc import Iterable, Iterator
-from concurrent.futures import BrokenExecutor, Future, ProcessPoolExecutor
 from dataclasses import dataclass, field
 from itertools import chain, islice
 
 from jc_pipeline.core.dialects.values import Record
-from jc_pipeline.core.errors import JcpError
 from jc_pipeline.inputs.json_records import Skipped
 from jc_pipeline.study.store import Store
 from jc_pipeline.traces.containers.agent_logs import is_event, may_be_event, read_events
@@ -21,11 +15,11 @@ from jc_pipeline.traces.reading.decoding import records_of
 from jc_pipeline.traces.reading.pieces import Item
 from jc_pipeline.traces.span import Harvest, name_trace
 from jc_pipeline.traces.span_store import write_part
+from jc_pipeline.traces.workers import shared_out
 
 BATCH_BYTES = 11 * 2**20
 _BYTES_WORTH_WORKERS = 48 * 2**20
 _RECORDS_THAT_TELL = 40
-_MOST_WORKERS = 3  # each takes up to 200 MB
 
 Problem = tuple[int | None, str]
 
@@ -53,46 +47,9 @@ class Outcome:
 
 
 def run_batches(batches: Iterator[Batch], expected_bytes: int) -> Iterator[dict[int, Outcome]]:
-    workers = min(_cores() - 1, _MOST_WORKERS)
-    if not workers or multiprocessing.current_process().daemon:
-        yield from map(run_batch, batches)
-        return
-    if expected_bytes < _BYTES_WORTH_WORKERS:  # though a pipe or a compressed file may turn out to be large
-        yield from map(run_batch, islice(batches, _BYTES_WORTH_WORKERS // BATCH_BYTES))
-    try:
-        yield from _in_workers(batches, workers)
-    except BrokenExecutor as error:
-        raise JcpError(
-            "A process reading the exports was stopped, perhaps for lack of memory. Import again."
-        ) from error
-
-
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
-def _in_workers(batches: Iterable[Batch], workers: int) -> Iterator[dict[int, Outcome]]:
-    """This process takes a batch itself whenever the workers have enough in hand, as while they start."""
-    pending: deque[Future[dict[int, Outcome]]] = deque()
-    with ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"), _end_with_parent) as pool:
-        for batch in batches:
-            if sum(not future.done() for future in pending) < 2 * workers:
-                pending.append(pool.submit(run_batch, batch))
-            else:
-                pending.append(Future())
-                pending[-1].set_result(run_batch(batch))
-            while pending and pending[0].done():
-                yield pending.popleft().result()
-        yield from (future.result() for future in pending)
-
-
-def _end_with_parent() -> None:
-    def watch() -> None:
-        if parent := multiprocessing.parent_process():
-            parent.join()
-            os._exit(1)
-
-    threading.Thread(target=watch, daemon=True).start()
+    # A pipe or a compressed file may turn out to be larger than expected.
+    alone = _BYTES_WORTH_WORKERS // BATCH_BYTES if expected_bytes < _BYTES_WORTH_WORKERS else 0
+    return shared_out(run_batch, batches, alone)
 
 
 def run_batch(batch: Batch) -> dict[int, Outcome]:

@@ -7,11 +7,9 @@ import msgspec
 from xxhash import xxh3_64_hexdigest
 
 from jc_pipeline.core.dialects.values import Record, encode, label, microseconds
-from jc_pipeline.core.routing_marks import ROUTED, ROUTED_REPLY
 
 NO_PAYLOAD = b"[null,null,null]"
 
-_ROUTED = ROUTED.encode()
 _UNIQUE_ID_CHARS = 16
 _TRACELOOP = "traceloop.association.properties."
 _LABEL_KEYS = {
@@ -95,8 +93,6 @@ class Span(msgspec.Struct, gc=False):
         """Keep the input and output as they were logged, with the tools and settings that came beside them."""
         self.payload = encode((given, options, returned))
         self.input_row, self.has_output = None if given is None else 0, returned is not None
-        if _ROUTED in self.payload and ROUTED_REPLY.search(self.payload if returned is None else encode(returned)):
-            self.model = ROUTED
 
     def take_labels(self, metadata: Record) -> None:
         """Take the site, agent, conversation and user from metadata or attributes."""

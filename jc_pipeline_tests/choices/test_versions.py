@@ -11,12 +11,14 @@ import pytest
 from jc_pipeline.choices.cases import build_cases
 from jc_pipeline.choices.review.file import read_review, write_review
 from jc_pipeline.choices.review.reviewed import reviewed_choices, set_approval
+from jc_pipeline.choices.sites import call_table
 from jc_pipeline.core.templates import split, without_dates
 from jc_pipeline.core.variables import CLOCKS_AND_IDS, MARK, masked
 from jc_pipeline.router.exchange import request_in
 from jc_pipeline.study.folder import Study
 from jc_pipeline.study.schemas.choices import CASES, VERSIONS
 from jc_pipeline.study.task_copies import merged_tasks
+from jc_pipeline.traces import workers
 from jc_pipeline_tests.choices.logs import imported, schema, tool
 from jc_pipeline_tests.student.tickets import SYSTEM, ticket
 
@@ -87,6 +89,14 @@ def test_only_the_version_in_use_is_evidence_and_only_it_is_admitted(study, chan
     assert shown in current["change"]
     assert is_admitted(choice, body(999, **new))
     assert not is_admitted(choice, body(999, **old)) or last == 4
+
+
+def test_worker_processes_place_calls_as_one_process_does(study, monkeypatch):
+    monkeypatch.setattr(call_table, "_CALLS_WORTH_WORKERS", 0)
+    monkeypatch.setattr(call_table, "_CALLS_IN_A_JOB", 50)
+    monkeypatch.setattr(workers, "_cores", lambda: 2)
+    imported(study, log_of(lambda n: body(n, SYSTEM + " Refunds now go to billing." * (n >= 130))))
+    assert study.tables.read(VERSIONS).sort("number")["calls"].to_list() == [130, N - 130]
 
 
 def test_a_rule_added_after_a_document_is_a_version(study):

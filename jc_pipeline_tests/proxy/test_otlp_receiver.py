@@ -150,8 +150,11 @@ def test_a_secret_does_not_wait_on_disk_for_the_import(jcp, study):
     secrets = ["made-up-1234", "sk-" + "made-up-0" * 4, "madeup5678"]
     span = chat_span(1, status={"code": 2, "message": f"GET https://example.com/v1?key={secrets[2]} failed"})
     span["attributes"] += pairs({"llm.invocation_parameters": json.dumps({"api_key": secrets[0]})})
+    named, bare = chat_span(2), chat_span(3)
+    named["attributes"] += pairs({"api_key": secrets[0]})
+    bare["attributes"] += pairs({"note": secrets[1].ljust(ord("0"), "x")})  # its length is written as a digit
     records = logged_call(1, [("user", f"Use {secrets[1]} please")], "billing")
-    batch = span_batch(span)
+    batch = span_batch(span, named, bare)
     batch["resourceSpans"][0]["resource"] = {"attributes": pairs({"db.password": secrets[0]})}
     with shadowing(jcp) as proxy:
         assert (proxy.post(batch, "/v1/traces").status, proxy.post(log_batch(*records), "/v1/logs").status) == (
@@ -160,4 +163,4 @@ def test_a_secret_does_not_wait_on_disk_for_the_import(jcp, study):
         )
     assert [secret for secret in secrets if secret.encode() in stored(study)] == []
     import_exports(study, [])
-    assert exchanges(study)[0][0] == [("user", "Use [secret removed] please")]
+    assert [("user", "Use [secret removed] please")] in [turns for turns, _reply in exchanges(study)]

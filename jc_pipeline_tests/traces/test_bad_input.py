@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from jc_pipeline.core.dialects.values import microseconds
 from jc_pipeline.core.errors import InputError
 from jc_pipeline.inputs import json_records
-from jc_pipeline.traces import batches, importing
+from jc_pipeline.traces import batches, importing, workers
 from jc_pipeline.traces.importing import import_exports
 from jc_pipeline.traces.reading import pieces
 from jc_pipeline.traces.reading.decoding import records_of
@@ -194,7 +194,7 @@ def test_an_otlp_batch_too_large_to_hold_gives_the_same_steps(study, monkeypatch
 
 def test_worker_processes_give_the_same_result(study, monkeypatch):
     monkeypatch.setattr(batches, "_BYTES_WORTH_WORKERS", 0)
-    monkeypatch.setattr(batches, "_cores", lambda: 2)
+    monkeypatch.setattr(workers, "_cores", lambda: 2)
     monkeypatch.setattr(importing, "BATCH_BYTES", 2**20)
     padded = [call(number, prompt=f"{number} " + "x" * 20_000) for number in range(700)]
     add(study, lines(*padded[:650]) + "stray\n" + lines(*padded[650:]))

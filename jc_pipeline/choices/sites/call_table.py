@@ -1,6 +1,7 @@
 """Every model call as a row of cheap features, and the way from those rows to whole calls."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
 
 import polars as pl
 
@@ -11,10 +12,13 @@ from jc_pipeline.study.schemas.choices import PLACEMENTS
 from jc_pipeline.study.schemas.traces import STEPS
 from jc_pipeline.study.time_order import IN_TIME
 from jc_pipeline.traces.payloads import call_features, logged_calls
+from jc_pipeline.traces.workers import shared_out
 
 SAMPLE = 100
 TOOL_REPLY, JSON_REPLY, SHORT_REPLY, LONG_REPLY = range(4)
 _SHORT_BYTES = 40
+_FACTS = ("step_id", "trace_id", "task_id", "prompt_complete", "cost_usd", "recovered", "model", "opens_task")
+_CALLS_IN_A_JOB, _CALLS_WORTH_WORKERS = 4000, 24_000
 
 
 def call_table(study: Study) -> pl.DataFrame:
@@ -83,8 +87,7 @@ class CallReader:
     def stream(self, rows: pl.DataFrame) -> Iterator[Call]:
         if rows.is_empty():
             return
-        columns = ("step_id", "trace_id", "task_id", "prompt_complete", "cost_usd", "recovered", "model", "opens_task")
-        facts = {row[0]: row for row in rows.select(columns).iter_rows()}
+        facts = {row[0]: row for row in rows.select(_FACTS).iter_rows()}
         for logged in logged_calls(self.study, list(facts)):
             step_id, trace_id, task_id, complete, cost, recovered, model, opens_task = facts[logged.step_id]
             asked_for, logged.request.model = logged.request.model, model or logged.request.model
@@ -93,10 +96,19 @@ class CallReader:
             yield Call(step_id, trace_id, task_id, request, reply, bool(complete), cost, cut, asked_for, opens_task)
 
     def placed(self, rows: pl.DataFrame, key: str, place_of: Callable[[Call], int | None]) -> pl.Series:
-        """`place_of` each call. What it gave is kept under `key`, so that only new calls are read."""
+        """`place_of` each call, which must pickle. What it gave is kept under `key`, so only new calls are read."""
         known = self.study.tables.read(PLACEMENTS, key)
-        new = [(call.step_id, place_of(call)) for call in self.stream(rows.join(known, on="step_id", how="anti"))]
-        known = pl.concat([known, pl.DataFrame(new, known.schema, orient="row")])
+        new = rows.select(_FACTS).join(known, on="step_id", how="anti", maintain_order="left")
+        work = partial(_places, self.study, self._logged_late, place_of)
+        alone = 0 if len(new) >= _CALLS_WORTH_WORKERS else len(new)
+        found = shared_out(work, new.iter_slices(_CALLS_IN_A_JOB), alone)
+        known = pl.concat([known, *(pl.DataFrame(some, known.schema, orient="row") for some in found)])
         placed = rows.select("step_id").join(known, on="step_id", how="left", maintain_order="left")
         self.study.tables.write(PLACEMENTS, placed, key)
         return placed["marker"]
+
+
+def _places(
+    study: Study, logged_late: bool, place_of: Callable[[Call], int | None], rows: pl.DataFrame
+) -> list[tuple[str, int | None]]:
+    return [(call.step_id, place_of(call)) for call in CallReader(study, logged_late).stream(rows)]

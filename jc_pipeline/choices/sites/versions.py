@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import msgspec
 import numpy as np
@@ -159,16 +159,20 @@ def _version_of_each(calls: pl.DataFrame, templates: list[Template], read: CallR
         for model in models.unique()
     }
 
-    def first_admitting(call: Call) -> int | None:
-        numbers = fitting.get(call.request.model or "", range(len(templates)))
-        return next((n for n in numbers if split(templates[n], call.request) is not None), None)
-
     sole = {model: numbers[0] for model, numbers in fitting.items() if len(numbers) == 1}
     unclear = models.is_in([model for model, numbers in fitting.items() if len(numbers) > 1])
     versions = models.replace_strict(sole, default=None, return_dtype=pl.Int64)
     if unclear.any():
-        versions.scatter(unclear.arg_true(), read.placed(calls.filter(unclear), digest(templates), first_admitting))
+        place_of = partial(_first_admitting, templates, fitting)
+        versions.scatter(unclear.arg_true(), read.placed(calls.filter(unclear), digest(templates), place_of))
     return versions
+
+
+def _first_admitting(templates: list[Template], fitting: dict[str, list[int]], call: Call) -> int | None:
+    for number in fitting.get(call.request.model or "", range(len(templates))):
+        if split(templates[number], call.request) is not None:
+            return number
+    return None
 
 
 def _history(calls: pl.DataFrame, templates: list[Template]) -> dict[int, Row]:

@@ -9,7 +9,7 @@ from typing import Any
 from backports import zstd
 
 from jc_pipeline.core.dialects.values import encode
-from jc_pipeline.core.secrets import has_a_hint, member_without_secrets, text_without_secrets
+from jc_pipeline.core.secrets import may_hold_a_secret, member_without_secrets, text_without_secrets
 from jc_pipeline.inputs.json_records import MAX_RECORD_BYTES, TOO_LARGE, Skipped
 from jc_pipeline.traces.reading import limits
 from jc_pipeline.traces.reading.files import ZSTD_MAGIC, Budget, seekable
@@ -91,11 +91,10 @@ def clear_message(message: Any) -> None:
             setattr(message, field.name, text_without_secrets(value))
         elif field.message_type:
             for part in [value] if hasattr(value, "ListFields") else value:
-                if part.DESCRIPTOR.name == "KeyValue" and (text := part.value.string_value):
+                kind = part.DESCRIPTOR.name
+                if kind == "KeyValue" and (text := part.value.string_value):
                     part.value.string_value = member_without_secrets(part.key, text)
-                elif part.DESCRIPTOR.name.startswith(("Resource", "Scope")) or has_a_hint(
-                    part.SerializeToString().decode("latin-1").encode()
-                ):
+                elif kind.startswith(("Resource", "Scope")) or may_hold_a_secret(part.SerializeToString()):
                     clear_message(part)
 
 
