@@ -17,7 +17,7 @@ LOCK = "pull"  # held by whoever uses a ledger
 _SCHEMA = """
 PRAGMA secure_delete = ON;
 CREATE TABLE IF NOT EXISTS entries (
-    version TEXT UNIQUE, feed TEXT, reference TEXT, trace TEXT, start INTEGER, is_root INTEGER,
+    version TEXT UNIQUE, feed TEXT, reference TEXT, trace TEXT, span TEXT, start INTEGER, is_root INTEGER,
     task_draw REAL, session_draw REAL, trace_draw REAL, body BLOB, fetched INTEGER DEFAULT 0
 );
 CREATE INDEX IF NOT EXISTS by_trace ON entries (trace);
@@ -44,6 +44,7 @@ class Entry(NamedTuple):
     feed: str
     reference: str
     trace: str
+    span: str
     start: int | None
     is_root: bool
     task_draw: float | None
@@ -82,12 +83,13 @@ class Ledger:
 
     def add(self, entries: list[Entry], listing: str, progress: Progress) -> None:
         with self._database as database:
-            database.executemany("INSERT OR IGNORE INTO entries VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 0)", entries)
+            database.executemany(f"INSERT OR IGNORE INTO entries VALUES ({'?, ' * len(Entry._fields)}0)", entries)
             database.execute("REPLACE INTO listings VALUES (?, ?)", [listing, msgspec.json.encode(progress)])
 
     def choose(self, *, since: int, until: int, sample: float, by_session: bool, settled: int) -> int:
         """Settle what `wanted` gives. Returns the number of traces."""
         terms = {"since": since, "until": until, "sample": sample, "by_session": by_session, "settled": settled}
+        self._database.execute("DROP TABLE IF EXISTS chosen")
         self._database.execute(_CHOOSE, terms)
         return int(self._database.execute("SELECT count(DISTINCT trace) FROM chosen").fetchone()[0])
 
@@ -103,6 +105,12 @@ class Ledger:
             named.add(row.reference)
         if lot:
             yield lot
+
+    def fetched_spans(self, feed: str, since: int, or_of: Collection[str]) -> dict[str, str]:
+        """The trace of each span that began since then, or is of one of those traces."""
+        query = "SELECT span, trace, start FROM entries WHERE feed = ? AND fetched ORDER BY trace"
+        rows = self._database.execute(query, [feed])
+        return {span: trace for span, trace, start in rows if (start or 0) >= since or trace in or_of}
 
     def body(self, wanted: Wanted) -> bytes | None:
         query = "SELECT body FROM entries WHERE rowid = ?"

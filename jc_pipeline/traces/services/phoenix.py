@@ -3,9 +3,10 @@
 from collections.abc import Iterator
 from urllib.parse import quote, unquote
 
-from jc_pipeline.core.dialects.values import Record
+from jc_pipeline.core.dialects.values import Record, mapping
+from jc_pipeline.traces.containers.langsmith import read_feedback
 from jc_pipeline.traces.containers.otel import read_span
-from jc_pipeline.traces.services.client import Client, Query
+from jc_pipeline.traces.services.client import Client, Query, Unanswered
 from jc_pipeline.traces.services.service import Feed, Period, Service, iso, variable
 from jc_pipeline.traces.span import LABELS, Harvest
 
@@ -46,8 +47,26 @@ def _trace_of(span: Record) -> str:
     return str(span["context"]["trace_id"])
 
 
+def _annotations(client: Client, project: str, trace_of: dict[str, str]) -> Iterator[Record]:
+    """As score records. Phoenix gives them only by the ids of what they are about."""
+    for kind, ids in (("span", list(trace_of)), ("trace", list(dict.fromkeys(trace_of.values())))):
+        query = Query(f"/v1/projects/{quote(project, safe='')}/{kind}_annotations", {f"{kind}_ids": ids}, 1000)
+        try:
+            for each in client.records(query):
+                result, span = mapping(each.get("result")), each.get("span_id")
+                value = result.get("label") if result.get("score") is None else result["score"]
+                trace = trace_of[span] if span else each["trace_id"]
+                yield {"id": each["id"], "trace_id": trace, "run_id": span, "key": each["name"], "score": value}
+        except Unanswered as error:
+            if error.status not in (404, 405):  # the spans were deleted, or the server has no such route
+                raise
+
+
 SERVICE = Service(
     _connect,
     _project_id,
-    (Feed("spans", _spans, _read_labels, _fetch, _trace_of, listed_whole=True, latest_arrival_first=True),),
+    (
+        Feed("spans", _spans, _read_labels, _fetch, _trace_of, listed_whole=True, latest_arrival_first=True),
+        Feed("annotations", None, read_feedback, listed_whole=True, follows_traces=True, about_spans=_annotations),
+    ),
 )

@@ -6,7 +6,7 @@ page and each lot is noted in the ledger as it comes, so a pull that is killed g
 
 import re
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 
@@ -72,7 +72,16 @@ class _Pull:
     def run(self, thorough: bool) -> int:
         with progress(f"Listing {self._project}") as advance:
             for feed in self._service.feeds:
-                self._list(feed, thorough, advance)
+                if feed.listing:
+                    self._list(feed, thorough, advance)
+        pulled = self._fetch_wanted()
+        for feed in self._service.feeds:
+            if feed.about_spans:
+                self._list_by_span(feed, thorough, pulled)
+                pulled |= self._fetch_wanted(feed)
+        return len(pulled)
+
+    def _fetch_wanted(self, only: Feed | None = None) -> set[str]:
         total = self._ledger.choose(
             since=self._since,
             until=self._until,
@@ -82,7 +91,7 @@ class _Pull:
         )
         pulled = set[str]()
         with progress(f"Fetching {self._project}", total) as advance:
-            for feed in self._service.feeds:
+            for feed in [only] if only else self._service.feeds:
                 for lot in self._ledger.wanted(feed.name, feed.at_once):
                     delivered = self._deliver(lot, self._fetched(feed, lot))
                     self._ledger.close_lot(lot, delivered)
@@ -92,7 +101,20 @@ class _Pull:
                     self._ledger.drop_bodies(feed.name)
         if total > len(pulled):
             note(f"{self._project}: {counted(total - len(pulled), 'trace')} unfinished or deleted, and left for now.")
-        return len(pulled)
+        return pulled
+
+    def _list_by_span(self, feed: Feed, thorough: bool, pulled: set[str]) -> None:
+        assert feed.about_spans
+        state = self._ledger.progress(feed.name)
+        is_whole = thorough or state.whole_at < self._now - _LIST_ALL_EVERY
+        since = 0 if is_whole else state.listed_at - _LOOK_BACK
+        spans = list(self._ledger.fetched_spans(self._service.feeds[0].name, since, pulled).items())
+        with progress(f"Listing the {feed.name} of {self._project}", len(spans)) as advance:
+            for start in range(0, len(spans), feed.at_once):
+                records = feed.about_spans(self._client, self._project_id, dict(spans[start : start + feed.at_once]))
+                self._ledger.add(self._entries(feed, records), feed.name, state)
+                advance(feed.at_once)
+        self._ledger.add([], feed.name, Progress(self._now, self._now if is_whole else state.whole_at))
 
     def _list(self, feed: Feed, thorough: bool, advance: Callable[[int], None]) -> None:
         name = digest(feed.name, self._project.since, self._project.until)
@@ -116,9 +138,9 @@ class _Pull:
         self._go_on(feed, name, state, advance)
 
     def _go_on(self, feed: Feed, name: str, state: Progress, advance: Callable[[int], None]) -> None:
+        assert feed.listing
         while state.periods:
             for records, cursor in self._client.pages(feed.listing(self._project_id, state.periods[0]), state.cursor):
-                entries = [entry for record in records if (entry := self._entry(feed, record))]
                 state.newest = state.newest or next(map(digest, records), None)
                 caught_up = state.stop_at is not None and state.stop_at in map(digest, records)
                 state.cursor = None if caught_up else cursor
@@ -127,7 +149,7 @@ class _Pull:
                 if not state.periods:
                     state.listed_at = state.began_at
                     state.whole_at = state.began_at if state.is_whole else state.whole_at
-                self._ledger.add(entries, name, state)
+                self._ledger.add(self._entries(feed, records), name, state)
                 advance(len(records))
                 if caught_up:
                     break
@@ -135,6 +157,9 @@ class _Pull:
     def _periods(self, start: int, end: int) -> list[Period]:
         widest = self._service.widest // timedelta(microseconds=1)
         return [(at, min(at + widest, end)) for at in range(start, end, widest)]
+
+    def _entries(self, feed: Feed, records: Iterable[Record]) -> list[Entry]:
+        return [entry for record in records if (entry := self._entry(feed, record))]
 
     def _entry(self, feed: Feed, record: Record) -> Entry | None:
         harvest = Harvest()
@@ -150,6 +175,7 @@ class _Pull:
             feed.name,
             feed.reference(record),
             span.trace_id,
+            span.span_id,
             span.start,
             span.parent_id is None and not feed.follows_traces,
             _draw(span.task_id) if span.task_id else None,

@@ -21,7 +21,7 @@ class Feed:
     """One kind of record. It is listed cheaply, and then only what is new and wanted is fetched in full."""
 
     name: str
-    listing: Callable[[str, Period], Query]  # of the project with this id
+    listing: Callable[[str, Period], Query] | None  # of the project with this id
     read: Callable[[Record, Harvest], object]  # tells a listed record's trace, task and time
     fetch: Callable[[Client, str, Period, list[str]], Iterator[Record]] | None = None
     reference: Callable[[Record], str] = lambda record: record["id"]  # what `fetch` asks for it by
@@ -29,6 +29,8 @@ class Feed:
     listed_whole: bool = False
     latest_arrival_first: bool = False
     follows_traces: bool = False  # it may be written at any time after its trace
+    # In place of a listing: the records that are about some of the first feed's spans, given with their traces.
+    about_spans: Callable[[Client, str, dict[str, str]], Iterator[Record]] | None = None
 
 
 @dataclass(frozen=True)

@@ -137,8 +137,23 @@ def test_installed_phoenix(jcp, study, tmp_path, monkeypatch):
         asked, ask = [], Client.ask
         monkeypatch.setattr(Client, "ask", lambda self, path, *rest: asked.append(path) or ask(self, path, *rest))
         assert pull(study, Project(service="phoenix", project="team/shop")) == 1
-        assert len(asked) == 2  # the projects, and one page of three
+        assert len(asked) == 4  # the projects, one page of three, and the annotations of recent spans and traces
         assert import_exports(study, []).calls == 301
+
+        def annotate(kind, about, name, **result):
+            said = {f"{kind}_id": about, "name": name, "annotator_kind": "CODE", "result": result}
+            sent = httpx.post(f"{url}/v1/{kind}_annotations?sync=true", json={"data": [said]}, headers=login)
+            sent.raise_for_status()
+
+        annotate("trace", f"{201:032x}", "solved", score=0.0)
+        annotate("span", f"{2502:016x}", "tone", label="polite")
+        assert pull(study, Project(service="phoenix", project="team/shop"), thorough=True) == 2
+        annotate("trace", f"{201:032x}", "solved", score=1.0)
+        assert pull(study, Project(service="phoenix", project="team/shop"), thorough=True) == 1
+        import_exports(study, [])
+        scores = study.tables.read(SCORES).sort("name").select("task_id", "step_id", "name", "value", "label").rows()
+        assert scores == [("s100", None, "solved", 1.0, None), ("s125", f"{2502:016x}", "tone", None, "polite")]
+        assert not problems(study)
 
 
 def test_installed_mlflow(jcp, study, tmp_path, monkeypatch):
