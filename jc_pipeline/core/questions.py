@@ -76,6 +76,7 @@ class Usage(msgspec.Struct, frozen=True, omit_defaults=True):
     cached_tokens: int | None = None
     cost_usd: float | None = None
     latency_ms: float | None = None
+    cache_write_tokens: int | None = None
 
 
 def total(amounts: Iterable[Any]) -> Any:

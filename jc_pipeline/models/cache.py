@@ -118,11 +118,12 @@ class _StoredAnswer(msgspec.Struct, array_like=True, omit_defaults=True, gc=Fals
     confidence: float | None = None  # left out where the probabilities give it
 
 
-class _Stored(msgspec.Struct, array_like=True, gc=False):
+class _Stored(msgspec.Struct, array_like=True, omit_defaults=True, gc=False):
     answered_at: float | None
     usage: tuple[int | None, int | None, int | None, float | None, float | None]
     shortened: bool
     answers: list[_StoredAnswer | None]
+    cache_write_tokens: int | None = None
 
 
 _STORED = msgspec.json.Decoder(_Stored)
@@ -142,8 +143,11 @@ def packed(request: Request, response: Response) -> bytes | None:
         answers.append((position, shares, answer.held_back, *given))
     if not any(answers):
         return None
-    usage = msgspec.structs.astuple(response.usage)
-    return msgspec.json.encode(_Stored(response.answered_at, usage, response.shortened, answers))
+    used = response.usage
+    usage = used.input_tokens, used.output_tokens, used.cached_tokens, used.cost_usd, used.latency_ms
+    return msgspec.json.encode(
+        _Stored(response.answered_at, usage, response.shortened, answers, used.cache_write_tokens)
+    )
 
 
 def unpacked(request: Request, version: str, value: bytes) -> Response | None:
@@ -161,7 +165,8 @@ def unpacked(request: Request, version: str, value: bytes) -> Response | None:
                 answers[name] = Answer(question.options[kept.position], shares, None, kept.held_back, kept.confidence)
     except (ValueError, IndexError):
         return None
-    return Response(answers, version, Usage(*stored.usage), True, stored.shortened, stored.answered_at)
+    usage = Usage(*stored.usage, stored.cache_write_tokens)
+    return Response(answers, version, usage, True, stored.shortened, stored.answered_at)
 
 
 def unpacked_reply(value: bytes) -> Response | None:

@@ -103,6 +103,17 @@ def test_the_estimate_makes_no_call_and_leaves_out_what_is_cached(connect, stub)
     assert "price unknown" in str(connect().estimate(requests))
 
 
+def test_a_cache_write_costs_more_than_other_input_also_when_read_again(connect, stub):
+    usage = {"prompt_tokens": 1000, "completion_tokens": 0, "prompt_tokens_details": {"cache_write_tokens": 800}}
+    stub.fault = lambda _number, _body: (200, completion("A") | {"usage": usage})
+    for price_in, cached in ((10, False), (20, True)):
+        response = connect(model="claude-sonnet-4-5", price_in=price_in, price_out=0).evaluate_one(ticket(1))
+        assert (response.cached, response.usage.cost_usd) == (
+            cached,
+            pytest.approx((200 + 800 * 1.25) * price_in / 1e6),
+        )
+
+
 def test_cost_follows_the_stated_price_and_hosting_is_not_spent(connect, stub, wallet):
     stub.fault = billing_1000_tokens
     assert connect().evaluate_one(ticket(1)).usage.cost_usd is None

@@ -85,7 +85,8 @@ def usage_of(reply: Any, latency_ms: float | None = None) -> CallUsage:
     if type(usage) is not dict:
         return CallUsage(latency_ms=latency_ms)
     cost = number(usage.get("cost"))
-    return CallUsage(*read_usage(usage)[:3], cost if cost is not None and cost >= 0 else None, latency_ms)
+    sent, received, read, written = read_usage(usage)
+    return CallUsage(sent, received, read, cost if cost is not None and cost >= 0 else None, latency_ms, written)
 
 
 def read_buckets(buckets: Record) -> Usage:

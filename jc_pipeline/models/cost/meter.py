@@ -37,7 +37,7 @@ class Meter:
 
     @cached_property
     def price(self) -> Price | None:
-        return price_of(self._settings)
+        return self._stated or price_of(self._settings)
 
     @property
     def limited(self) -> bool:
@@ -71,7 +71,7 @@ class Meter:
         """Pay for a call, and return its usage with its cost. No usage means that the call cannot have been billed."""
         billed = usage.cost_usd if usage else None
         if usage and (billed is None or self._stated) and self.price:
-            cost = self.price.cost(usage.input_tokens, usage.output_tokens, usage.cached_tokens)
+            cost = self._cost(self.price, usage)
             usage = replace(usage, cost_usd=billed if cost is None else cost)
         if self._wallet is not None:
             paid = 0.0 if usage is None else held if usage.cost_usd is None else max(usage.cost_usd, billed or 0.0)
@@ -85,12 +85,19 @@ class Meter:
         """A call's usage at today's stated price, with its share of hosting."""
         if not self._stated and not self._hosting:
             return usage
-        cost = self._stated and self._stated.cost(usage.input_tokens, usage.output_tokens, usage.cached_tokens)
+        cost = self._stated and self._cost(self._stated, usage)
         if cost is None:
             cost = usage.cost_usd
         if self._hosting and (cost is not None or not self._stated):
             cost = (cost or 0.0) + self._hosting
         return replace(usage, cost_usd=cost)
+
+    def _cost(self, price: Price, usage: Usage) -> float | None:
+        if usage.cache_write_tokens and price is self._stated and self._settings.model:
+            # No setting states the rate of a cache write, so it keeps the proportion that it has in the list.
+            listed = listed_price(self._settings.model, self._settings.url)
+            price = replace(price, cache_write=listed and listed.scaled_to(price.input).cache_write)
+        return price.cost(usage.input_tokens, usage.output_tokens, usage.cached_tokens, usage.cache_write_tokens)
 
     def close(self) -> None:
         if self._wallet is not None:

@@ -25,6 +25,13 @@ class Price(msgspec.Struct, frozen=True):
     def free(self) -> bool:
         return self.input == 0 and self.output == 0
 
+    def scaled_to(self, price_in: float | None) -> "Price":
+        """With that input rate, cache rates that keep their proportion to it, and no tiers."""
+        if price_in is None or not self.input:
+            return Price(price_in, self.output)
+        cached, written = (rate and rate * price_in / self.input for rate in (self.cached, self.cache_write))
+        return Price(price_in, self.output, cached, written)
+
     def cost(
         self,
         input_tokens: int | None,

@@ -1,6 +1,7 @@
 """What each call cost: as logged, else at the study's prices, else at list prices."""
 
 import polars as pl
+from msgspec.structs import replace
 
 from jc_pipeline.models.cost.prices import Price, listed_price
 from jc_pipeline.traces.joining.tree import text
@@ -33,9 +34,8 @@ def _price(model: str | None, tier: str | None, price_in: float | None, price_ou
     if listed is None or not listed.input:
         return Price(price_in, price_out)
     # The study states no cache rates, so they keep the proportion that they have in the list.
-    price_in = listed.input if price_in is None else price_in
-    cached, written = (rate and rate * price_in / listed.input for rate in (listed.cached, listed.cache_write))
-    return Price(price_in, listed.output if price_out is None else price_out, cached, written)
+    price = listed.scaled_to(listed.input if price_in is None else price_in)
+    return price if price_out is None else replace(price, output=price_out)
 
 
 def _costs(usage: pl.DataFrame, prices: dict[tuple[str | None, ...], Price]) -> pl.Series:
