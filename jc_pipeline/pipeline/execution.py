@@ -27,6 +27,8 @@ _STOPPED = f"{Stopped.__module__}.{Stopped.__name__}: "
 def execute(study: Study, job: str, tags: dict[str, str], **options: Any) -> None:
     try:
         _execute(study, job, tags, options)
+    except Stopped as stopped:
+        raise stopped.cause from None
     except dg.DagsterExecutionInterruptedError:
         raise KeyboardInterrupt from None
     except dg.DagsterError as error:

@@ -1,24 +1,28 @@
 """The product's own words about a run, for its log in Dagster and for the study's page."""
 
+import logging
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import dagster as dg
+from polars.exceptions import PanicException
 
 from jc_pipeline.core.atomic import private_folder
 from jc_pipeline.core.errors import JcpError
 from jc_pipeline.core.progress import listening
 from jc_pipeline.pipeline.instance import home_of
+from jc_pipeline.study.damage import explained
 from jc_pipeline.study.folder import Study
 
 
-class Stopped(dg.Failure, JcpError):
-    """Dagster shows a Failure's own sentence first, and a command exits as it would for the cause."""
+class Stopped(dg.Failure):
+    """Dagster shows a Failure's own sentence first. A command raises the cause, and explains it in its own way."""
 
-    def __init__(self, cause: JcpError) -> None:
-        super().__init__(str(cause), allow_retries=False)
-        self.exit_code = cause.exit_code
+    def __init__(self, sentence: str, cause: BaseException) -> None:
+        super().__init__(sentence, allow_retries=False)
+        self.cause = cause
 
 
 @contextmanager
@@ -26,17 +30,22 @@ def told_in_run(study: Study) -> Iterator[None]:
     """Within a step: notes become warnings in the run's log, and a failure is told in its own sentence."""
     context = dg.OpExecutionContext.get()
 
-    def tell(text: str, level: str = "WARNING") -> None:
-        context.log.log(level, text)
+    def tell(text: str, level: int = logging.WARNING) -> None:
+        # Dagster's own logger would print it in the terminal a second time.
+        step = str(context.op_handle)
+        entry = dg.EventLogEntry(None, level, text, context.run_id, time.time(), step, context.job_name)
+        context.instance.handle_new_event(entry)
         with suppress(OSError):  # a full disk must not hide the cause
             _keep_note(study, context.run_id, text)
 
     try:
         with listening(tell):
             yield
-    except JcpError as error:
-        tell(str(error), "ERROR")
-        raise Stopped(error) from None
+    except (Exception, PanicException) as error:
+        if not (sentence := explained(study, error, thorough=not isinstance(error, JcpError))):
+            raise
+        tell(sentence, logging.ERROR)
+        raise Stopped(sentence, error) from None
 
 
 def _file(study: Study, run_id: str) -> Path:

@@ -2,11 +2,12 @@
 
 import json
 from collections.abc import Callable
-from typing import Any
+from pathlib import Path
+from typing import Any, TypeVar
 
 import dagster as dg
+from polars.exceptions import PanicException
 
-from jc_pipeline.core.errors import JcpError
 from jc_pipeline.harness.experiment import lend_keys
 from jc_pipeline.pipeline.freshness import (
     IMPORT,
@@ -25,11 +26,13 @@ from jc_pipeline.pipeline.partitions import all_partitions
 from jc_pipeline.pipeline.resources import StudyFolder
 from jc_pipeline.pipeline.tasks import has_work
 from jc_pipeline.scan.saved import scans_stamp
+from jc_pipeline.study.damage import explained
 from jc_pipeline.study.folder import Study
 from jc_pipeline.trials.assignments import moved_checkpoints
 
 Tick = dg.RunRequest | dg.SkipReason
 Watcher = Callable[[dg.SensorEvaluationContext, Study], Tick]
+Context = TypeVar("Context", dg.SensorEvaluationContext, dg.ScheduleEvaluationContext)
 
 UNFINISHED = [dg.DagsterRunStatus.NOT_STARTED, dg.DagsterRunStatus.STARTING, dg.DagsterRunStatus.STARTED]
 _AUTOMATIC_TAG = "jcp/automatic"
@@ -44,15 +47,22 @@ def _reason_to_wait(study: Study, instance: dg.DagsterInstance) -> str | None:
     return None
 
 
+def _ticked(watch: Callable[[Context, Study], Tick], context: Context, folder: StudyFolder) -> Tick:
+    try:
+        study = folder.open()
+        reason = _reason_to_wait(study, context.instance)
+        return dg.SkipReason(reason) if reason else watch(context, study)
+    except (Exception, PanicException) as error:
+        # Not thoroughly, since the next tick is seconds away.
+        if sentence := explained(Study(Path(folder.root)), error, thorough=False):
+            return dg.SkipReason(sentence)
+        raise
+
+
 def study_sensor(job: Any, seconds: int) -> Callable[[Watcher], dg.SensorDefinition]:
     def define(watch: Watcher) -> dg.SensorDefinition:
         def tick(context: dg.SensorEvaluationContext, folder: StudyFolder) -> Tick:
-            try:
-                study = folder.open()
-                reason = _reason_to_wait(study, context.instance)
-                return dg.SkipReason(reason) if reason else watch(context, study)
-            except JcpError as error:
-                return dg.SkipReason(str(error))
+            return _ticked(watch, context, folder)
 
         return dg.sensor(
             name=watch.__name__,
@@ -125,9 +135,10 @@ def changed_tables(context: dg.SensorEvaluationContext, study: Study) -> Tick:
 @dg.schedule(job=retest_job, cron_schedule="0 3 * * *")
 def nightly_retest(context: dg.ScheduleEvaluationContext, folder: StudyFolder) -> Tick:
     """Replays stored cases on each candidate's latest version, and asks again what failed. Off until switched on."""
-    study = folder.open()
-    if reason := _reason_to_wait(study, context.instance):
-        return dg.SkipReason(reason)
+    return _ticked(_retest, context, folder)
+
+
+def _retest(context: dg.ScheduleEvaluationContext, study: Study) -> Tick:
     if not has_work(study) or not (partitions := all_partitions(study, context.instance)):
         return dg.SkipReason("There are no cases to test.")
     return run_request(partitions, candidates=list(study.settings.tested))

@@ -18,6 +18,7 @@ from dagster._core.workspace.context import WorkspaceProcessContext
 from dagster._core.workspace.load_target import ModuleTarget
 from dagster._daemon import controller, sensor
 from dagster_webserver.app import create_app_from_workspace_process_context
+from polars.exceptions import PanicException, PolarsError
 
 from jc_pipeline.core.errors import JcpError
 from jc_pipeline.core.progress import note
@@ -55,7 +56,7 @@ def _workspace(study: Study, address: str) -> Iterator[WorkspaceProcessContext]:
             instance = stack.enter_context(dg.DagsterInstance.from_config(str(home)))
             for run in instance.get_runs(dg.RunsFilter(statuses=UNFINISHED)):
                 instance.report_run_failed(run, "The process that ran it was stopped.")
-            with suppress(JcpError):  # the study's page says what is wrong
+            with suppress(JcpError, PolarsError, PanicException):  # the study's page and the sensors say what is wrong
                 all_partitions(study, instance)
         os.environ.update(
             {"DAGSTER_HOME": str(home), "JCP_STUDY": str(study.root), ADDRESS: address, "PYTHONWARNINGS": "ignore"}

@@ -1,4 +1,4 @@
-"""After a command has failed: which of the study's files is damaged, and the way out.
+"""After a command, run or sensor has failed: which of the study's files is damaged, and the way out.
 
 No reader checks for itself, so a sound study costs nothing and a new kind of failure needs no new handler.
 """
@@ -8,6 +8,7 @@ from collections.abc import Callable
 from pathlib import Path
 from zipfile import ZipFile
 
+from jc_pipeline.core.errors import JcpError
 from jc_pipeline.study.folder import Study
 
 _RUN = "Delete it and do `jcp run`, which makes it again"
@@ -29,9 +30,10 @@ _WAYS_OUT = {
     ),
     "tables/*/scan-*": "Delete it and repeat the scan. Answers that were paid for come from the cache.",
     **dict.fromkeys(
-        ("tables/links/*", "tables/scores/traces*", "tables/problems/traces*"),
+        ("tables/links/*", "tables/scores/traces*", "tables/problems/traces*", "tables/versions/traces*"),
         "Delete it and tables/steps, and do `jcp run`, which makes both again.",
     ),
+    "tables/pilots/*": "Delete it, tables/students and tables/fitted_gates, and do `jcp run`, which fits them again.",
     "tables/*/*": f"{_RUN}. Answers that were paid for come from the cache.",
     "students/*": "Delete it and do `jcp run`, which fits the student again.",
     "students/*/*": "Delete its folder and do `jcp run`, which fits the student again.",
@@ -39,6 +41,12 @@ _WAYS_OUT = {
     ".state/*": f"{_RUN}.",
 }
 _MOST_NAMED = 5
+
+
+def explained(study: Study, error: BaseException, thorough: bool) -> str | None:
+    """A failure in the product's own words, with any damage that may be its cause. None if there are no such words."""
+    own = str(error) if isinstance(error, JcpError) else None
+    return "\n".join(filter(None, (own, damage_in(study, thorough)))) or None
 
 
 def damage_in(study: Study, thorough: bool) -> str | None:

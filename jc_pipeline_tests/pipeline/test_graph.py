@@ -6,15 +6,16 @@ import sys
 import dagster as dg
 import pytest
 
-from jc_pipeline.core.errors import JcpError
 from jc_pipeline.pipeline import sensors
-from jc_pipeline.pipeline.freshness import TEST, ask_again
+from jc_pipeline.pipeline.freshness import IMPORT, TEST, ask_again
 from jc_pipeline.pipeline.graph import definitions_for
 from jc_pipeline.pipeline.instance import prepared_home
 from jc_pipeline.pipeline.partitions import BUCKETS, all_partitions, keys_by_task
+from jc_pipeline.pipeline.run_notes import Stopped
 from jc_pipeline.study.folder import Study
 from jc_pipeline.study.schemas.choices import CASES
 from jc_pipeline.study.schemas.scan import FINDINGS
+from jc_pipeline.study.schemas.traces import STEPS
 from jc_pipeline.study.schemas.verdicts import PERFORMANCE, VERDICTS
 from jc_pipeline_tests.call_logs import cases_asked, message_of, stub_candidate, write_settings
 from jc_pipeline_tests.proxy.proxying import decision, shadowing
@@ -105,7 +106,7 @@ def test_sensors_run_what_is_approved_one_task_again_and_a_new_checkpoint(graph,
     review = graph.study.choices_file
     review.write_text(review.read_text().replace("Send the message to a team", "Pick the team"))
     assert graph.tick(sensors.changed_inputs).skip_message == "New versions of test_inputs."
-    with pytest.raises(JcpError, match="edited since it was tested"):
+    with pytest.raises(Stopped, match="edited since it was tested"):
         graph.run(TEST, ["statistics"])
 
 
@@ -118,6 +119,19 @@ def test_a_rule_that_guards_the_verdicts_stops_the_run(graph, imported, stub):
         "case_ids_are_unique"
     ]
     assert (result.success, stub.calls) == (False, 0)
+
+
+def test_a_run_and_a_sensor_name_a_damaged_file_and_a_note_is_printed_once(graph, capfd):
+    steps = graph.study.tables.files(STEPS)[0]
+    steps.write_bytes(steps.read_bytes()[:500])
+    graph.study.settings_file.write_text("sources: [gone.jsonl]")
+    told = f"{steps} is damaged. Delete it and do `jcp run`"
+    run = graph.run(IMPORT, raise_on_error=False)
+    assert told in run.get_step_failure_events()[0].step_failure_data.error.message
+    graph.study.choices_file.write_text(graph.study.choices_file.read_text().replace("approve: null", "approve: true"))
+    assert told in graph.tick(sensors.approved_choices).skip_message
+    logged = [entry.user_message for entry in graph.instance.all_logs(run.run_id)]
+    assert sum("gone.jsonl" in text for text in logged) == capfd.readouterr().err.count("gone.jsonl") == 1
 
 
 def test_a_sensor_tries_the_same_inputs_once_unless_it_is_asked_again(graph):
