@@ -10,6 +10,7 @@ from jc_pipeline.core.calls import ChatRequest, Message
 from jc_pipeline.core.digest import digest
 from jc_pipeline.core.questions import State
 from jc_pipeline.core.replies.declared import offer_of
+from jc_pipeline.core.secrets import REMOVED, json_without_secrets, without_secrets
 from jc_pipeline.core.variables import MARK, masked
 
 ANY, ABSENT = "*", ""
@@ -37,6 +38,8 @@ class Wording(msgspec.Struct, frozen=True, omit_defaults=True):
 
         Sentences of the wording that hold a date or an id are added to `dated`, as the text has them.
         """
+        if not (self.start or self.inner or self.end):
+            return text.strip()
         values: list[str] = []
         with_marks = [piece for piece in self.pieces if MARK in piece]
         text = masked(text.strip(), values, with_marks) if with_marks else text.strip()
@@ -171,7 +174,7 @@ def _fingerprint(value: object) -> str:
 
 @lru_cache(maxsize=4096)
 def _masked_digest(encoded: bytes) -> str:
-    return digest(masked(encoded.decode()))[:12]
+    return digest(masked(json_without_secrets(encoded).decode()))[:12]
 
 
 def is_same_model(asked: str | None, known: tuple[str, ...]) -> bool:
@@ -199,8 +202,18 @@ def split(template: Template, request: ChatRequest) -> State | None:
 
 
 def state_or_difference(template: Template, request: ChatRequest) -> State | Unlike:
+    state = _state_or_difference(template, request)
+    # Searching every request for secrets would slow those that are only relayed.
+    if isinstance(state, Unlike) and REMOVED.encode() in msgspec.json.encode(template):
+        return _state_or_difference(template, without_secrets(request))
+    return state
+
+
+def _state_or_difference(template: Template, request: ChatRequest) -> State | Unlike:
+    if part := _difference_around_text(template, request):
+        return Unlike(part)
     system_text, turns = system_and_turns(_without_middle(template, request))
-    if part := _difference_around_text(template, request, turns):
+    if part := _difference_in_turns(template, turns):
         return Unlike(part)
     dated: list[str] = []
     system = template.system.remainder(system_text, dated)
@@ -248,16 +261,18 @@ def without_dates(state: State) -> State:
     return state["input"] if isinstance(state, dict) and tuple(state) == _STATE_WITH_DATES else state
 
 
-def _difference_around_text(template: Template, request: ChatRequest, turns: Turns) -> str | None:
-    opening = len(template.examples)
+def _difference_around_text(template: Template, request: ChatRequest) -> str | None:
     if request.lost:
         return f"content that cannot be read ({request.lost.replace('_', ' ')})"
     if not is_same_model(request.model, template.models):
         return "the model"
     if template.offer and (offer := offer_of(request)) and offer != template.offer:
         return "the tools or the schema"
-    if changed := changed_settings(template, request):
-        return changed[0]
+    return next(iter(changed_settings(template, request)), None)
+
+
+def _difference_in_turns(template: Template, turns: Turns) -> str | None:
+    opening = len(template.examples)
     if len(turns) <= opening or tuple(turns[:opening]) != template.examples:
         return "the opening examples"
     for text in later_system_turns(turns):
