@@ -7,7 +7,7 @@ import polars as pl
 from jc_pipeline.core.secrets import question_without_secrets, without_secrets
 from jc_pipeline.models.cache import REPLIES
 from jc_pipeline.models.evaluator import Evaluator
-from jc_pipeline.models.http.hosted import completed
+from jc_pipeline.models.settings import CHAT_APIS
 from jc_pipeline.study.folder import Study
 from jc_pipeline.study.schemas.answers import ANSWERS, BASELINE
 from jc_pipeline.study.schemas.traces import STEPS
@@ -46,7 +46,7 @@ def _copy_replies(study: Study) -> None:
     tested = study.settings.tested
     writers = {name: each.model_copy(update={"whole_call": True}) for name, each in tested.items()}
     writers |= {BASELINE: study.settings.baseline} if study.settings.baseline else {}
-    writers = {name: each for name, each in writers.items() if completed(each).url}  # the others cost nothing
+    writers = {name: each for name, each in writers.items() if each.api in CHAT_APIS}  # no user's code may run here
     step_ids = study.tables.scan(STEPS).filter(kind="llm").select("step_id").collect().to_series().to_list()
     with ExitStack() as stack:
         models = [stack.enter_context(Evaluator.of(study, name, settings)) for name, settings in writers.items()]
