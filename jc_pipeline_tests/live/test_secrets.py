@@ -19,7 +19,7 @@ from jc_pipeline_tests.stub_server import Stub
 from jc_pipeline_tests.traces.test_secrets import MARK, SECRET, SETTINGS, TEXTS, leaks
 
 
-def triage(number, secret=SECRET):
+def triage(number, secret=f"{MARK}12"):
     system = f"{DESK['triage']}\nThe shop is at postgres://app:{secret}@db/shop"
     text = ticket(number)[0] + (f" My key is sk-{MARK}{number:020}" if number % 3 else "")
     return {"model": "desk-1", "messages": [{"role": "system", "content": system}, {"role": "user", "content": text}]}
@@ -63,7 +63,7 @@ def desk(tmp_path_factory):
         yield SimpleNamespace(study=study, model=model, policy=study.root / "policy")
 
 
-@pytest.mark.parametrize("secret", [SECRET, f"rotated-{MARK}"])
+@pytest.mark.parametrize("secret", [f"{MARK}12", SECRET], ids=["as recorded", "rotated"])
 def test_a_prompt_with_a_secret_is_routed_and_no_log_or_policy_holds_it(desk, secret):
     with Router(desk.policy, audit_rate=0.2, holdout=0.2, seed=0) as router:
         client = router.wrap(client_at(desk.model.url))

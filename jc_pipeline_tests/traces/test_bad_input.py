@@ -109,6 +109,13 @@ def test_a_decompression_bomb_is_refused(study):
         add(study, zstd.compress(GOOD.encode()) + zstd.compress(b" " * 2**24) * 1000)
 
 
+@pytest.mark.parametrize(("cost", "ms"), [("0,0031", 1250), ("0.0031", 1.25)])
+def test_a_point_separates_thousands_where_the_file_has_decimal_commas(study, cost, ms):
+    add(study, f"prompt;output;latency_ms;cost_usd\nhi;1.250;1.250;{cost}\n")
+    assert steps(study, "duration_ms", "cost_usd") == [(ms, 0.0031)]
+    assert exchanges(study)[0][1] == "1.250"
+
+
 def test_ambiguous_values_are_left_empty_and_listed(study):
     add(study, 'prompt,output,time,latency_ms\nhi,no,01/02/2025 10:00,"1,234"\n')
     assert steps(study, "started_at", "duration_ms") == [(None, None)]

@@ -97,6 +97,7 @@ class Layout:
         if "user" in keys and self._prompt == "messages" and "user" not in self.key:  # as in a request's body
             self._labels.append(("user_id", "user"))
         self._numbers = [(name, self.key[name], read) for name, read in _NUMBERS.items() if name in self.key]
+        self.number_keys = [key for _name, key, _read in self._numbers]
         settings = {plain_key(key): key for key in SETTING_KEYS}
         self._settings = [(settings[word], key) for word, key in named.items() if word in settings]
         self._has_settings = bool(self._settings) or "parameters" in self.key

@@ -11,6 +11,7 @@ from jc_pipeline.core.dialects.values import encode
 from jc_pipeline.core.errors import InputError
 from jc_pipeline.inputs.json_records import Skipped
 from jc_pipeline.inputs.sheets import read_sheet
+from jc_pipeline.traces.containers.call_log import layout_of
 from jc_pipeline.traces.containers.recognition import is_known
 from jc_pipeline.traces.reading.binary import is_protobuf, otlp_batches, parquet_rows
 from jc_pipeline.traces.reading.files import DAMAGE, HEAD_BYTES, Budget
@@ -18,6 +19,8 @@ from jc_pipeline.traces.reading.pieces import BlockScanner, Item
 
 _OPENS_JSON = re.compile(r"\s*(?:\{|\[\s*[\[{\]])")
 _HOLDS_JSON = re.compile(r'^\s*\[?\s*\{\s*"', re.MULTILINE)
+_DECIMAL_COMMA = re.compile(r'[;\t]"?\d+,(?!\d{3}\b)\d+"?(?:[;\t]|\r?$)', re.MULTILINE)
+_THOUSANDS = re.compile(r"[1-9]\d{0,2}(?:[.\s]\d{3})+")
 
 
 def items_of(stream: io.BufferedReader, source: str, budget: Budget, file: Path | None) -> Iterator[Item]:
@@ -44,7 +47,7 @@ def _items(stream: io.BufferedReader, source: str, budget: Budget, file: Path | 
         return iter([(None, Skipped("it is a binary file of an unknown kind"))])
     if not _OPENS_JSON.match(text) and (header := _header(text, source)):
         if is_known(header):
-            return _rows(stream, source)
+            return _rows(stream, source, bool(_DECIMAL_COMMA.search(text)))
         if (len(header) > 1 and not _HOLDS_JSON.search(text) and len(head) < HEAD_BYTES) or _is_table(source):
             columns = ", ".join(name[:30] for name in header[:8])
             return iter([(None, Skipped(f"it is not JSON, nor a table with a prompt and a reply column ({columns})"))])
@@ -64,15 +67,17 @@ def _header(text: str, source: str) -> tuple[str, ...]:
     return ()
 
 
-def _rows(stream: io.BufferedReader, source: str) -> Iterator[Item]:
+def _rows(stream: io.BufferedReader, source: str, has_decimal_commas: bool) -> Iterator[Item]:
     sheet = read_sheet(stream, source)
     header = sheet.header
     padding = " " if all(name.startswith(" ") for name in header[1:]) else ""  # as in `a, b, c`
+    measures = layout_of(tuple(header)).number_keys if has_decimal_commas else []
     for line, cells in sheet.rows:
         if fault := sheet.fault(cells):
             yield line, Skipped(f"skipped: {fault}")
         elif cells[: len(header)] != header:  # files that were joined repeat it
-            yield (
-                line,
-                encode({name: cell.removeprefix(padding) or None for name, cell in zip(header, cells, strict=False)}),
-            )
+            record = {name: cell.removeprefix(padding) or None for name, cell in zip(header, cells, strict=False)}
+            for name in measures:
+                if _THOUSANDS.fullmatch(record[name] or ""):
+                    record[name] = re.sub(r"\D", "", record[name] or "")
+            yield line, encode(record)
