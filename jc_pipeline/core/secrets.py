@@ -72,10 +72,9 @@ def without_secrets(value: Value) -> Value:
 
 def json_without_secrets(logged: bytes, found: set[str] | None = None) -> bytes:
     """The same object if it has none. What was taken out is added to `found`."""
-    # Searching each text is slow, so it is left for what still shows a sign once named members are gone.
+    if not has_a_sign(logged):
+        return logged
     for clear in (_without_named, _without_written):
-        if not has_a_sign(logged):
-            break
         taken: set[str] = set()
         try:
             cleared = encode(clear(decode(logged), taken))
@@ -85,6 +84,8 @@ def json_without_secrets(logged: bytes, found: set[str] | None = None) -> bytes:
             logged = cleared
             if found is not None:
                 found |= taken
+            if not has_a_sign(logged):  # searching each text is the slow part
+                break
     return logged
 
 

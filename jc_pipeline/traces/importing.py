@@ -1,6 +1,5 @@
 """Adds exports and the inbox to a study. Only new and changed files are read, and a failed import changes nothing."""
 
-import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -13,6 +12,7 @@ from jc_pipeline.core.errors import InputError
 from jc_pipeline.core.paths import located
 from jc_pipeline.core.progress import progress
 from jc_pipeline.core.secrets import text_without_secrets
+from jc_pipeline.inputs.json_records import Skipped
 from jc_pipeline.study.folder import Study
 from jc_pipeline.study.schemas.traces import PROBLEMS, STEPS
 from jc_pipeline.traces.batches import BATCH_BYTES, Batch, Outcome, is_agent_log, run_batches
@@ -29,7 +29,6 @@ from jc_pipeline.traces.split_calls import join_split_calls
 
 __all__ = ["ImportSummary", "export_files", "import_exports"]
 
-_SKIPPED = re.compile(r"^skipped[^:]*: ")
 _WHAT_IS_READ = "jcp reads LangSmith, Langfuse, OpenTelemetry and MLflow exports, call logs and conversations."
 
 
@@ -177,7 +176,7 @@ def _batches(study: Study, manifest: Manifest, items: Iterator[tuple[int, Item]]
 def _problems(source: str, outcome: Outcome) -> list[tuple[str, int | None, str]]:
     if not outcome.spans:
         line, cause = outcome.problems[0] if outcome.problems else (None, "it has no records")
-        return [(source, line, f"nothing in the file is usable: {_SKIPPED.sub('', cause)}.")]
+        return [(source, line, f"nothing in the file is usable: {Skipped(cause).cause}.")]
     more = [(None, f"{outcome.unlisted:,} more problems are not listed")] if outcome.unlisted else []
     return [(source, line, f"{text_without_secrets(message)}.") for line, message in outcome.problems + more]
 

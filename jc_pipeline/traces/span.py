@@ -1,5 +1,6 @@
 """What a container makes of a record, before records are joined into traces."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -131,6 +132,9 @@ class Harvest:
         else:
             score.score_label = label(value)
         self.spans.append(score)
+
+
+Reader = Callable[[Record, Harvest], object]
 
 
 def name_trace(spans: list[Span]) -> None:

@@ -7,6 +7,7 @@ import pytest
 from jc_pipeline.core.calls import ChatRequest, Message, ToolCall
 from jc_pipeline.core.choice import Choice
 from jc_pipeline.core.questions import Question, Response, TokenLogprob
+from jc_pipeline.core.secrets import REMOVED
 from jc_pipeline.router.whole_reply import replies_differ, whole_answer
 
 
@@ -42,6 +43,12 @@ def test_a_written_reply_is_not_routed_unless_text_is_marked_as_prose():
         choice = choice_at("tool", "book", "reply", prose=prose)
         answer = whole_answer(choice, [choice], ChatRequest(), result)
         assert (answer.answer, bool(answer.held_back)) == ("reply", held_back)
+
+
+def test_a_reply_that_would_have_to_hold_a_secret_is_held_back():
+    result = Response(message=calling(("book", {"to": "Oslo", "access_token": REMOVED})))
+    choice = choice_at("tool", "book", "reply")
+    assert "secret" in whole_answer(choice, [choice], ChatRequest(), result).held_back
 
 
 def test_never_route_on_an_argument_holds_back_the_whole_call():

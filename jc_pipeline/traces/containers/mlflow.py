@@ -1,13 +1,11 @@
 """MLflow traces, and spans that were taken out of them and saved in an envelope of the user's own."""
 
-from collections.abc import Callable
-
 from jc_pipeline.core.dialects.usage import read_usage
 from jc_pipeline.core.dialects.values import Record, Unreadable, as_text, first, label, listed, mapping, plain_keys
 from jc_pipeline.core.digest import digest
 from jc_pipeline.traces.containers.otel import read_span
 from jc_pipeline.traces.sketching import set_usage
-from jc_pipeline.traces.span import Harvest, Span
+from jc_pipeline.traces.span import Harvest, Reader, Span
 
 FORMAT = "mlflow"
 _TRACE_ID = ("traceid", "requestid")
@@ -28,7 +26,7 @@ def read_info(info: Record, harvest: Harvest) -> None:
     )
 
 
-def read_own_shape(otherwise: Callable[[Record, Harvest], object], record: Record, harvest: Harvest) -> None:
+def read_own_shape(otherwise: Reader, record: Record, harvest: Harvest) -> None:
     """A span with its inputs and outputs beside its type, or a record that lists some. Either can look like a call."""
     fields = plain_keys(record)
     spans = listed(fields.get("spans"))

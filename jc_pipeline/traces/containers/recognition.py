@@ -21,9 +21,7 @@ from jc_pipeline.traces.containers import (
     trajectories,
 )
 from jc_pipeline.traces.containers.agent_logs import is_event
-from jc_pipeline.traces.span import Harvest
-
-Reader = Callable[[Record, Harvest], object]
+from jc_pipeline.traces.span import Harvest, Reader
 
 # Keys under which an export lists its records.
 LIST_KEYS = frozenset(

@@ -1,13 +1,9 @@
 """Tells by their keys the records of tracing systems that would otherwise pass for calls or for plain spans."""
 
-from collections.abc import Callable
 from functools import partial
 
-from jc_pipeline.core.dialects.values import Record
 from jc_pipeline.traces.containers import langfuse, mlflow, otel, otel_logs
-from jc_pipeline.traces.span import Harvest
-
-Reader = Callable[[Record, Harvest], object]
+from jc_pipeline.traces.span import Reader
 
 
 def reader_for(names: set[str], otherwise: Reader) -> Reader:

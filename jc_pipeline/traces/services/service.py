@@ -9,7 +9,7 @@ from datetime import UTC, datetime, timedelta
 from jc_pipeline.core.dialects.values import Record
 from jc_pipeline.core.errors import InputError
 from jc_pipeline.traces.services.client import Client, Query
-from jc_pipeline.traces.span import Harvest
+from jc_pipeline.traces.span import Reader
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
@@ -22,7 +22,7 @@ class Feed:
 
     name: str
     listing: Callable[[str, Period], Query] | None  # of the project with this id
-    read: Callable[[Record, Harvest], object]  # tells a listed record's trace, task and time
+    read: Reader  # tells a listed record's trace, task and time
     fetch: Callable[[Client, str, Period, list[str]], Iterator[Record]] | None = None
     reference: Callable[[Record], str] = lambda record: record["id"]  # what `fetch` asks for it by
     at_once: int = 100  # references
