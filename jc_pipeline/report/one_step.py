@@ -8,7 +8,9 @@ import msgspec
 from jc_pipeline.study.schemas.table import Row
 
 # A next step may offer several remedies. The one that it names first is the likeliest to help.
-_REMEDIES = re.compile(r"(?P<own>`jcp )|(?P<data>\b[Ii]mport\b|in full)|(?P<candidate>--candidate)|\.yaml|[Rr]un again")
+_REMEDIES = re.compile(
+    r"(?P<own>`jcp )|(?P<data>\b(import|add|record)\b|in full)|(?P<candidate>--candidate)|\.yaml|run again", re.I
+)
 
 
 class OneStep(msgspec.Struct):
@@ -36,4 +38,4 @@ def _with_command(step: str, verdict: Row) -> str:
         return step.replace("`--candidate", "`jcp run --candidate", 1)
     # Other origins have their tasks in a place that each run reads.
     paths = " MORE_TRACES" if remedy["data"] and verdict["origin"] == "traces" else ""
-    return f"{step} The command is `jcp run{paths}`"
+    return f"{step} {'To import, run' if paths else 'Then run'} `jcp run{paths}`"
