@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from jc_pipeline.core.dialects.values import microseconds
 from jc_pipeline.core.errors import InputError
 from jc_pipeline.inputs import json_records
-from jc_pipeline.traces import batches, importing
+from jc_pipeline.traces import batches, importing, workers
 from jc_pipeline.traces.importing import import_exports
 from jc_pipeline.traces.reading import pieces
 from jc_pipeline.traces.reading.decoding import records_of
@@ -109,6 +109,13 @@ def test_a_decompression_bomb_is_refused(study):
         add(study, zstd.compress(GOOD.encode()) + zstd.compress(b" " * 2**24) * 1000)
 
 
+@pytest.mark.parametrize(("cost", "ms"), [("0,0031", 1250), ("0.0031", 1.25)])
+def test_a_point_separates_thousands_where_the_file_has_decimal_commas(study, cost, ms):
+    add(study, f"prompt;output;latency_ms;cost_usd\nhi;1.250;1.250;{cost}\n")
+    assert steps(study, "duration_ms", "cost_usd") == [(ms, 0.0031)]
+    assert exchanges(study)[0][1] == "1.250"
+
+
 def test_ambiguous_values_are_left_empty_and_listed(study):
     add(study, 'prompt,output,time,latency_ms\nhi,no,01/02/2025 10:00,"1,234"\n')
     assert steps(study, "started_at", "duration_ms") == [(None, None)]
@@ -194,7 +201,7 @@ def test_an_otlp_batch_too_large_to_hold_gives_the_same_steps(study, monkeypatch
 
 def test_worker_processes_give_the_same_result(study, monkeypatch):
     monkeypatch.setattr(batches, "_BYTES_WORTH_WORKERS", 0)
-    monkeypatch.setattr(batches, "_cores", lambda: 2)
+    monkeypatch.setattr(workers, "_cores", lambda: 2)
     monkeypatch.setattr(importing, "BATCH_BYTES", 2**20)
     padded = [call(number, prompt=f"{number} " + "x" * 20_000) for number in range(700)]
     add(study, lines(*padded[:650]) + "stray\n" + lines(*padded[650:]))
