@@ -5,9 +5,11 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping
 
 import msgspec
+from msgspec.structs import replace
 
 from jc_pipeline.core.journal import Journal
-from jc_pipeline.harness.attempts import Attempt
+from jc_pipeline.core.secrets import has_a_sign, question_without_secrets, text_without_secrets, without_secrets
+from jc_pipeline.harness.attempts import Attempt, AttemptStep
 from jc_pipeline.study.folder import Study
 
 _DECODER = msgspec.json.Decoder(Attempt)
@@ -30,9 +32,10 @@ class Ledger:
                 self._hold(attempt)
 
     def add(self, attempt: Attempt) -> None:
+        line = _without_secrets(msgspec.json.encode(attempt))
         with self._lock:
-            self._journal.append(msgspec.json.encode(attempt))
-            self._hold(attempt)
+            self._journal.append(line)
+            self._hold(_DECODER.decode(line))
 
     def round_of(self, task_id: str) -> Mapping[tuple[str, str], Attempt]:
         """By arm and arm stamp."""
@@ -46,6 +49,25 @@ class Ledger:
         if any(other.round != attempt.round for other in held.values()):
             held.clear()
         held[attempt.arm, attempt.arm_stamp] = attempt
+
+
+def _without_secrets(line: bytes) -> bytes:
+    if not has_a_sign(line):
+        return line
+    attempt = _DECODER.decode(line)
+    steps = msgspec.Raw(msgspec.json.encode([_cleared(step) for step in attempt.steps()]))
+    return msgspec.json.encode(replace(attempt, ending=without_secrets(attempt.ending), packed_steps=steps))
+
+
+def _cleared(step: AttemptStep) -> AttemptStep:
+    texts = {
+        name: (text := getattr(step, name)) and text_without_secrets(text) for name in ("input", "output", "error")
+    }
+    return replace(step, **texts, question=step.question and question_without_secrets(step.question))
+
+
+def clear_secrets_in_attempts(study: Study) -> None:
+    _journal(study).rewrite(_without_secrets)
 
 
 def forget_attempts(study: Study, task_ids: Collection[str]) -> None:

@@ -16,6 +16,7 @@ from jc_pipeline.core.dialects.values import decode, encode
 from jc_pipeline.core.errors import InputError
 from jc_pipeline.core.journal import Journal
 from jc_pipeline.core.secrets import SIGNS, text_without_secrets
+from jc_pipeline.harness.attempt_journal import clear_secrets_in_attempts
 from jc_pipeline.models.cache import clear_secrets_in_replies
 from jc_pipeline.policy.verify import discard_policy_copy
 from jc_pipeline.report.trace_page import trace_page_file
@@ -45,6 +46,7 @@ def scrub(study: Study) -> bool:
         _scrub_policy(study, study.root / POLICY_FOLDER)
         Journal(study.records).rewrite(line_without_secrets)
         Journal(chat_log_folder(study)).rewrite(logged_call_without_secrets)
+        clear_secrets_in_attempts(study)
         scrub_file(study.report)
         trace_page_file(study).unlink(missing_ok=True)
     for path in (study.state / "dagster").rglob("*.db") if in_tables else ():

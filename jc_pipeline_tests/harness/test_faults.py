@@ -17,6 +17,7 @@ from jc_pipeline_tests.commands import wait_until
 from jc_pipeline_tests.harness.harnesses import configure, harness_study, notes_on, run_all
 from jc_pipeline_tests.rows import row, rows, write_lines
 from jc_pipeline_tests.stub_server import Stub
+from jc_pipeline_tests.traces.exports import stored
 
 FAULTY = """
 import os, pathlib, sys
@@ -234,3 +235,39 @@ def test_a_failed_redo_keeps_the_earlier_attempts(plain):
         run_arms(study, ["n1"], redo=True)
     assert not run_arms(study)["runs"]
     assert rows(study, "runs") == before
+
+
+SIGNS_IN = """
+import pathlib
+
+TOKEN = "sk-" + "made0up" * 5
+
+def sign_in(api_key):
+    with pathlib.Path(__file__).with_name("sign-ins").open("a") as log:
+        print(file=log)
+    return {"access_token": TOKEN}
+
+TOOLS = {"sign_in": sign_in}
+
+def run(task, ctx):
+    token = ctx.tool("sign_in", api_key=TOKEN)["access_token"]
+    ctx.llm.chat("WRITE with " + token)
+    ctx.decide.choice("pick", "Signed in with " + token, "Pick one.", ["a", "b"])
+    return token
+
+def score(task, output):
+    return output == TOKEN
+"""
+
+
+def test_a_secret_is_used_in_every_arm_and_never_stored(tmp_path):
+    with Stub() as main, Stub() as small:
+        study = harness_study(tmp_path, SIGNS_IN, [{"id": "t1"}], main, small)
+        run_all(study)
+        assert len((study.root / "sign-ins").read_text()) == 1
+        small.version = "stub-2"  # its arm runs again, in another process
+        run_all(study)
+    assert len((study.root / "sign-ins").read_text()) == 2
+    assert [run["score"] for run in rows(study, "runs")] == [1, 1]
+    assert b"made0upmade0up" not in stored(study)
+    assert "made0up" not in str([rows(study, table) for table in ("runs", "run_steps", "cases")])

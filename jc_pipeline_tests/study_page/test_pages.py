@@ -142,3 +142,10 @@ def test_a_ruling_is_on_the_entry_that_was_shown(client, study, tmp_path):
     assert client.post("/study/rulings", json=shown).is_success
     assert [(ruling.value, ruling.decision) for ruling in all_rulings(study)] == [("BAD two", "valid-exception")]
     assert "entry settled" in (study.root / "queue.html").read_text()
+
+
+@pytest.mark.parametrize("address", ["/study/", "/study/traces"])
+def test_a_page_names_a_damaged_table(client, study, with_choices, address):
+    (steps,) = (study.root / "tables" / "steps").glob("*.parquet")
+    steps.write_bytes(steps.read_bytes()[:200])
+    assert f"{steps} is damaged." in client.get(address).text

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from jc_pipeline.core.digest import digest
+from jc_pipeline.core.secrets import REMOVED
 from jc_pipeline.harness.attempts import AttemptStep
 from jc_pipeline.harness.worker.meter import Meter, as_text
 
@@ -29,9 +30,9 @@ class Tape:
         self._recordings: dict[str | None, Recording] = {}
 
     def restore(self, steps: Iterable[AttemptStep]) -> None:
-        """Take in results from another process, where they are plain Python values."""
+        """Take in results from another process, where they are plain Python values and were stored whole."""
         for step in steps:
-            if step.identity not in self._recordings and step.output is not None:
+            if step.identity not in self._recordings and step.output is not None and REMOVED not in step.output:
                 with suppress(ValueError, TypeError, SyntaxError, MemoryError, RecursionError):
                     self._recordings[step.identity] = Recording(ast.literal_eval(step.output), None, step.duration_ms)
 
