@@ -2,6 +2,7 @@
 
 import shutil
 import threading
+from contextlib import suppress
 from io import BufferedReader
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,7 @@ import xxhash
 
 from jc_pipeline.core.journal import Journal
 from jc_pipeline.core.questions import Answer, Request, Response, Usage
+from jc_pipeline.core.secrets import json_without_secrets
 
 ANSWERS, REPLIES = "answers", "replies"
 
@@ -116,11 +118,12 @@ class _StoredAnswer(msgspec.Struct, array_like=True, omit_defaults=True, gc=Fals
     confidence: float | None = None  # left out where the probabilities give it
 
 
-class _Stored(msgspec.Struct, array_like=True, gc=False):
+class _Stored(msgspec.Struct, array_like=True, omit_defaults=True, gc=False):
     answered_at: float | None
     usage: tuple[int | None, int | None, int | None, float | None, float | None]
     shortened: bool
     answers: list[_StoredAnswer | None]
+    cache_write_tokens: int | None = None
 
 
 _STORED = msgspec.json.Decoder(_Stored)
@@ -140,8 +143,11 @@ def packed(request: Request, response: Response) -> bytes | None:
         answers.append((position, shares, answer.held_back, *given))
     if not any(answers):
         return None
-    usage = msgspec.structs.astuple(response.usage)
-    return msgspec.json.encode(_Stored(response.answered_at, usage, response.shortened, answers))
+    used = response.usage
+    usage = used.input_tokens, used.output_tokens, used.cached_tokens, used.cost_usd, used.latency_ms
+    return msgspec.json.encode(
+        _Stored(response.answered_at, usage, response.shortened, answers, used.cache_write_tokens)
+    )
 
 
 def unpacked(request: Request, version: str, value: bytes) -> Response | None:
@@ -159,7 +165,8 @@ def unpacked(request: Request, version: str, value: bytes) -> Response | None:
                 answers[name] = Answer(question.options[kept.position], shares, None, kept.held_back, kept.confidence)
     except (ValueError, IndexError):
         return None
-    return Response(answers, version, Usage(*stored.usage), True, stored.shortened, stored.answered_at)
+    usage = Usage(*stored.usage, stored.cache_write_tokens)
+    return Response(answers, version, usage, True, stored.shortened, stored.answered_at)
 
 
 def unpacked_reply(value: bytes) -> Response | None:
@@ -167,6 +174,20 @@ def unpacked_reply(value: bytes) -> Response | None:
         return msgspec.structs.replace(msgspec.json.decode(value, type=Response), cached=True)
     except ValueError:
         return None
+
+
+def clear_secrets_in_replies(cache: Path) -> None:
+    """Each stays under its key, so that it is not paid for again."""
+
+    def cleared(line: bytes) -> bytes:
+        with suppress(ValueError):  # a damaged line is a miss
+            if (rest := json_without_secrets(line)) is not line:
+                key, reply = msgspec.json.decode(rest)
+                return msgspec.json.encode((key, reply | {"logprobs": None}))  # whose tokens spell it out
+        return line
+
+    for folder in cache.glob(f"*/{REPLIES}"):
+        Journal(folder).rewrite(cleared)
 
 
 def forget_replies(cache: Path) -> None:

@@ -17,6 +17,7 @@ from jc_pipeline.core.questions import Answer, Request, State
 from jc_pipeline.core.replies.declared import offer_of
 from jc_pipeline.core.replies.fields import TOOL
 from jc_pipeline.core.replies.reading import offered_options
+from jc_pipeline.core.secrets import question_without_secrets, without_secrets
 from jc_pipeline.core.templates import Unlike, state_or_difference
 from jc_pipeline.models.cost.wallet import Wallet
 from jc_pipeline.router import exchange
@@ -157,6 +158,7 @@ class Decider:
         self, asked: list[str], task_id: object, request: Any, state: State, options: Sequence[Any] | None
     ) -> list[Proposal]:
         call, state = None if request is None else exchange.request_in(request), exchange.as_logged(state)
+        whole = None if call and call.lost else without_secrets(call)  # a model sees it as the cases were stored
         proposals = []
         for name in asked:
             reader, own_state = self.policy.choices.get(name), state
@@ -167,14 +169,17 @@ class Decider:
             rule = self.policy.rules.get(choice_id := reader.id if reader else name)
             known = rule or reader
             question = known.question.offering(offered) if known else None
-            whole = None if call and call.lost else call
+            own_state = without_secrets(own_state)
             proposals.append(Proposal(name, choice_id, rule, question, own_state, _text(task_id), request=whole))
         return self._admitted(proposals)
 
     def open_typed(self, request: Request, task_id: object, model: str | None) -> list[Proposal]:
-        state, proposals = None if request.images else exchange.as_logged(request.state), []
-        for name, question in request.questions.items():
+        state, proposals = None if request.images else without_secrets(exchange.as_logged(request.state)), []
+        for name, asked in request.questions.items():
+            question = question_without_secrets(asked)
             rule = self.policy.rule_for(name, question, model)
+            if not rule and question is not asked:  # a policy of format 1 has the question with its secrets
+                rule = self.policy.rule_for(name, question := asked, model)
             proposals.append(Proposal(name, rule.choice_id if rule else name, rule, question, state, _text(task_id)))
         return self._admitted(proposals)
 
