@@ -11,6 +11,7 @@ import polars as pl
 import polars.selectors as cs
 
 from jc_pipeline.choices.inventory import inventory_file
+from jc_pipeline.choices.since_export.last_export import LastExport
 from jc_pipeline.core.atomic import write_atomically
 from jc_pipeline.core.dialects.values import decode, encode
 from jc_pipeline.core.errors import InputError
@@ -43,7 +44,8 @@ def scrub(study: Study) -> bool:
     carry_answers_over(study)
     if study.is_writable:  # otherwise only the tables and the state are a copy's
         clear_secrets_in_replies(study.cache)
-        _scrub_policy(study, study.root / POLICY_FOLDER)
+        for folder in (study.root / POLICY_FOLDER, LastExport(study).policy_folder):
+            _scrub_policy(study, folder)
         Journal(study.records).rewrite(line_without_secrets)
         Journal(chat_log_folder(study)).rewrite(logged_call_without_secrets)
         clear_secrets_in_attempts(study)
