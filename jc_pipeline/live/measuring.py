@@ -8,7 +8,7 @@ import polars as pl
 
 from jc_pipeline.core.progress import note
 from jc_pipeline.live.ledgers import read_ledgers, tasks_of
-from jc_pipeline.router.live.trial import Trial, TrialFolder
+from jc_pipeline.router.live.trial import USUAL_HOLDOUT, Trial, TrialFolder
 from jc_pipeline.stats.arms import compare_arm_amounts, compare_arm_scores
 from jc_pipeline.study.folder import Study
 from jc_pipeline.study.schemas.live import LIVE_COMPARISONS, LIVE_REASONS, LIVE_TASKS, LIVE_TRIALS
@@ -16,7 +16,7 @@ from jc_pipeline.study.schemas.table import Row
 from jc_pipeline.study.store import frame_of
 from jc_pipeline.study.trial_folders import trial_folders
 
-# What a metric was promised as, and how that becomes a difference for one task.
+# What a metric was promised as, and how that becomes a difference for one task. No routed task is held out.
 _PROMISES = {
     "main_calls": ("calls_per_1000_tasks", -0.001),
     "cost_usd": ("usd_per_1000_tasks", -0.001),
@@ -72,7 +72,11 @@ def _compared(study: Study, trial: Trial, tasks: pl.DataFrame) -> Iterator[Row]:
         if not tasks[metric].has_nulls():
             held_out, routed = (arm[metric].cast(pl.Float64).to_numpy() for arm in arms)
             promised = getattr(trial.promise, promised_as, None)
-            names = {"trial": trial.id, "metric": metric, "promised": promised and promised * scale}
+            names = {
+                "trial": trial.id,
+                "metric": metric,
+                "promised": promised and promised * scale / (1 - USUAL_HOLDOUT),
+            }
             yield asdict(compare_arm_amounts(held_out, routed, settings.level)) | names
     if tasks["score"].count():
         held_out, routed = (arm["score"].drop_nulls().to_numpy() for arm in arms)

@@ -14,6 +14,7 @@ from jc_pipeline.report.one_step import OneStep, one_step
 from jc_pipeline.report.traffic import changed_actions, observations, one_off_questions
 from jc_pipeline.report.versions import changes_by_choice
 from jc_pipeline.report.whole_calls import WholeCalls
+from jc_pipeline.router.live.trial import LIVE_SHARE
 from jc_pipeline.study.current_cases import IN_USE
 from jc_pipeline.study.folder import Study
 from jc_pipeline.study.schemas.answers import BASELINE
@@ -246,5 +247,8 @@ def _limits_of_verdicts(study: Study, recommendations: list[Row], arms: list[Row
             "This is a replay of logged choices. It measures agreement with the main model, not accuracy, and cannot "
             "show what a different choice does later in a task. A harness or a live trial can."
         )
+    if any(row["calls_per_1000_tasks"] for row in recommendations):
+        checked = percent(1 - LIVE_SHARE, 0)
+        yield f"Savings allow for the {checked} of calls that the audit and the live trial leave with the main model."
     if (looks := study.tables.read(LOOKS).select(pl.len().over("choice_id").max()).item() or 0) > 1:
         yield f"A choice has had up to {looks} tries at a swap, with new data or models. The verdicts allow for that."

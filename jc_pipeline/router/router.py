@@ -93,7 +93,7 @@ class Router:
     @property
     def has_routed(self) -> bool:
         """If so, a policy that has since lost its swaps must not keep the agent from starting."""
-        return any(self._setup.trial.notes(Trial))
+        return bool(self._setup.trial.files_of(Trial))
 
     def wrap(self, client: Client) -> Client:
         """A copy of an OpenAI or Anthropic client, sync or async, that answers certified calls itself."""

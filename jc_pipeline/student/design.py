@@ -66,7 +66,12 @@ class Design:
             (np.concatenate(values), np.concatenate(columns), offsets), shape=(len(self.rows), len(buckets))
         )
         # The share of a row that would be known had its own task been left out.
-        self.known: Floats = self.terms.power(2) @ (tasks_with[buckets] > 1).astype(np.float32)
+        self._shared = (tasks_with[buckets] > 1).astype(np.float32)
+        self.known: Floats = self.terms.power(2) @ self._shared
+
+    def known_of(self, terms: Terms) -> float:
+        columns, values = self.lexicon.weigh(terms)
+        return float(values**2 @ self._shared[columns])
 
     @cached_property
     def centre(self) -> Floats:

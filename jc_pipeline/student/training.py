@@ -1,8 +1,9 @@
 """Fitting a student. Features and regularisation are chosen by leaving out one task at a time."""
 
+import re
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 
 import numpy as np
@@ -26,6 +27,9 @@ _ENCODER_RECIPES = (Recipe(0.1, 0.3, 1.5), Recipe(0.3, 1.0, 1.5), Recipe(1.0, 3.
 _ENCODER_GAIN = 0.95  # it costs ten times as much to run, so it must cut the loss
 _UNFAMILIAR_SHARE = 0.005
 _FAMILIARITY_SLACK = 0.9
+_RENUMBERED = 100  # examples
+_LONG_NUMBER = re.compile(r"[0-9]{3,}")
+_UNSEEN_DIGITS = {ord("0") + digit: 0x1D7CE + digit for digit in range(10)}
 
 
 class Unfittable(Exception):
@@ -83,7 +87,7 @@ def train(
         design = Design(names, rows, embed)
         fit = _fit(design, gram(design.terms), fit.recipe)
     features = "tfidf+encoder" if fit.recipe.sharpness else "tfidf" if encoder else f"tfidf-{lacking}"
-    return _finish(design, fit, options, encoder if fit.recipe.sharpness else None, features)
+    return _finish(design, fit, options, encoder if fit.recipe.sharpness else None, features, examples)
 
 
 def _options_of(question: Question, examples: Sequence[Example]) -> tuple[str, ...]:
@@ -137,7 +141,14 @@ def _fit(design: Design, kernel: Floats, recipe: Recipe) -> _Fit:
     return _Fit(recipe, weights, signals, *fit_blend(signals[on_menu], labels[on_menu], offered[on_menu]))
 
 
-def _finish(design: Design, fit: _Fit, options: tuple[str, ...], encoder: Encoder | None, features: str) -> Training:
+def _finish(
+    design: Design,
+    fit: _Fit,
+    options: tuple[str, ...],
+    encoder: Encoder | None,
+    features: str,
+    examples: Sequence[Example],
+) -> Training:
     contest = Contest.of(fit.signals, fit.blend, design.offered[design.cases])
     right = contest.best == design.labels[design.cases]
     arrays: Arrays = {
@@ -156,9 +167,24 @@ def _finish(design: Design, fit: _Fit, options: tuple[str, ...], encoder: Encode
     least_known, least_cosine = (
         _FAMILIARITY_SLACK * float(np.quantile(x, _UNFAMILIAR_SHARE)) for x in (known, nearest)
     )
+    least_known *= _known_with_new_numbers(design, examples)
     card = Card(FORMAT, features, options, fit.recipe, encoder.name if encoder else None, least_known, least_cosine)
 
     probabilities = contest.probabilities(arrays["correction"])
     familiar = (known >= least_known) & (nearest >= least_cosine)
     confidence = np.where(familiar, probabilities.max(axis=1), np.nan)
     return Training(Student(card, arrays, encoder), confidence, ~right, probabilities)
+
+
+def _known_with_new_numbers(design: Design, examples: Sequence[Example]) -> float:
+    """How much of an input stays known once its numbers are new, as tomorrow's ticket numbers and clocks will be."""
+
+    def renumbered(text: str) -> str:
+        return _LONG_NUMBER.sub(lambda number: number[0].translate(_UNSEEN_DIGITS), text)
+
+    shares = []
+    for example, known in zip(examples[:_RENUMBERED], design.known[design.cases], strict=False):
+        view = view_of(example.state)
+        later = replace(view, main=renumbered(view.main), sides={k: renumbered(v) for k, v in view.sides.items()})
+        shares.append(design.known_of(terms_of(later)) / known if known and later != view else 1.0)
+    return min(1.0, float(np.quantile(shares, 0.25)))

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 import polars as pl
 
+from jc_pipeline.router.live.trial import LIVE_SHARE
 from jc_pipeline.study.current_cases import FAIR_STEP, IN_USE
 from jc_pipeline.study.folder import Study
 from jc_pipeline.study.schemas.runs import RUNS
@@ -76,8 +77,8 @@ def _bill(calls: pl.LazyFrame) -> pl.LazyFrame:
 
 
 def per_task(study: Study, recommended: pl.DataFrame, today: pl.DataFrame) -> pl.DataFrame:
-    """Each recommendation's saving, spread over all the runs of its origin."""
-    cases_per_run = pl.col("choice_cases") / pl.col("runs")
+    """Each recommendation's saving, spread over all the runs of its origin, once the policy is live."""
+    cases_per_run = pl.col("choice_cases") / pl.col("runs") * LIVE_SHARE
     usd, bill = pl.col("saving_per_1000") * cases_per_run, pl.col("bill_per_1000_tasks")
     today = today.rename({"tasks": "origin_tasks"})
     return recommended.join(today, on="origin", how="left", maintain_order="left").with_columns(

@@ -7,6 +7,7 @@ from jc_pipeline.demo import shop
 from jc_pipeline.demo.shop_model import main_model
 from jc_pipeline.demo.shoppers import shoppers
 from jc_pipeline.router.exchange import message_in
+from jc_pipeline.router.live.trial import LIVE_SHARE
 from jc_pipeline.router.router import Router
 from jc_pipeline.study.folder import Study
 from jc_pipeline_tests.benchmarks.measure import Figure
@@ -40,7 +41,7 @@ def live(jcp, logged, fresh):
     for metric, unit in (("main_calls", "calls"), ("cost_usd", "usd")):
         saved, told = (
             -1000 * row(study, "comparisons", arm="policy", metric=metric)["difference"],
-            report[f"{unit}_per_1000_tasks"],
+            report[f"{unit}_per_1000_tasks"] / LIVE_SHARE,  # a harness has no audit or holdout
         )
         yield Figure("saved live per 1,000 tasks", saved, unit, f"the report's {told:,.2f}: {saved / told - 1:+.1%}")
 

@@ -13,7 +13,7 @@ from jc_pipeline_tests.live.studies import approve_and_export, new_study, rows, 
 from jc_pipeline_tests.proxy.proxying import shadowing
 
 PROGRAMS = Path(__file__).parent / "programs"
-RECORDED, LIVE = range(180), range(1000, 1080)
+RECORDED, LIVE = range(180), range(1000, 1500)
 QUIET = {"LANGSMITH_TRACING": "false", "OPENAI_AGENTS_DISABLE_TRACING": "1", "OTEL_SDK_DISABLED": "true"}
 
 
@@ -52,7 +52,7 @@ def test_installed_framework_spares_what_was_promised(framework, jcp, record_pro
         assert {bool(body.get("stream")) for *_, body in model.requests} == {True, False}
         assert len(approve_and_export(study).rules) == 3
         promised, policy = rows(study, "savings")[0]["calls_per_1000_tasks"] / 1000, study.root / "policy"
-        with shadowing(jcp, "--upstream", model.url, "--route", policy, "--audit-rate", 0, "--holdout", 0) as proxy:
+        with shadowing(jcp, "--upstream", model.url, "--route", policy) as proxy:
             check("proxy", proxy.url)
         if framework != "node":
             check("wrap", model.url, policy)

@@ -12,6 +12,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from jc_pipeline import Router
 from jc_pipeline.core.errors import InputError
 from jc_pipeline.router.forms import PLACEHOLDER
+from jc_pipeline.router.live.trial import LIVE_SHARE
 from jc_pipeline_tests.commands import Jcp
 from jc_pipeline_tests.live import agents
 from jc_pipeline_tests.live.main_model import DESK, KEY, USD_PER_CALL, MainModel, tickets
@@ -56,9 +57,11 @@ def shipped(desk, tmp_path):
 
 
 def assert_saved_as_promised(desk, calls_before, results):
+    """These few tasks have no audit or holdout, which the promise allows for."""
     spared = 4 * len(LIVE) - (desk.model.calls - calls_before)
-    assert spared / len(LIVE) == pytest.approx(desk.saving["calls_per_1000_tasks"] / 1000, rel=0.1)
-    assert spared * USD_PER_CALL / len(LIVE) == pytest.approx(desk.saving["usd_per_1000_tasks"] / 1000, rel=0.1)
+    per_task = spared * LIVE_SHARE / len(LIVE)
+    assert per_task == pytest.approx(desk.saving["calls_per_1000_tasks"] / 1000, rel=0.1)
+    assert per_task * USD_PER_CALL == pytest.approx(desk.saving["usd_per_1000_tasks"] / 1000, rel=0.1)
     assert share_as_the_main_model(LIVE, results) > 0.85
     assert PLACEHOLDER in {urgency["reason"] for *_, urgency in results}
     return spared

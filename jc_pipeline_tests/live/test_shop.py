@@ -7,6 +7,7 @@ from jc_pipeline.demo import shop
 from jc_pipeline.demo.shoppers import shoppers
 from jc_pipeline.policy.exporting import export_policy
 from jc_pipeline.router.exchange import message_in, request_in, wire_call, wire_message
+from jc_pipeline.router.live.trial import LIVE_SHARE
 from jc_pipeline_tests.live.main_model import KEY, MainModel
 from jc_pipeline_tests.proxy.proxying import shadowing
 from jc_pipeline_tests.rows import row
@@ -33,7 +34,7 @@ def test_look_ups_are_spared_as_promised_and_their_audit_finds_no_fault(tmp_path
     judge(study)
     policy, customers = export_policy(study).folder, shoppers(60, seed=1, most_orders=1)
     alone = sum(turn.role == "assistant" for each in customers for turn in shop.serve(each, steady).messages)
-    promised = row(study, "savings")["calls_per_1000_tasks"] / 1000
+    promised = row(study, "savings")["calls_per_1000_tasks"] / 1000 / LIVE_SHARE  # none is held out below
     for audit_rate in (0, 0.5):
         route = ("--route", policy, "--holdout", 0, "--audit-rate", audit_rate)
         with ShopModel() as model, shadowing(jcp, "--upstream", model.url, *route) as proxy:

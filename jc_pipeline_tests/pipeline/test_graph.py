@@ -84,7 +84,7 @@ def test_sensors_run_what_is_approved_one_task_again_and_a_new_checkpoint(graph,
     assert result.asset_materializations_for_node("cases")[0].metadata["dagster/row_count"].value == 150
     assert graph.study.tables.read(VERDICTS).select("verdict", "looks").rows() == [("swap", "many")]
     assert graph.plotted("statistics", "coverage: router, small") == [1.0]
-    assert graph.plotted("savings", "calls_per_1000_tasks: traces") == [1000.0]
+    assert graph.plotted("savings", "calls_per_1000_tasks: traces") == [931.0]
     assert isinstance(graph.tick(sensors.approved_choices), dg.SkipReason)
     assert isinstance(graph.tick(sensors.new_checkpoints), dg.SkipReason)
 
@@ -97,7 +97,7 @@ def test_sensors_run_what_is_approved_one_task_again_and_a_new_checkpoint(graph,
     assert not retest.asset_materializations_for_node("baseline_runs")
     assert graph.study.tables.read(VERDICTS).select("model_version", "verdict").rows() == [("stub-2", "keep")]
     assert set(graph.study.tables.read(PERFORMANCE)["model_version"]) == {"stub-1", "stub-2"}
-    assert graph.plotted("savings", "calls_per_1000_tasks: traces") == [1000.0, 0.0]
+    assert graph.plotted("savings", "calls_per_1000_tasks: traces") == [931.0, 0.0]
     assert [check.check_name for check in retest.get_asset_check_evaluations() if not check.passed] == [
         "the_budget_is_kept"
     ]

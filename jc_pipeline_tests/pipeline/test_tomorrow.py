@@ -8,6 +8,7 @@ import pytest
 
 from jc_pipeline import Router
 from jc_pipeline.policy.exporting import export_policy
+from jc_pipeline.router.live.trial import LIVE_SHARE
 from jc_pipeline.study.schemas.choices import CASES
 from jc_pipeline.study.schemas.student import STUDENTS
 from jc_pipeline.study.schemas.verdicts import ROUTES, SAVINGS, VERDICTS
@@ -72,7 +73,7 @@ def test_a_few_common_inputs_weigh_what_they_do_in_traffic(tmp_path, seed):
     add_calls(study, map(logged, range(seed * 5000, seed * 5000 + 1600)))
     judge(study)
     decisions = serve(Router(export_policy(study).folder, audit_rate=0), map(logged, range(50_000, 51_000)))
-    promised = study.tables.read(SAVINGS)["calls_per_1000_tasks"].item()
+    promised = study.tables.read(SAVINGS)["calls_per_1000_tasks"].item() / LIVE_SHARE
     assert sum(each.spares_call for each in decisions) == pytest.approx(promised, rel=0.1)
 
 

@@ -23,6 +23,7 @@ from jc_pipeline.report.queue import write_queue
 from jc_pipeline.report.summary import summarize
 from jc_pipeline.report.text import as_text
 from jc_pipeline.router.decisions import Reason
+from jc_pipeline.router.live.trial import LIVE_SHARE
 from jc_pipeline.shadow.actions import use_actions
 from jc_pipeline.study.folder import Study
 from jc_pipeline.study.schemas.live import LIVE_COMPARISONS, LIVE_REASONS, LIVE_TRIALS
@@ -129,7 +130,7 @@ def test_budget_and_volume_move_the_figures_and_only_the_studys_budget_is_proven
 
     configure(study, budget=0.1)
     write_results(study)
-    assert row(study, "savings")["usd_per_1000_tasks"] == 10  # as the preview had it
+    assert row(study, "savings")["usd_per_1000_tasks"] == pytest.approx(10 * LIVE_SHARE)  # as the preview had it
 
 
 def test_what_is_copied_works_from_another_folder(demo, browser, tmp_path):

@@ -8,6 +8,7 @@ from jc_pipeline.pipeline import freshness
 from jc_pipeline.pipeline.freshness import EVERY_TASK, IMPORT, exports_stamp, is_done
 from jc_pipeline.pipeline.results import catch_up, write_results
 from jc_pipeline.report.summary import summarize
+from jc_pipeline.router.live.trial import LIVE_SHARE
 from jc_pipeline.shadow.actions import use_actions
 from jc_pipeline.study.folder import Study
 from jc_pipeline.verdicts.edits import record_settings
@@ -37,7 +38,7 @@ def test_volume_prices_and_budget_are_applied_with_no_model_call(jcp):
         write_settings(jcp.study, **settings | {"price_in": 2}, monthly_tasks=1_000_000)
         edited = json.loads(jcp("report", "--json").stdout)
         assert (figures(edited)[1], figures(edited)[-1], edited["warnings"]) == ("$0.80", "$800", [])
-        assert jcp.sql("SELECT usd_per_month FROM savings") == [{"usd_per_month": pytest.approx(800)}]
+        assert jcp.sql("SELECT usd_per_month FROM savings") == [{"usd_per_month": pytest.approx(800 * LIVE_SHARE)}]
         assert row(study, "comparisons", arm="recommended", metric="cost_usd")["baseline"] == pytest.approx(0.0008)
 
         write_settings(jcp.study, **settings, budget=0.001)

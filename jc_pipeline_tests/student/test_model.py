@@ -45,6 +45,12 @@ def test_unfamiliar_input_is_held_back(student, state):
     assert student.answer(state, TEAMS).held_back == UNFAMILIAR
 
 
+def test_tomorrows_ticket_numbers_are_not_unfamiliar():
+    student = trained(TEAMS, map(ticket, range(100_000, 100_300))).student
+    assert sum(student.answer(ticket(n)[0], TEAMS).held_back is not None for n in range(987_000, 987_300)) <= 3
+    assert student.answer("Wo ist meine Bestellung geblieben (ref 987000)", TEAMS).held_back == UNFAMILIAR
+
+
 def test_it_answers_among_the_options_on_offer(student):
     text = "Hello, my invoice looks wrong (ref 7)"
     answer = student.answer(text, TEAMS.offering(["login", "sales", "delivery"]))

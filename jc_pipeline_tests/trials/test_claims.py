@@ -12,6 +12,7 @@ from jc_pipeline.models.failures import CostLimitReached
 from jc_pipeline.pipeline.intake import find_choices, import_traces
 from jc_pipeline.policy.exporting import export_policy
 from jc_pipeline.report.summary import summarize
+from jc_pipeline.router.live.trial import LIVE_SHARE
 from jc_pipeline.study.folder import Study
 from jc_pipeline.study.schemas.choices import CASES
 from jc_pipeline.study.schemas.student import SPLITS
@@ -87,7 +88,9 @@ def test_a_common_input_that_the_student_learnt_still_counts_against_it(tmp_path
 @pytest.mark.parametrize(("replies", "calls_saved"), [(["billing"], 1000), (["billing", "delivery"], 600)])
 def test_a_common_input_adds_to_the_saving_only_if_it_is_routed(tmp_path, replies, calls_saved):
     study = studied(tmp_path, with_a_common_input(lambda turn: replies[turn % len(replies)]))
-    assert study.tables.read(RECOMMENDATIONS)["calls_per_1000_tasks"].item() == pytest.approx(calls_saved, abs=20)
+    assert study.tables.read(RECOMMENDATIONS)["calls_per_1000_tasks"].item() == pytest.approx(
+        calls_saved * LIVE_SHARE, abs=20
+    )
 
 
 @pytest.mark.parametrize(

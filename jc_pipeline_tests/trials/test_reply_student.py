@@ -23,6 +23,7 @@ from jc_pipeline.pipeline.results import write_results
 from jc_pipeline.policy.exporting import export_policy
 from jc_pipeline.report.summary import summarize
 from jc_pipeline.router.exchange import request_in, wire_call, wire_message
+from jc_pipeline.router.live.trial import LIVE_SHARE
 from jc_pipeline.router.router import Router
 from jc_pipeline.router.whole_reply import agreement, share_spared
 from jc_pipeline.study.folder import Study
@@ -72,8 +73,12 @@ def test_the_report_holds_in_a_harness_on_fresh_tasks(shop_study, tmp_path):
     write_results(study, verify=True)
     compared = {each["metric"]: each for each in rows(study, "comparisons", arm="policy")}
     assert compared["score"]["baseline"] > 0.9 and compared["score"]["difference"] >= -0.02
-    assert -1000 * compared["main_calls"]["difference"] == pytest.approx(told["calls_per_1000_tasks"], rel=0.12)
-    assert -1000 * compared["cost_usd"]["difference"] == pytest.approx(told["usd_per_1000_tasks"], rel=0.12)
+    assert -1000 * compared["main_calls"]["difference"] == pytest.approx(
+        told["calls_per_1000_tasks"] / LIVE_SHARE, rel=0.12
+    )
+    assert -1000 * compared["cost_usd"]["difference"] == pytest.approx(
+        told["usd_per_1000_tasks"] / LIVE_SHARE, rel=0.12
+    )
     with Router(study.root / "policy", audit_rate=0) as router:
         differed = [flag for shopper in shoppers(60, 2, 1) for flag in served(router, shopper)[1]]
     assert len(differed) > 150 and sum(differed) <= 0.05 * len(differed)

@@ -236,8 +236,9 @@ def test_savings_are_spread_over_every_task_and_the_whole_bill(study):
     compute_verdicts(study)
     (total,) = rows(study, "savings").to_dicts()
     has(total, tasks=2000, swaps=1, bill_per_1000_tasks=20, main_calls_per_1000_tasks=2000, estimated=True)
-    has(total, usd_per_1000_tasks=4.5, calls_per_1000_tasks=500, seconds_per_1000_tasks=200)
-    has(total, share_of_bill=0.225, usd_per_month=225, task_change=0)
+    live = 0.95 * 0.98  # after the holdout and the audit
+    has(total, usd_per_1000_tasks=4.5 * live, calls_per_1000_tasks=500 * live, seconds_per_1000_tasks=200 * live)
+    has(total, share_of_bill=0.225 * live, usd_per_month=225 * live, task_change=0)
 
 
 def test_one_unknown_price_makes_the_total_unknown(judged):

@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 import pytest
 
+from jc_pipeline.router.live.trial import LIVE_SHARE
 from jc_pipeline.study.folder import Study
 from jc_pipeline.study.schemas.traces import STEPS
 from jc_pipeline.verdicts.engine import compute_verdicts
@@ -127,8 +128,12 @@ def test_trials_of_a_task_are_not_summed_and_no_model_takes_the_price_of_another
     steps = pl.DataFrame(runs).with_columns(kind=pl.lit("llm"), model=pl.lit("big"), cost_usd=0.01)
     study.tables.write(STEPS, steps)
     compute_verdicts(study)
-    has(rows(study, "savings").row(0, named=True), calls_per_1000_tasks=1000, main_calls_per_1000_tasks=1000)
-    has(row(study, "recommendations", "sort"), cases_per_task=1, share_of_bill=1)
+    has(
+        rows(study, "savings").row(0, named=True),
+        calls_per_1000_tasks=1000 * LIVE_SHARE,
+        main_calls_per_1000_tasks=1000,
+    )
+    has(row(study, "recommendations", "sort"), cases_per_task=1, share_of_bill=LIVE_SHARE)
     study.tables.write(STEPS, steps.with_columns(model=pl.lit("mine"), cost_usd=None), "unpriced")
     compute_verdicts(study)
-    has(rows(study, "savings").row(0, named=True), bill_per_1000_tasks=None, usd_per_1000_tasks=10)
+    has(rows(study, "savings").row(0, named=True), bill_per_1000_tasks=None, usd_per_1000_tasks=10 * LIVE_SHARE)

@@ -74,9 +74,7 @@ def merge_review(study: Study, before: Inventory, now: Inventory) -> list[str]:
 
 def _outlasts_rewording(study: Study, name: str, entry: Entry) -> bool:
     """A choice that is live is tested again unasked. What the reviewer called unused may no longer be."""
-    keep = study.settings.live.keep_approval
-    is_plain = not (entry.rest_unused or entry.prose)
-    return (keep == "always" or (keep == "if_plain" and is_plain)) and name in routed_choices(study)
+    return not (entry.rest_unused or entry.prose) and name in routed_choices(study)
 
 
 def edited_keys(entry: Entry) -> set[str]:

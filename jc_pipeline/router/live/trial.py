@@ -13,12 +13,15 @@ import msgspec
 from xxhash import xxh3_64_intdigest
 
 from jc_pipeline.core.atomic import write_atomically
+from jc_pipeline.core.errors import JcpError
 from jc_pipeline.core.journal import Journal
 from jc_pipeline.router.live.stored_responses import forget_replies
 from jc_pipeline.router.policy import Promise
+from jc_pipeline.stats.audit import USUAL_RATE
 
 TRIAL_FOLDER = ".trial"  # hidden, so that `jcp import` passes over it
 USUAL_HOLDOUT = 0.05
+LIVE_SHARE = (1 - USUAL_HOLDOUT) * (1 - USUAL_RATE)  # of the calls that could be spared, after the trial and the audit
 _ARM_SEED = 7  # sampling and splits also hash a task's id, and must not agree with this
 
 Note = TypeVar("Note", "Trial", "Drift")
@@ -88,10 +91,15 @@ class TrialFolder:
         if not (file := self.path / f"{type(note).__name__.lower()}-{note.id}.json").exists():
             write_atomically(file, msgspec.json.encode(note))
 
+    def files_of(self, kind: type[Note]) -> list[Path]:
+        return sorted(self.path.glob(f"{kind.__name__.lower()}-*.json"))
+
     def notes(self, kind: type[Note]) -> Iterator[Note]:
-        for file in sorted(self.path.glob(f"{kind.__name__.lower()}-*.json")):
-            with suppress(msgspec.DecodeError):
+        for file in self.files_of(kind):
+            try:
                 yield msgspec.json.decode(file.read_bytes(), type=kind)
+            except msgspec.DecodeError:
+                raise JcpError(f"{file} is damaged. Restore it, or delete it and do without what it noted.") from None
 
     def stop(self, policy_key: str) -> None:
         write_atomically(self.path / f"worse-{policy_key}", "The routed tasks did worse, so nothing is routed.\n")

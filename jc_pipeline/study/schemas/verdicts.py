@@ -62,9 +62,9 @@ _VERDICT: _Columns = {
     "task_change_high": ("float", "The upper end of its interval."),
 }
 _SAVING: _Columns = {
-    "usd_per_1000_tasks": ("float", "Money saved."),
+    "usd_per_1000_tasks": ("float", "Money saved, with the usual audit and live trial."),
     "seconds_per_1000_tasks": ("float", "Time saved, summed over calls."),
-    "calls_per_1000_tasks": ("float", "Main-model calls saved."),
+    "calls_per_1000_tasks": ("float", "Main-model calls saved, likewise."),
     "share_of_bill": ("float", "Money saved over the cost of all the main model's calls."),
     "usd_per_month": ("float", "At monthly_tasks."),
 }

@@ -29,7 +29,7 @@ def client_of(kind):
     if policy:
         from jc_pipeline import Router
 
-        return Router(policy[0], audit_rate=0, holdout=0).wrap(client)
+        return Router(policy[0]).wrap(client)
     return client
 
 
