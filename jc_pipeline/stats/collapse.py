@@ -1,6 +1,6 @@
 """Where an average hides a collapse. These tests only ever rule proven thresholds out, so they spend no error."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -45,13 +45,14 @@ class Parts:
         return seen_within(thresholds, self.confidence[own], self.wrong[own], self.clear, self.of_routed)
 
 
-def worst_span(spans: Iterable[Flags], kind: Ints, wrong: Flags, task: Ints, tries: int = 1) -> int | None:
+def worst_span(spans: Sequence[Flags], kind: Ints, wrong: Flags, task: Ints, tries: int = 1) -> int | None:
     """Which span of the cases is most clearly wrong at over twice the rate of the other cases of the same `kind`."""
     worst, clearest, kinds = None, 0.0, kind.max(initial=0) + 1
+    tail = _BY_CHANCE / max(1, tries * len(spans))
     for number, span in enumerate(spans):
         errors, cases = (np.bincount(kind[each], minlength=kinds) for each in (~span & wrong, ~span))
         expected, seen = ((errors + 1) / (cases + 2))[kind[span]].sum(), wrong[span].sum()
-        if seen > 2 * expected and _least_rate(wrong[span], task[span], _BY_CHANCE / tries) > expected / span.sum():
+        if seen > 2 * expected and _least_rate(wrong[span], task[span], tail) > expected / span.sum():
             surprise = seen * np.log(seen / expected) - seen + expected
             if surprise > clearest:
                 worst, clearest = number, surprise

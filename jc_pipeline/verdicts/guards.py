@@ -11,9 +11,9 @@ from jc_pipeline.stats.collapse import Parts, beats_a_constant
 from jc_pipeline.stats.promise import Promise
 from jc_pipeline.stats.tally import Flags, Floats, Ints
 from jc_pipeline.study.schemas.table import Row
-from jc_pipeline.verdicts.unlike_traffic import FEW, HEAVY_USER, UnlikeTraffic, latest_spans
+from jc_pipeline.verdicts.unlike_traffic import HEAVY_USER, UnlikeTraffic, latest_spans
 
-_MOSTLY = 0.5  # of an option's cases
+_MOSTLY, _FEW = 0.5, 0.1  # shares of an option's cases
 _TRAFFIC = ("usable", "call_differs", "unit", "lateness", "user_id", "slice", "reference")
 
 
@@ -78,10 +78,10 @@ class Guards:
             # Whoever keeps an answer for the main model does not want it missed, so that needs no showing.
             for options, far, usual, tail in (
                 (others, _MOSTLY, min(2 * budget, _MOSTLY), 0.05),
-                ([option for option in confirmed if option not in spoken_for], FEW, -1, 0.5),
+                ([option for option in confirmed if option not in spoken_for], _FEW, -1, 0.5),
             ):
                 if options:
-                    parts = Parts(_numbers(rows["reference"], options), *cases, False, far, usual, FEW, tail)
+                    parts = Parts(_numbers(rows["reference"], options), *cases, False, far, usual, _FEW, tail)
                     yield parts, [Collapse("option_lost", option) for option in options]
 
     def _answers(self, budget: float) -> Iterator[tuple[Parts, Sequence[Collapse]]]:

@@ -11,7 +11,6 @@ from jc_pipeline.stats.promise import Promise
 from jc_pipeline.stats.tally import Flags, Floats, Ints
 
 HEAVY_USER = 0.05  # of the cases
-FEW = 0.1  # of an option's cases
 _LATEST = (0.02, 0.05, 0.1, 0.25, 0.5)  # shares of the cases
 _LEVELS = (0.2, 0.4, 0.6, 0.8)  # of confidence, as quantiles
 _FEWEST_WRONG = 3
@@ -36,9 +35,9 @@ class UnlikeTraffic:
     def allowed(self, thresholds: Floats, promise: Promise) -> Iterator[tuple[str, Flags]]:
         """For each such part: the kind of collapse, and the thresholds at which it passes."""
         for cases in self._since_a_change:
-            yield "latest_traffic", kept_alone(thresholds, *cases, promise)
+            yield "latest_traffic", kept_alone(thresholds, *cases, promise) | (thresholds > cases.confidence.max())
         for cases in self._changed_options:
-            yield "latest_traffic", seen_within(thresholds, *cases, FEW, of_routed=False)
+            yield "latest_traffic", thresholds > cases.confidence[cases.wrong].max()
         for cases in self._lighter_users:
             # They may be too few for a proof, and then stay with the main model unless they are well within the budget.
             well_within = seen_within(thresholds, *cases, promise.budget / 2, promise.budget_of == "routed")
@@ -50,13 +49,12 @@ class UnlikeTraffic:
         Each option is also compared with itself, since a change to one of many hardly moves the whole.
         """
         confidence, spans = traffic["usable"].to_numpy(), latest_spans(traffic)
-        changed = {_worst(traffic, spans, np.digitize(confidence, np.quantile(confidence, _LEVELS)))}
+        if (number := _worst(traffic, spans, np.digitize(confidence, np.quantile(confidence, _LEVELS)))) is not None:
+            self._since_a_change.append(_cases(traffic, spans[number]))
         erring = traffic.filter(pl.col("call_differs").sum().over("reference") >= _FEWEST_WRONG)
         for own in (options := erring.partition_by("reference")):
-            if (number := _worst(own, latest_spans(own), tries=len(options))) is not None:
-                changed.add(number)
-                self._changed_options.append(_cases(own, latest_spans(own)[number]))
-        self._since_a_change = [_cases(traffic, spans[number]) for number in changed if number is not None]
+            if (number := _worst(own, spans := latest_spans(own), tries=len(options))) is not None:
+                self._changed_options.append(_cases(own, spans[number]))
 
     def _find_lighter_users(self, traffic: pl.DataFrame, users: pl.Series) -> None:
         """All but the busiest, or the two busiest, and so on. One user's easy cases can pad everyone's proof."""

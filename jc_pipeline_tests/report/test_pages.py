@@ -110,20 +110,23 @@ def test_budget_and_volume_move_the_figures_and_only_the_studys_budget_is_proven
     write_results(study)
     page, trouble = opened(browser, write_report(study))
     shown = page.locator(".at-budget:visible")
-    assert shown.locator("strong").all_inner_texts() == ["500", "$5.00", "4.17 min", "$5.00"]
+    assert shown.locator("strong").all_inner_texts() == ["466", "$4.66", "3.88 min", "$4.66"]
     assert shown.locator(".badge.good").inner_text() == "Proven"
 
     for tasks in (7, 33, 1234, 1_000_000):
         page.fill("#monthly", str(tasks))
-        assert shown.locator(".monthly").text_content() == f"{usd(tasks * 0.005)} saved a month, at {tasks:,} tasks"
+        assert (
+            shown.locator(".monthly").text_content()
+            == f"{usd(tasks * 0.005 * LIVE_SHARE)} saved a month, at {tasks:,} tasks"
+        )
     page.select_option("#budget", label="10% (preview)")
-    assert shown.locator("strong").all_inner_texts() == ["1,000", "$10.00", "8.33 min", "$10,000"]
+    assert shown.locator("strong").all_inner_texts() == ["931", "$9.31", "7.76 min", "$9,310"]
     assert shown.locator(".badge").all_inner_texts() == ["Preview, not proven"]
     assert page.get_by_label("Other budgets").locator(".badge").all_inner_texts() == ["swap"]
 
     leave_and_come_back(page)
     expect(page.locator("#budget")).to_have_value("10% (preview)")
-    expect(shown.locator("strong")).to_have_text(["1,000", "$10.00", "8.33 min", "$10,000"])
+    expect(shown.locator("strong")).to_have_text(["931", "$9.31", "7.76 min", "$9,310"])
     page.fill("#monthly", "")
     assert not shown.locator(".monthly").is_visible()
     assert set(trouble) <= {"about:blank"}

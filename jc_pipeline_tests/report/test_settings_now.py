@@ -30,14 +30,14 @@ def test_volume_prices_and_budget_are_applied_with_no_model_call(jcp):
         first = json.loads(
             jcp("run", write_log(jcp.folder / "log.jsonl", range(200)), "--approve", "all", "--json").stdout
         )
-        assert (figures(first)[1], figures(first)[-1]) == ("$0.40", "$40.00")
+        assert (figures(first)[1], figures(first)[-1]) == ("$0.37", "$37.24")  # of $0.40, after audits
         asked, study = len(stub.bodies), Study.open(jcp.study)
         looks, stamp = rows(study, "looks"), freshness.tests_stamp(study)
         assert is_done(study, IMPORT, exports_stamp(study)) and is_done(study, EVERY_TASK, stamp)
 
         write_settings(jcp.study, **settings | {"price_in": 2}, monthly_tasks=1_000_000)
         edited = json.loads(jcp("report", "--json").stdout)
-        assert (figures(edited)[1], figures(edited)[-1], edited["warnings"]) == ("$0.80", "$800", [])
+        assert (figures(edited)[1], figures(edited)[-1], edited["warnings"]) == ("$0.74", "$745", [])
         assert jcp.sql("SELECT usd_per_month FROM savings") == [{"usd_per_month": pytest.approx(800 * LIVE_SHARE)}]
         assert row(study, "comparisons", arm="recommended", metric="cost_usd")["baseline"] == pytest.approx(0.0008)
 

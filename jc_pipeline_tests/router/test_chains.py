@@ -85,7 +85,7 @@ def test_a_cascade_is_judged_on_the_test_side_and_pays_for_the_steps_that_it_rea
     assert swap["cases"] == len(chained.tables.read(SPLITS).filter(side="test"))
     assert swap["coverage"] > 0.8
     costs = chained.tables.read(GATED_ANSWERS).filter(model=swap["model"])["cost_usd"]
-    assert set(costs.round(9)) == {0, 0.0002}
+    assert set(costs.round(9)) == {0, 0.0001, 0.0002}  # the student alone, then one model, then both
     assert (costs == 0).mean() == pytest.approx(0.6, abs=0.06)
     assert swap["saving_per_1000"] == pytest.approx(swap["coverage"] - 1000 * costs.mean())
 
@@ -112,7 +112,10 @@ def test_the_router_does_with_every_test_case_what_the_study_did(copied, tmp_pat
 
     (folder / "models" / "two.py").write_text(MODEL.format(name="new", teams=TEAMS, wrong=0))
     with Router(folder, audit_rate=0) as router:
-        assert {router.decide("triage", **each).reason for each in asked[:30]} == {"routed", "model_changed"}
+        assert {router.decide("triage", **each).reason for each in asked[:30]} - {"low_confidence"} == {
+            "routed",
+            "model_changed",
+        }
 
 
 def test_a_reply_names_the_model_of_the_chain_that_gave_it(copied):

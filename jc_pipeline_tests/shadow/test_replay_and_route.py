@@ -158,4 +158,6 @@ def test_requests_that_name_their_task_are_in_the_live_trial(home, jcp):
         assert not any(map(routed, range(300, 310)))
     [trial] = jcp.sql("SELECT * FROM live_trials")
     assert (trial["spared_calls"], trial["routed_tasks"] + trial["held_out_tasks"]) == (sum(local), 200)
-    assert jcp.sql("SELECT promised FROM live_comparisons WHERE metric = 'main_calls'") == [{"promised": -0.5}]
+    assert jcp.sql("SELECT promised FROM live_comparisons WHERE metric = 'main_calls'") == [
+        {"promised": pytest.approx(-0.49)}
+    ]
