@@ -31,11 +31,12 @@ from jc_pipeline.trials import testing
 from jc_pipeline.trials.baseline import run_baseline
 from jc_pipeline.trials.students.fitting import fit_students
 from jc_pipeline.trials.students.gates import fit_gates
+from jc_pipeline.trials.whole_call import run_whole_call
 study = Study.open(sys.argv[1])
 pull_sources(study), import_traces(study, []), find_choices(study), set_approval(study, ["all"], True)
-for stage in (build_cases, fit_students, run_baseline, testing.test_candidates, fit_gates, write_results, write_report):
+for stage in (build_cases, fit_students, run_baseline, testing.test_candidates):
     stage(study)
-study.publish()
+run_whole_call(study, "student"), fit_gates(study), write_results(study), write_report(study), study.publish()
 """
 
 
