@@ -6,6 +6,14 @@ import pytest
 from jc_pipeline.study.folder import Study
 from jc_pipeline_tests.commands import Jcp
 
+# These start first, so that no worker is left with one while the others have finished.
+SLOW = {"test_ui", "test_run", "test_cluster", "test_real_data", "test_crashes", "test_readme", "test_packaging"}
+SLOW |= {"test_walkthrough", "test_real_models", "test_damage"}
+
+
+def pytest_collection_modifyitems(items):
+    items.sort(key=lambda item: item.path.stem not in SLOW)
+
 
 @pytest.fixture(scope="session")
 def samples():

@@ -1,5 +1,7 @@
 """The `jcp` command. A module here defines `command`: a function, or a Typer group."""
 
+import atexit
+import gc
 import sys
 from importlib import import_module
 from typing import Any
@@ -19,6 +21,7 @@ JOBS = {
     "Several machines": ("worker",),
 }
 COMMANDS = tuple(name for names in JOBS.values() for name in names)
+_SERVERS = frozenset(("shadow", "ui", "worker"))
 
 
 class _ByJob(TyperGroup):
@@ -59,6 +62,9 @@ def build_app(names: tuple[str, ...] = COMMANDS) -> typer.Typer:
 
 def main() -> None:
     named = tuple(name for name in sys.argv[1:2] if name in COMMANDS)
+    if _SERVERS.isdisjoint(named):
+        gc.set_threshold(50_000)  # at the usual 700, looking for cycles takes up to a fifth of a command
+    atexit.register(gc.freeze)  # as does a last look among the libraries, on the way out of a quick one
     try:
         build_app(named or COMMANDS)(prog_name="jcp")
     except (SystemExit, KeyboardInterrupt):

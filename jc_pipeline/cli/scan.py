@@ -1,7 +1,5 @@
 """jcp scan"""
 
-import atexit
-import gc
 import sys
 from dataclasses import dataclass
 from pathlib import Path
@@ -117,8 +115,6 @@ def command(
     study: StudyOption = DEFAULT_STUDY,
 ) -> None:
     """Check every field of a table, and queue the doubtful ones for review. Exits 1 if any entry was not checked."""
-    gc.set_threshold(50_000)  # at the usual 700, looking for cycles among the entries in flight takes a fifth of a scan
-    atexit.register(gc.freeze)  # and a last look among the libraries, on the way out, takes as long as 500 entries
     from jc_pipeline.scan.job import Job
     from jc_pipeline.scan.output.formats import destination
     from jc_pipeline.scan.running import Run

@@ -42,14 +42,14 @@ def test_the_student_takes_clinc_domains_and_keeps_its_budget_on_unseen_rows(jcp
 
 
 def test_shuffled_labels_are_never_a_swap(jcp, clinc):
-    write_settings(jcp.study, candidates=STUDENT)
+    write_settings(jcp.study, candidates=STUDENT, task_partitions=0)
     labels = random.Random(0).sample([call["output"] for call in clinc[:2000]], 2000)
     shuffled = [{**call, "output": label} for call, label in zip(clinc, labels, strict=False)]
     assert verdict_on(jcp, shuffled)["verdict"] == "keep"
 
 
 def test_forty_rows_copied_fifty_times_are_forty_tasks(jcp, clinc):
-    write_settings(jcp.study, candidates=STUDENT)
+    write_settings(jcp.study, candidates=STUDENT, task_partitions=0)
     verdict = verdict_on(jcp, [{**call, "task_id": f"copy{number}"} for number, call in enumerate(clinc[:40] * 50)])
     assert verdict["verdict"] != "swap"
     assert verdict["tasks"] < 40
@@ -57,7 +57,7 @@ def test_forty_rows_copied_fifty_times_are_forty_tasks(jcp, clinc):
 
 @pytest.mark.parametrize("export", ["trajectory/tau_airline_gpt4o.json.gz", "langfuse/research-agent"])
 def test_small_real_exports_get_an_explained_verdict(jcp, samples, export):
-    write_settings(jcp.study, candidates=STUDENT)
+    write_settings(jcp.study, candidates=STUDENT, task_partitions=0)
     summary = json.loads(jcp("run", samples / "traces" / export, "--approve", "all", "--json").stdout)
     assert {advice["verdict"] for advice in summary["advice"]} in ({"keep"}, {"not proven"}, {"keep", "not proven"})
     assert all(advice["finding"] and advice["next_step"] for advice in summary["advice"])
