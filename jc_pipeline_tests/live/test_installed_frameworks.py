@@ -13,7 +13,7 @@ from jc_pipeline_tests.live.studies import approve_and_export, new_study, rows, 
 from jc_pipeline_tests.proxy.proxying import shadowing
 
 PROGRAMS = Path(__file__).parent / "programs"
-RECORDED, LIVE = range(180), range(1000, 1500)
+RECORDED, LIVE = range(180), range(1000, 2500)
 QUIET = {"LANGSMITH_TRACING": "false", "OPENAI_AGENTS_DISABLE_TRACING": "1", "OTEL_SDK_DISABLED": "true"}
 
 
