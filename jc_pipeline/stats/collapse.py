@@ -4,13 +4,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import bdtr
+from scipy.special import bdtr, bdtrc
 
 from jc_pipeline.stats.promise import Promise
 from jc_pipeline.stats.rates import Moments, rate_interval
 from jc_pipeline.stats.tally import Flags, Floats, Ints
 
 _BY_CHANCE = 0.002  # low, because every threshold has a try
+_SLACK = 10  # for a test that is far on the safe side with few errors
 
 
 @dataclass(frozen=True)
@@ -52,7 +53,9 @@ def worst_span(spans: Sequence[Flags], kind: Ints, wrong: Flags, task: Ints, tri
     for number, span in enumerate(spans):
         errors, cases = (np.bincount(kind[each], minlength=kinds) for each in (~span & wrong, ~span))
         expected, seen = ((errors + 1) / (cases + 2))[kind[span]].sum(), wrong[span].sum()
-        if seen > 2 * expected and _least_rate(wrong[span], task[span], tail) > expected / span.sum():
+        # The first test allows for how little the other cases may tell, and the second for tasks that fail whole.
+        is_worse = seen > 2 * expected and bdtrc(seen - 1, wrong.sum(), span.mean()) <= _SLACK * tail
+        if is_worse and _least_rate(wrong[span], task[span], tail) > expected / span.sum():
             surprise = seen * np.log(seen / expected) - seen + expected
             if surprise > clearest:
                 worst, clearest = number, surprise

@@ -29,3 +29,8 @@ def test_a_run_of_a_hard_kind_is_no_change():
     wrong = dice.random(CASES) < np.where(hard, 0.4, 0.01)
     assert worst_span(SPANS, 0 * task, wrong, task) is not None
     assert worst_span(SPANS, hard.astype(int), wrong, task) is None
+
+
+def test_a_few_clean_earlier_cases_are_no_proof_of_a_change():
+    task = np.arange(58)
+    assert worst_span([task >= 30], 0 * task, task >= 49, task, tries=70) is None
