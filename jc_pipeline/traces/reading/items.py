@@ -70,13 +70,12 @@ def _header(text: str, source: str) -> tuple[str, ...]:
 def _rows(stream: io.BufferedReader, source: str, has_decimal_commas: bool) -> Iterator[Item]:
     sheet = read_sheet(stream, source)
     header = sheet.header
-    padding = " " if all(name.startswith(" ") for name in header[1:]) else ""  # as in `a, b, c`
     measures = layout_of(tuple(header)).number_keys if has_decimal_commas else []
     for line, cells in sheet.rows:
         if fault := sheet.fault(cells):
             yield line, Skipped(f"skipped: {fault}")
         elif cells[: len(header)] != header:  # files that were joined repeat it
-            record = {name: cell.removeprefix(padding) or None for name, cell in zip(header, cells, strict=False)}
+            record = {name: cell or None for name, cell in zip(header, cells, strict=False)}
             for name in measures:
                 if _THOUSANDS.fullmatch(record[name] or ""):
                     record[name] = re.sub(r"\D", "", record[name] or "")
