@@ -55,7 +55,6 @@ def _step_row(attempt: Attempt, position: int, step: AttemptStep, faced: dict[st
     row = {name: getattr(step, name) for name in _STEP_COLUMNS}
     row.update(task_id=attempt.task_id, arm=attempt.arm, mode=ORIGIN, position=position)
     row.update(input=_shown(step.input), output=_shown(step.output))
-    row["choice_id"] = step.choice_id
     if step.question:
         row["choice_id"] = step.choice_id or choice_id_of(step.name, step.question.type)
     if attempt.arm != BASELINE and step.identity:

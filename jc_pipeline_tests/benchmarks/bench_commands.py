@@ -1,38 +1,15 @@
 """The demo through each interface, the quick commands, and the report at 100,000 cases."""
 
 import statistics
-import subprocess
 import sys
 import time
 
+from jc_pipeline_tests.benchmarks.interfaces import AS_PYTHON_CALLS, QUIET, served
 from jc_pipeline_tests.benchmarks.measure import Figure, cost_of
 from jc_pipeline_tests.call_logs import STUDENT, stub_candidate, write_log, write_settings
 from jc_pipeline_tests.chromium import launched
-from jc_pipeline_tests.commands import JCP, Jcp, free_port, wait_until
-from jc_pipeline_tests.pipeline.served import graphql
+from jc_pipeline_tests.commands import JCP, Jcp, wait_until
 from jc_pipeline_tests.stub_server import stub_process
-
-QUIET = {"stderr": subprocess.DEVNULL}
-
-PLAIN_FUNCTIONS = """
-import sys
-from jc_pipeline.choices.cases import build_cases
-from jc_pipeline.choices.review.reviewed import set_approval
-from jc_pipeline.demo.setup import set_up_demo
-from jc_pipeline.pipeline.intake import find_choices, import_traces
-from jc_pipeline.report.page import write_report
-from jc_pipeline.trials import testing
-from jc_pipeline.trials.baseline import run_baseline
-from jc_pipeline.harness.comparing.comparisons import compare_arms
-from jc_pipeline.trials.students.fitting import fit_students
-from jc_pipeline.study.folder import Study
-from jc_pipeline.verdicts.engine import compute_verdicts
-study = Study.open(sys.argv[1])
-set_up_demo(study), import_traces(study, []), find_choices(study), set_approval(study, ["all"], True)
-for stage in (build_cases, fit_students, run_baseline, testing.test_candidates, compute_verdicts, compare_arms):
-    stage(study)
-write_report(study), study.publish()
-"""
 
 
 def median_s(*command, times=5):
@@ -43,7 +20,7 @@ def run(folder, quick):
     study = ("--study", folder / "demo")
     python = f"{median_s(sys.executable, '-c', 'import typer'):.2f} s to import Typer alone"
     yield Figure("`jcp --help`", median_s(JCP, "--help"), "s", f"target 0.3 s; {python}")
-    floor = median_s(sys.executable, "-c", PLAIN_FUNCTIONS, folder / "plain", times=1)
+    floor = median_s(*AS_PYTHON_CALLS, folder / "plain", "demo", times=1)
     yield Figure("The demo's stages as Python calls, with no Dagster", floor, "s")
     yield Figure("`jcp demo`, from nothing", median_s(JCP, "demo", *study, times=1), "s", "target 30 s")
     yield Figure("`jcp run`, unchanged", median_s(JCP, "run", *study), "s", "target 5 s")
@@ -59,18 +36,13 @@ def run(folder, quick):
 def through_the_ui(jcp):
     write_settings(jcp.study, candidates=STUDENT)
     jcp("run", write_log(jcp.folder / "calls.jsonl", range(400)))
-    port, started = free_port(), time.perf_counter()
-    server = jcp.start("ui", "--port", port, stdout=subprocess.DEVNULL, **QUIET)
-    try:
-        wait_until(lambda: (graphql(port, "{assetNodes{id}}") or {}).get("assetNodes"), interval=0.25)
+    started = time.perf_counter()
+    with served(jcp):
         yield Figure("`jcp ui`, until it serves the graph", time.perf_counter() - started, "s")
         review, started = jcp.study / "choices.yaml", time.perf_counter()
         review.write_text(review.read_text().replace("approve: null", "approve: true"))
         wait_until((jcp.study / "report.html").exists)
         yield Figure("From an edited approval to the report, by sensor, 400 tasks", time.perf_counter() - started, "s")
-    finally:
-        server.terminate()
-        server.wait()
 
 
 def large_report(jcp, cases):

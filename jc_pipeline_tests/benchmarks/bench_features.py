@@ -1,43 +1,19 @@
 """Each way to a verdict, from traces to report: by the command line, as Python calls and by Dagster's sensors."""
 
 import random
-import subprocess
-import sys
 import time
 from contextlib import contextmanager
 from datetime import timedelta
 
 from jc_pipeline.demo import shop
+from jc_pipeline_tests.benchmarks.interfaces import AS_PYTHON_CALLS, QUIET, served
 from jc_pipeline_tests.benchmarks.measure import Figure, cost_of
 from jc_pipeline_tests.call_logs import STUDENT, write_settings
-from jc_pipeline_tests.commands import JCP, Jcp, free_port, wait_until
-from jc_pipeline_tests.pipeline.served import graphql
+from jc_pipeline_tests.commands import JCP, Jcp, wait_until
 from jc_pipeline_tests.rows import write_lines
 from jc_pipeline_tests.stub_server import Stub
 from jc_pipeline_tests.student.tickets import SYSTEM, TOPICS, call, request_for, ticket
 from jc_pipeline_tests.traces.services.stand_ins import Langfuse
-
-QUIET = {"stderr": subprocess.DEVNULL}
-
-PLAIN_FUNCTIONS = """
-import sys
-from jc_pipeline.choices.cases import build_cases
-from jc_pipeline.choices.review.reviewed import set_approval
-from jc_pipeline.pipeline.intake import find_choices, import_traces, pull_sources
-from jc_pipeline.pipeline.results import write_results
-from jc_pipeline.report.page import write_report
-from jc_pipeline.study.folder import Study
-from jc_pipeline.trials import testing
-from jc_pipeline.trials.baseline import run_baseline
-from jc_pipeline.trials.students.fitting import fit_students
-from jc_pipeline.trials.students.gates import fit_gates
-from jc_pipeline.trials.whole_call import run_whole_call
-study = Study.open(sys.argv[1])
-pull_sources(study), import_traces(study, []), find_choices(study), set_approval(study, ["all"], True)
-for stage in (build_cases, fit_students, run_baseline, testing.test_candidates):
-    stage(study)
-run_whole_call(study, "student"), fit_gates(study), write_results(study), write_report(study), study.publish()
-"""
 
 
 @contextmanager
@@ -104,7 +80,7 @@ def run(folder, quick):
                 for jcp in (cli, python):
                     write_settings(jcp.study, **settings)
                 command = cost_of([JCP, "run", "--approve", "all"], env=cli.environment(environment), **QUIET)
-                calls = [sys.executable, "-c", PLAIN_FUNCTIONS, python.study]
+                calls = [*AS_PYTHON_CALLS, python.study]
                 plain = cost_of(calls, env=python.environment(environment), **QUIET)
                 by_sensors = _by_sensors(ui, settings, environment)
                 verdicts = [jcp.sql("SELECT model, verdict, coverage FROM verdicts") for jcp in (cli, python, ui)]
@@ -117,10 +93,8 @@ def _by_sensors(jcp, settings, environment):
     """From naming the source in a served study, through its approval, to the report."""
     write_settings(jcp.study, candidates=settings["candidates"])
     jcp("run")
-    port, review, report = free_port(), jcp.study / "choices.yaml", jcp.study / "report.html"
-    server = jcp.start("ui", "--port", port, env=environment, stdout=subprocess.DEVNULL, **QUIET)
-    try:
-        wait_until(lambda: (graphql(port, "{assetNodes{id}}") or {}).get("assetNodes"), interval=0.25)
+    review, report = jcp.study / "choices.yaml", jcp.study / "report.html"
+    with served(jcp, environment):
         started = time.perf_counter()
         write_settings(jcp.study, **settings)
         wait_until(lambda: review.exists() and "approve: null" in review.read_text(), timeout=600)
@@ -129,6 +103,3 @@ def _by_sensors(jcp, settings, environment):
         seconds = time.perf_counter() - started
         wait_until(lambda: jcp.sql("FROM verdicts"), interval=0.5)
         return seconds
-    finally:
-        server.terminate()
-        server.wait()

@@ -112,10 +112,8 @@ def test_the_router_does_with_every_test_case_what_the_study_did(copied, tmp_pat
 
     (folder / "models" / "two.py").write_text(MODEL.format(name="new", teams=TEAMS, wrong=0))
     with Router(folder, audit_rate=0) as router:
-        assert {router.decide("triage", **each).reason for each in asked[:30]} - {"low_confidence"} == {
-            "routed",
-            "model_changed",
-        }
+        reasons = {router.decide("triage", **each).reason for each in asked[:30]}
+    assert reasons == {"routed", "low_confidence", "model_changed"}
 
 
 def test_a_reply_names_the_model_of_the_chain_that_gave_it(copied):
